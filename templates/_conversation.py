@@ -1,0 +1,264 @@
+"""What each event does to the messages."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from . import _schema, models
+from ._errors import ProtocolWarning, WarningHandler, show
+from ._history import History
+from ._legacy import Translator
+from ._limits import Limits
+from ._patch import PatchError, apply_patch
+from ._reconcile import reconcile
+from ._registry import as_json, read
+from ._shapes import Mismatch
+from .models import Message
+
+VERBATIM_KEY = "agui-codegen/verbatim"
+"""Marks a snapshot as the whole conversation, to be taken just as it is."""
+
+
+class Conversation:
+    """Owns its messages: whatever comes from an event or a caller is copied."""
+
+    def __init__(
+        self, messages: Iterable[object], warn: WarningHandler, limits: Limits
+    ) -> None:
+        self._warn = warn
+        self._limits = limits
+        self.history = History(self.copies(messages))
+        self.calls_of_run: set[str] = set()
+        self._calls_to_restate: set[str] = set()
+
+    def copies(self, messages: Iterable[object]) -> list[Message]:
+        data = [self._json(message) for message in messages]
+        Translator(self._warn).translate_messages(data)
+        copies = (
+            read(_schema.Message, item, f"message {index}", self._warn)
+            for index, item in enumerate(data)
+        )
+        return [message for message in copies if message is not None]
+
+    def start_run(self, event: models.RunStartedEvent) -> None:
+        self.calls_of_run.clear()
+        self._calls_to_restate.clear()
+        for message in self.copies(event.input.messages if event.input else ()):
+            if message.id not in self.history.by_id:
+                self.history.append(message)
+
+    def take_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
+        messages = self.copies(event.messages)
+        if (event.metadata or {}).get(VERBATIM_KEY) is not True:
+            messages = reconcile(self.history.messages, messages)
+        self.history = History(messages)
+
+    def start_text(self, event: models.TextMessageStartEvent) -> None:
+        self._start_message(event, event.role or "assistant", event.name)
+
+    def start_reasoning(self, event: models.ReasoningMessageStartEvent) -> None:
+        self._start_message(event, "reasoning", None)
+
+    def _start_message(self, event: Any, role: str, name: str | None) -> None:
+        if event.message_id not in self.history.by_id:
+            data = {"id": event.message_id, "role": role, "content": ""}
+            if name is not None:
+                data["name"] = name
+            if event.subagent_run_id is not None:
+                data["subagentRunId"] = event.subagent_run_id
+            try:
+                self.history.append(_schema.Message.read(data))
+            except Mismatch:
+                self._skip(
+                    event, f"the schema has no text message of role {show(role)}"
+                )
+                return
+        self.end_message(event)
+
+    def append_text(self, event: Any) -> None:
+        message: Any = self.history.by_id.get(event.message_id)
+        text = getattr(message, "content", None)
+        if type(text) is not str:
+            if self._writable(event) is None:
+                return
+            text = ""
+        delta = event.delta
+        if "\udc00" <= delta < "\ue000":
+            text, delta = _join_surrogates(text, delta)
+        # With no other reference to it, CPython grows the string without copying it.
+        message.content = ""
+        text += delta
+        message.content = text
+        if event.metadata is not None:
+            self._merge_metadata(message, event)
+
+    def end_message(self, event: Any) -> None:
+        if (message := self._writable(event)) is not None:
+            self._merge_metadata(message, event)
+
+    def _writable(self, event: Any) -> Message | None:
+        message = self.history.by_id.get(event.message_id)
+        if message is None:
+            self._skip(event, f"there is no message {show(event.message_id)}")
+        elif message.role == "activity" or not hasattr(message, "content"):
+            self._skip(
+                event, f"{show(message.id)} is not a text message", "id-conflict"
+            )
+        else:
+            return message
+        return None
+
+    def start_call(self, event: models.ToolCallStartEvent) -> None:
+        call_id, name = event.tool_call_id, event.tool_call_name
+        call = self.history.calls.get(call_id)
+        if call is None:
+            function = models.FunctionCall(name=name, arguments="")
+            call = models.ToolCall(id=call_id, function=function)
+            self._place_call(call, event)
+        else:
+            if call_id not in self.calls_of_run:
+                # A resumed run sends the arguments again, from their start.
+                self._calls_to_restate.add(call_id)
+            if call.function.name != name:
+                problem = f"call {show(call_id)} was to {show(call.function.name)}"
+                message = f"{event.type}: {problem}; renamed to {show(name)}"
+                self._warn(ProtocolWarning("tool-renamed", message, "/toolCallName"))
+                call.function.name = name
+        self.calls_of_run.add(call_id)
+        self._merge_metadata(call, event)
+
+    def _place_call(
+        self, call: models.ToolCall, event: models.ToolCallStartEvent
+    ) -> None:
+        holder_id = event.parent_message_id or call.id
+        parent = self.history.by_id.get(holder_id) if event.parent_message_id else None
+        if parent is not None:
+            if parent.role == "assistant":
+                self.history.add_call(parent, call)
+                return
+            problem = f"the parent {show(parent.id)} is not an assistant message"
+            message = f"{event.type}: {problem}; the call gets a message of its own"
+            self._warn(ProtocolWarning("id-conflict", message, "/parentMessageId"))
+            holder_id = call.id
+        tag = None if holder_id in self.history.by_id else event.subagent_run_id
+        self.history.append(
+            models.AssistantMessage(
+                id=holder_id, tool_calls=[call], subagent_run_id=tag
+            )
+        )
+
+    def append_arguments(self, event: models.ToolCallArgsEvent) -> None:
+        call = self._call(event.tool_call_id, event)
+        if call is None:
+            return
+        function = call.function
+        text, delta = function.arguments, event.delta
+        if call.id in self._calls_to_restate:
+            self._calls_to_restate.remove(call.id)
+            text = ""
+        elif "\udc00" <= delta < "\ue000":
+            text, delta = _join_surrogates(text, delta)
+        function.arguments = ""  # As in `append_text`.
+        text += delta
+        function.arguments = text
+        if event.metadata is not None:
+            self._merge_metadata(call, event)
+
+    def end_call(self, event: models.ToolCallEndEvent) -> None:
+        self._calls_to_restate.discard(event.tool_call_id)
+        if (call := self._call(event.tool_call_id, event)) is not None:
+            self._merge_metadata(call, event)
+
+    def _call(self, call_id: str, event: Any) -> models.ToolCall | None:
+        call = self.history.calls.get(call_id)
+        if call is None:
+            self._skip(event, f"there is no tool call {show(call_id)}")
+        return call
+
+    def add_result(self, event: models.ToolCallResultEvent) -> None:
+        result = models.ToolMessage(
+            id=event.message_id,
+            tool_call_id=event.tool_call_id,
+            content=event.content,
+            subagent_run_id=event.subagent_run_id,
+        )
+        if not isinstance(result.content, str):
+            result = read(_schema.ToolMessage, self._json(result), event.type)
+        held = self.history.results.get((result.id, result.tool_call_id))
+        if held is None:
+            self.history.add_result(result)
+        else:
+            held.content, held.subagent_run_id = result.content, result.subagent_run_id
+        self._merge_metadata(held or result, event)
+
+    def set_activity(self, event: models.ActivitySnapshotEvent) -> None:
+        held = self.history.by_id.get(event.message_id)
+        if held is not None and event.replace is False:
+            if held.role == "activity":
+                self._merge_metadata(held, event)
+            return
+        content = self._json(event.content)
+        if held is not None and held.role == "activity":
+            activity = held
+            activity.activity_type, activity.content = event.activity_type, content
+        else:
+            activity = models.ActivityMessage(
+                id=event.message_id, activity_type=event.activity_type, content=content
+            )
+            if held is None:
+                self.history.append(activity)
+            else:
+                self._overwrite(held, activity)
+        activity.subagent_run_id = event.subagent_run_id
+        self._merge_metadata(activity, event)
+
+    def _overwrite(self, held: Message, activity: models.ActivityMessage) -> None:
+        messages = list(self.history.messages)
+        messages[next(i for i, m in enumerate(messages) if m is held)] = activity
+        self.history = History(messages)
+
+    def patch_activity(self, event: models.ActivityDeltaEvent) -> None:
+        activity = self.history.by_id.get(event.message_id)
+        if activity is None or activity.role != "activity":
+            self._skip(event, f"there is no activity {show(event.message_id)}")
+            return
+        self._merge_metadata(activity, event)
+        try:
+            content = apply_patch(activity.content, event.patch, self._limits, dict)
+        except PatchError as error:
+            path = f"/patch/{error.index}"
+            message = f"{event.type} {path}: {error}; {show(activity.id)} is unchanged"
+            self._warn(ProtocolWarning("patch-failed", message, path))
+        else:
+            activity.activity_type, activity.content = event.activity_type, content
+
+    def set_encrypted_value(self, event: models.ReasoningEncryptedValueEvent) -> None:
+        history = self.history
+        holders = history.calls if event.subtype == "tool-call" else history.by_id
+        target: Any = holders.get(event.entity_id)
+        if not hasattr(target, "encrypted_value"):
+            self._skip(event, f"no {event.subtype} {show(event.entity_id)} can hold it")
+            return
+        target.encrypted_value = event.encrypted_value
+        if hasattr(target, "encrypted_value_type"):  # From AG-UI 1.1 on.
+            target.encrypted_value_type = getattr(event, "encrypted_value_type", None)
+
+    def _merge_metadata(self, target: Any, event: Any) -> None:
+        if event.metadata is None or not hasattr(target, "metadata"):
+            return
+        if target.metadata is None:
+            target.metadata = {}
+        target.metadata.update(self._json(event.metadata))
+
+    def _json(self, value: object) -> Any:
+        return as_json(value, self._limits.max_depth)
+
+    def _skip(self, event: Any, problem: str, code: str = "missing-target") -> None:
+        self._warn(ProtocolWarning(code, f"{event.type}: {problem}; skipped"))
+
+
+def _join_surrogates(text: str, delta: str) -> tuple[str, str]:
+    """Mend a character that a JavaScript producer cut in two between deltas."""
+    if not "\ud800" <= text[-1:] < "\udc00":
+        return text, delta
+    halves = (text[-1] + delta[0]).encode("utf-16", "surrogatepass")
+    return text[:-1], halves.decode("utf-16") + delta[1:]

@@ -1,0 +1,141 @@
+"""The exceptions and warnings of this package."""
+
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_SHOWN_CHARACTERS = 80
+_LOGGED_REPEATS = 3
+_LOGGED_IN_ALL = 100
+
+
+class AguiError(Exception):
+    """Base of every error that this package raises about its input."""
+
+    code = "error"
+    """A stable name for the kind of error."""
+
+    position: int | None = None
+    """The number of the event in its stream, from 1, if a consumer met it."""
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        if code is not None:
+            self.code = code
+
+    def __str__(self) -> str:
+        if self.position is None:
+            return self.message
+        return f"event {self.position}: {self.message}"
+
+
+class DecodeError(AguiError, ValueError):
+    """The input is not JSON, or is not what the schema describes."""
+
+    code = "invalid-value"
+
+    others: tuple["DecodeError", ...] = ()
+    """The further faults of the same document."""
+
+    def __init__(
+        self, message: str, *, code: str | None = None, path: str = ""
+    ) -> None:
+        super().__init__(message, code=code)
+        self.path = path
+        """A JSON Pointer to the value at fault."""
+
+
+class EncodeError(AguiError, ValueError):
+    """An object holds something that the wire cannot carry."""
+
+    code = "unencodable"
+
+    def __init__(self, message: str, *, path: str = "") -> None:
+        super().__init__(message)
+        self.path = path
+        """A JSON Pointer to the value at fault."""
+
+
+class SequenceError(AguiError):
+    """An event is not allowed at this point of the stream."""
+
+
+class TruncatedStreamError(AguiError):
+    """The stream ended before its run did."""
+
+    code = "truncated"
+
+
+class LimitError(AguiError):
+    """The input is larger or deeper than `Limits` allows."""
+
+    code = "limit-exceeded"
+
+
+@dataclass(frozen=True, slots=True)
+class ProtocolWarning:
+    """Something that was removed, translated or skipped without ending the stream."""
+
+    code: str
+    message: str
+    path: str = ""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+WarningHandler = Callable[[ProtocolWarning], object]
+
+
+class WarningLog:
+    """The default `on_warning`: logs, and falls silent rather than flood the log."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._logged = 0
+
+    def __call__(self, warning: ProtocolWarning) -> None:
+        if self._logged >= _LOGGED_IN_ALL:
+            return
+        self._counts[warning.message] += 1
+        count = self._counts[warning.message]
+        if count > _LOGGED_REPEATS:
+            return
+        self._logged += 1
+        note = ""
+        if self._logged == _LOGGED_IN_ALL:
+            note = " (no further warnings are logged)"
+        elif count == _LOGGED_REPEATS:
+            note = " (further repeats are not logged)"
+        logging.getLogger(__package__).warning("%s%s", warning.message, note)
+
+
+def show(value: object) -> str:
+    """Describe a value from the wire in a way that is short and safe to print."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list):
+        return "an array"
+    if isinstance(value, str):
+        return escape(json.dumps(value[:_SHOWN_CHARACTERS], ensure_ascii=False))
+    if isinstance(value, int) and value.bit_length() > 256:
+        return "a huge integer"
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    return f"a Python {type(value).__name__}"
+
+
+def escape(text: str) -> str:
+    """Shorten text from the wire, and spell out what a terminal would act on."""
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + "..."
+    return re.sub(r"[^ -~]", _spell_out, text)
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    character = match[0]
+    return character if character.isprintable() else ascii(character)[1:-1]

@@ -1,0 +1,20 @@
+"""How much input is accepted."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Limits:
+    """Bounds on input. Past one of them, `LimitError` is raised at once."""
+
+    max_frame_bytes: int = 64 * 1024 * 1024
+    """The size of one event, or of one request body."""
+
+    max_depth: int = 200
+    """How deeply arrays and objects may nest, in an event and in the state."""
+
+    max_copied_values: int = 1_000_000
+    """How many values the `copy` operations of one patch may duplicate."""
+
+
+DEFAULT_LIMITS = Limits()

@@ -1,0 +1,162 @@
+"""Reduces events to messages, state and the facts of the run."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from . import models
+from ._chunks import ChunkExpander
+from ._conversation import VERBATIM_KEY, Conversation
+from ._errors import ProtocolWarning, WarningHandler, WarningLog
+from ._faults import Faults
+from ._limits import DEFAULT_LIMITS, Limits
+from ._patch import PatchError, apply_patch
+from ._registry import as_json
+from ._run import Run
+from ._run_tracker import RunTracker
+from .models import Event, EventType, Message
+
+
+class ThreadView:
+    """The messages, state and run that events have given so far.
+
+    What it returns is live: later events change it in place. Treat it as read-only,
+    and copy what must stay as it is.
+    """
+
+    def __init__(
+        self,
+        messages: Iterable[Message | Mapping[str, Any]] = (),
+        state: Any = ...,
+        *,
+        on_warning: WarningHandler | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        self._warn = on_warning or WarningLog()
+        self._limits = limits
+        self._conversation = conversation = Conversation(messages, self._warn, limits)
+        self._tracker = tracker = RunTracker(limits)
+        self._state = {} if state is ... else as_json(state, limits.max_depth)
+        self._state_drifted = False
+        self._expander = ChunkExpander(Faults())
+        # Chunks are expanded first. RAW, CUSTOM, REASONING_START, REASONING_END and
+        # whatever a newer schema adds have no effect.
+        self._effects: dict[str, Callable[[Any], None]] = {
+            EventType.RUN_STARTED: self._start_run,
+            EventType.RUN_FINISHED: tracker.finish,
+            EventType.RUN_ERROR: tracker.fail,
+            EventType.STEP_STARTED: tracker.start_step,
+            EventType.STEP_FINISHED: tracker.finish_step,
+            EventType.SUBAGENT_STARTED: tracker.start_subagent,
+            EventType.SUBAGENT_FINISHED: tracker.finish_subagent,
+            EventType.SUBAGENT_ERROR: tracker.fail_subagent,
+            EventType.TEXT_MESSAGE_START: conversation.start_text,
+            EventType.TEXT_MESSAGE_CONTENT: conversation.append_text,
+            EventType.TEXT_MESSAGE_END: conversation.end_message,
+            EventType.REASONING_MESSAGE_START: conversation.start_reasoning,
+            EventType.REASONING_MESSAGE_CONTENT: conversation.append_text,
+            EventType.REASONING_MESSAGE_END: conversation.end_message,
+            EventType.REASONING_ENCRYPTED_VALUE: conversation.set_encrypted_value,
+            EventType.TOOL_CALL_START: self._start_call,
+            EventType.TOOL_CALL_ARGS: conversation.append_arguments,
+            EventType.TOOL_CALL_END: conversation.end_call,
+            EventType.TOOL_CALL_RESULT: self._add_result,
+            EventType.ACTIVITY_SNAPSHOT: conversation.set_activity,
+            EventType.ACTIVITY_DELTA: conversation.patch_activity,
+            EventType.MESSAGES_SNAPSHOT: self._set_messages,
+            EventType.STATE_SNAPSHOT: self._set_state,
+            EventType.STATE_DELTA: self._patch_state,
+        }
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation, in order."""
+        return self._conversation.history.messages
+
+    @property
+    def state(self) -> Any:
+        """The shared state, as JSON data."""
+        return self._state
+
+    @property
+    def state_drifted(self) -> bool:
+        """Whether a patch has failed since the last state snapshot."""
+        return self._state_drifted
+
+    @property
+    def run(self) -> Run:
+        """The latest run."""
+        return self._tracker.run
+
+    def find_message(self, message_id: str) -> Message | None:
+        """Return the first message with this id."""
+        return self._conversation.history.by_id.get(message_id)
+
+    def find_tool_call(self, tool_call_id: str) -> models.ToolCall | None:
+        """Return the first tool call with this id."""
+        return self._conversation.history.calls.get(tool_call_id)
+
+    def snapshot_events(self) -> list[Event]:
+        """Restate the messages and state as events, which a reducer turns back."""
+        messages = self._conversation.copies(self.messages)
+        state = as_json(self._state, self._limits.max_depth)
+        return [
+            models.MessagesSnapshotEvent(
+                messages=messages, metadata={VERBATIM_KEY: True}
+            ),
+            models.StateSnapshotEvent(snapshot=state),
+        ]
+
+    def _start_run(self, event: models.RunStartedEvent) -> None:
+        self._tracker.start(event)
+        self._conversation.start_run(event)
+
+    def _start_call(self, event: models.ToolCallStartEvent) -> None:
+        if event.tool_call_id not in self._conversation.calls_of_run:
+            self._tracker.start_call(event.tool_call_id)
+        self._conversation.start_call(event)
+
+    def _add_result(self, event: models.ToolCallResultEvent) -> None:
+        self._conversation.add_result(event)
+        self._tracker.answer_call(event.tool_call_id)
+
+    def _set_messages(self, event: models.MessagesSnapshotEvent) -> None:
+        self._conversation.take_snapshot(event)
+        for call_id in self.run.pending_tool_call_ids:
+            if self._conversation.history.is_answered(call_id):
+                self._tracker.answer_call(call_id)
+
+    def _set_state(self, event: models.StateSnapshotEvent) -> None:
+        self._state = as_json(event.snapshot, self._limits.max_depth)
+        self._state_drifted = False
+
+    def _patch_state(self, event: models.StateDeltaEvent) -> None:
+        try:
+            self._state = apply_patch(self._state, event.delta, self._limits)
+        except PatchError as error:
+            self._state_drifted = True
+            path = f"/delta/{error.index}"
+            message = (
+                f"{event.type} {path}: {error}; the state is unchanged, and may differ"
+                " from the agent's until the next snapshot"
+            )
+            self._warn(ProtocolWarning("patch-failed", message, path))
+
+
+class Reducer(ThreadView):
+    """Applies events to a conversation. It checks no order: see `Verifier`.
+
+    It never changes an event, nor an object that it was given.
+
+    Args:
+        messages: The history so far, as objects or wire-shaped dicts.
+        state: The state so far; `{}` if not given.
+        on_warning: Hears of what could not be applied. The default logs it.
+        limits: Bounds on nesting, and on what a patch may copy.
+    """
+
+    def apply(self, event: Event) -> None:
+        """Apply one event. A malformed chunk raises `SequenceError`."""
+        for explicit in self._expander.expand(event):
+            effect = self._effects.get(explicit.type)
+            if effect is not None:
+                effect(explicit)

@@ -1,0 +1,105 @@
+"""Finds the shape of a class or an alias, and takes instances apart with it."""
+
+from typing import Any
+
+from ._backend import simplify
+from ._containers import Object
+from ._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, escape
+from ._json import NotJson, copy_json, too_deep
+from ._limits import DEFAULT_LIMITS
+from ._shapes import UNKNOWN, Finding, Mismatch, Shape
+
+SHAPES: dict[object, Shape] = {}
+
+
+def shape_of(definition: object) -> Shape:
+    """Return the shape of a generated class or alias, or of a subclass."""
+    if shape := SHAPES.get(definition):
+        return shape
+    if isinstance(definition, type) and (inherited := class_shape(definition)):
+        return inherited.for_subclass(definition)
+    raise TypeError(f"expected a class or alias of this package, got {definition!r}")
+
+
+def class_shape(cls: type) -> Object | None:
+    for ancestor in cls.__mro__:
+        shape = SHAPES.get(ancestor)
+        if isinstance(shape, Object):
+            return shape
+    return None
+
+
+def as_json(value: Any, max_depth: int = DEFAULT_LIMITS.max_depth) -> Any:
+    """Copy a value as JSON data, without checking it against the schema."""
+    try:
+        return copy_json(value, max_depth, _simplify)
+    except NotJson as error:
+        raise EncodeError(str(error), path=error.path) from None
+    except RecursionError:
+        raise too_deep(max_depth) from None
+
+
+def _simplify(value: Any) -> Any:
+    if shape := class_shape(type(value)):
+        return shape.members(value)
+    try:
+        return simplify(value)
+    except (TypeError, ValueError):
+        name = type(value).__name__
+        raise NotJson(f"expected a JSON value, got a Python {name}") from None
+
+
+def read(
+    shape: Shape, data: Any, label: str, on_unknown: WarningHandler | None = None
+) -> Any:
+    """Build the value that JSON data stands for, or say what is wrong with it.
+
+    With `on_unknown`, unknown material is removed and reported instead of refused.
+    If nothing is left then, the result is None.
+    """
+    try:
+        try:
+            return shape.read(data)
+        except Mismatch:
+            pass
+        return _read_faulty(shape, data, label, on_unknown)
+    except RecursionError:
+        raise too_deep(DEFAULT_LIMITS.max_depth) from None
+
+
+def _read_faulty(
+    shape: Shape, data: Any, label: str, on_unknown: WarningHandler | None
+) -> Any:
+    findings: list[Finding] = []
+    kept = shape.review(data, "", findings)
+    fatal = [f for f in findings if on_unknown is None or f.removed is None]
+    if fatal or on_unknown is None:
+        first, *others = (
+            DecodeError(_describe(label, f), code=f.code, path=f.path) for f in fatal
+        )
+        first.others = tuple(others)
+        raise first
+    for finding in findings:
+        removed = f"removed {escape(finding.removed)}" if finding.removed else "dropped"
+        message = f"{_describe(label, finding)}; {removed}"
+        on_unknown(ProtocolWarning(finding.code, message, finding.removed or ""))
+    return None if kept is UNKNOWN else read(shape, kept, label)
+
+
+def _describe(label: str, finding: Finding) -> str:
+    place = f"{label} {escape(finding.path)}" if finding.path else label
+    return f"{place}: {finding.problem}"
+
+
+def convert_dicts(instance: Any, *attributes: str) -> None:
+    """Replace wire-shaped dicts that a constructor was given by objects."""
+    for attribute in attributes:
+        value = getattr(instance, attribute)
+        if isinstance(value, dict) or (
+            isinstance(value, (list, tuple)) and dict in map(type, value)
+        ):
+            owner = class_shape(type(instance))
+            assert owner is not None
+            shape = owner.fields[owner.keys_by_attribute[attribute]].shape
+            label = f"{type(instance).__name__}.{attribute}"
+            setattr(instance, attribute, read(shape, as_json(value), label))

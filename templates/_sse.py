@@ -1,0 +1,75 @@
+"""Cuts a byte stream of server-sent events into the payloads of its frames.
+
+It works on bytes, since text functions also break lines at U+2028 and U+0085, which
+producers send inside JSON strings.
+"""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+
+from ._errors import LimitError
+
+_LF = ord("\n")
+_CR = ord("\r")
+_PIECE_BYTES = 64 * 1024
+
+
+class Framer:
+    """Takes the bytes of a stream in any split, and yields each frame's data."""
+
+    def __init__(self, max_frame_bytes: int) -> None:
+        self._max_frame_bytes = max_frame_bytes
+        self._unfinished = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        limit = self._max_frame_bytes
+        # Piece by piece, so that memory stays small if a whole stream comes at once.
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            for frame in self._finished_frames(chunk[start : start + _PIECE_BYTES]):
+                if len(frame) <= limit and _LF not in frame and frame[:7] == b"data: {":
+                    yield frame[6:]
+                elif data := self._data_of(frame):
+                    yield data
+            # The line breaks at either end are not part of the frame.
+            if len(self._unfinished) > limit + 2:
+                raise frame_too_large(limit)
+
+    def finish(self) -> bytes:
+        """Return the data of a last frame that lacks its blank line, if any."""
+        return self._data_of(bytes(self._unfinished))
+
+    def _finished_frames(self, piece: bytes) -> list[bytes]:
+        piece = bytes(piece)
+        after_cr, self._after_cr = self._after_cr, piece[-1] == _CR
+        if after_cr:
+            piece = piece.removeprefix(b"\n")
+        if _CR in piece:
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        unfinished = self._unfinished
+        if unfinished:
+            searched = len(unfinished) - 1
+            unfinished += piece
+            if unfinished.find(b"\n\n", searched) < 0:
+                return []
+            piece = bytes(unfinished)
+        frames = piece.split(b"\n\n")
+        unfinished[:] = frames.pop()
+        return frames
+
+    def _data_of(self, frame: bytes) -> bytes:
+        frame = frame.strip(b"\n")
+        if len(frame) > self._max_frame_bytes:
+            raise frame_too_large(self._max_frame_bytes)
+        data = b"\n".join(
+            line[5:].removeprefix(b" ")
+            for line in frame.removeprefix(BOM_UTF8).split(b"\n")
+            if line.startswith(b"data:") or line == b"data"
+        )
+        return b"" if data.isspace() else data
+
+
+def frame_too_large(limit: int) -> LimitError:
+    return LimitError(
+        f"expected a frame of at most {limit} bytes (Limits.max_frame_bytes), got more"
+    )
