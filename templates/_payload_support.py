@@ -1,0 +1,48 @@
+"""What the typed accessors in `payloads` have in common."""
+
+from typing import Any, Protocol
+
+from ._errors import DecodeError, EncodeError, show
+from ._json import load_json
+from ._limits import DEFAULT_LIMITS
+from ._registry import as_json, read
+from ._shapes import Shape
+from .models import ActivityDeltaEvent, ActivityMessage, ActivitySnapshotEvent, Message
+
+
+class Conversation(Protocol):
+    """A `Reducer`, a `Consumer` or a client."""
+
+    def find_message(self, message_id: str) -> Message | None: ...
+
+
+def typed(shape: Shape, data: Any, label: str) -> Any:
+    """Read a copy of a payload, so that the result shares nothing with its source."""
+    return read(shape, as_json(data), label)
+
+
+def typed_text(shape: Shape, text: str, label: str) -> Any:
+    return read(shape, load_json(text, DEFAULT_LIMITS.max_depth), label)
+
+
+def plain(shape: Shape, payload: Any, label: str) -> Any:
+    """Return a payload as JSON data that its schema accepts."""
+    data = as_json(payload)
+    try:
+        read(shape, data, label)
+    except DecodeError as error:
+        raise EncodeError(error.message, path=error.path) from None
+    return data
+
+
+def expect_name(expected: str, found: str) -> None:
+    if found != expected:
+        message = f"expected a payload of {show(expected)}, got one of {show(found)}"
+        raise DecodeError(message, code="wrong-payload")
+
+
+def current_activity(
+    conversation: Conversation, event: ActivitySnapshotEvent | ActivityDeltaEvent
+) -> ActivityMessage | None:
+    message = conversation.find_message(event.message_id)
+    return message if isinstance(message, ActivityMessage) else None

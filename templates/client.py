@@ -1,0 +1,97 @@
+"""Talks to an AG-UI agent over SSE or WebSocket. Needs httpx, jiter and websockets."""
+
+from collections.abc import AsyncGenerator, Generator, Iterable
+from contextlib import aclosing, closing
+from typing import Any
+
+from . import _client_http, _client_websocket
+from ._client_answers import approve, cancel, deny, resolve, tool_error, tool_result
+from ._client_errors import (
+    ClientError,
+    ClientTimeoutError,
+    ConnectError,
+    ConnectionLostError,
+    ContentTypeError,
+    HTTPStatusError,
+    RequestError,
+)
+from ._client_thread import Prompt, Thread
+from .models import Event, ResumeEntry, ToolMessage
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "ClientError",
+    "ClientTimeoutError",
+    "ConnectError",
+    "ConnectionLostError",
+    "ContentTypeError",
+    "HTTPStatusError",
+    "RequestError",
+    "approve",
+    "cancel",
+    "deny",
+    "resolve",
+    "tool_error",
+    "tool_result",
+]
+
+
+class Client(Thread):
+    """One thread with an agent. A connection lasts for one run: none is left to close."""
+
+    def run(
+        self,
+        prompt: Prompt = None,
+        *,
+        resume: Iterable[ResumeEntry] = (),
+        tool_results: Iterable[ToolMessage] = (),
+        forwarded_props: Any = None,
+    ) -> Generator[Event, None, None]:
+        """Start a run, and yield each event once `messages` and `state` show it.
+
+        Leaving the loop closes the connection. A run is never retried. After an error,
+        what arrived is kept; if nothing did, the thread is as before the call.
+
+        Args:
+            prompt: What the user says: text, content parts or a whole message.
+            resume: One answer for each of `interrupts`; see `approve` and `cancel`.
+            tool_results: The answers to `pending_tool_calls`; see `tool_result`.
+            forwarded_props: Data for the agent itself.
+        """
+        exchange = self._prepare(prompt, resume, tool_results, forwarded_props)
+        if exchange.is_websocket:
+            events = _client_websocket.events(exchange)
+        else:
+            events = _client_http.events(exchange, self._http_client)
+        with closing(events):
+            for event in events:
+                self._observe(exchange.consumer, event)
+                yield event
+
+
+class AsyncClient(Thread):
+    """`Client` for asyncio."""
+
+    async def run(
+        self,
+        prompt: Prompt = None,
+        *,
+        resume: Iterable[ResumeEntry] = (),
+        tool_results: Iterable[ToolMessage] = (),
+        forwarded_props: Any = None,
+    ) -> AsyncGenerator[Event, None]:
+        """Do what `Client.run` does.
+
+        After a `break`, asyncio closes the connection on its next turn. To have it
+        closed before the next statement, wrap the call in `contextlib.aclosing`.
+        """
+        exchange = self._prepare(prompt, resume, tool_results, forwarded_props)
+        if exchange.is_websocket:
+            events = _client_websocket.async_events(exchange)
+        else:
+            events = _client_http.async_events(exchange, self._http_client)
+        async with aclosing(events):
+            async for event in events:
+                self._observe(exchange.consumer, event)
+                yield event
