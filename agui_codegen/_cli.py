@@ -1,0 +1,229 @@
+"""The command line. Each command imports its work late, so that `--help` is quick."""
+
+import io
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ._generate import run
+from ._options import BACKEND_NAMES, Options, load_options, requirements
+from ._output import Changes
+from ._problems import CodegenError
+from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA, VERSION
+from ._terminal import counted, print_json, print_message, print_result
+
+_FINDINGS = 1
+_FAILURE = 2
+_SCHEMA = f"A path, or a bundled version ({', '.join(BUNDLED_SCHEMAS)})"
+
+app = typer.Typer(
+    help="Generate a typed Python package from the AG-UI schema, and debug AG-UI streams.",
+    epilog="Exit codes: 0 fine, 1 findings, 2 the command could not do its job.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class DiffFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+FormatOption = Annotated[
+    Format, typer.Option("--format", help="How to print the result.")
+]
+SchemaOption = Annotated[str, typer.Option(metavar="S", help=f"{_SCHEMA}.")]
+InputOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--input", metavar="REQUEST.json", help="The request that began the run."
+    ),
+]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print_result(f"agui-codegen {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Show the version.",
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def generate(
+    schema: Annotated[
+        str | None, typer.Argument(help=f"{_SCHEMA}; by default {DEFAULT_SCHEMA}.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The package's own folder.")
+    ] = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="|".join(BACKEND_NAMES),
+            help="The class library; by default pydantic.",
+        ),
+    ] = None,
+    extras: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--with", metavar="client|server", help="Add a module. Can be repeated."
+        ),
+    ] = None,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Write nothing; exit 1 if DIR is out of date."),
+    ] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The pyproject.toml to read; by default the nearest."
+        ),
+    ] = None,
+) -> None:
+    """Write the package. Options that are not given come from pyproject.toml."""
+    options = load_options(config).overridden(
+        schema=schema,
+        out=out,
+        backend=backend,
+        extras=tuple(extras) if extras else None,
+    )
+    changes = run(options, check=check)
+    if not changes:
+        print_message(f"{options.out} is up to date.")
+    elif check:
+        _report_drift(options, changes)
+        raise typer.Exit(_FINDINGS)
+    else:
+        written = counted(len(changes.changed) + len(changes.missing), "file")
+        removed = f", and removed {', '.join(changes.stale)}" if changes.stale else ""
+        print_message(f"Wrote {written} to {options.out}{removed}.")
+    if not check and (needed := requirements(options)):
+        print_message(f"The package needs: pip install {' '.join(needed)}")
+
+
+def _report_drift(options: Options, changes: Changes) -> None:
+    kinds = {
+        "changed": changes.changed,
+        "missing": changes.missing,
+        "stale": changes.stale,
+    }
+    lines = [f"{kind}: {name}" for kind, names in kinds.items() for name in names]
+    print_result(changes.diff + "\n".join(lines))
+    print_message(f"{options.out} is out of date. Run this command without --check.")
+
+
+@app.command()
+def diff(
+    old: Annotated[str, typer.Argument(help=f"{_SCHEMA}.")],
+    new: Annotated[str, typer.Argument(help=f"{_SCHEMA}.")],
+    output: Annotated[
+        DiffFormat, typer.Option("--format", help="How to print the result.")
+    ] = DiffFormat.TEXT,
+) -> None:
+    """List the changes between two schemas. Exit 1 if any is breaking."""
+    from ._diff import report
+    from ._diff.compare import compare_schemas
+
+    changes = compare_schemas(old, new)
+    if output is DiffFormat.JSON:
+        print_json(report.as_json(changes))
+    else:
+        render = report.as_text if output is DiffFormat.TEXT else report.as_markdown
+        print_result(render(changes))
+    if any(change.breaks for change in changes):
+        raise typer.Exit(_FINDINGS)
+
+
+@app.command()
+def validate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="SSE, JSON Lines or a JSON array; - is stdin."
+        ),
+    ],
+    request: InputOption = None,
+    schema: SchemaOption = DEFAULT_SCHEMA,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """List every fault in recorded streams. Exit 1 if there is any."""
+    from ._streams import findings
+    from ._streams.bindings import load_bindings
+    from ._streams.recording import read_recording
+    from ._streams.validation import validate_recording
+
+    recordings = [read_recording(file) for file in files]
+    bindings = load_bindings(schema, request)
+    found = [
+        f for recording in recordings for f in validate_recording(bindings, recording)
+    ]
+    if output is Format.JSON:
+        print_json(findings.as_json(found))
+    else:
+        print_result(findings.as_text(found, sum(len(r.frames) for r in recordings)))
+    if any(finding.is_fault for finding in found):
+        raise typer.Exit(_FINDINGS)
+
+
+@app.command()
+def replay(
+    file: Annotated[
+        Path, typer.Argument(help="SSE, JSON Lines or a JSON array; - is stdin.")
+    ],
+    request: InputOption = None,
+    schema: SchemaOption = DEFAULT_SCHEMA,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Show the conversation that a recorded stream gives. Exit 1 if it is faulty."""
+    from ._streams.bindings import load_bindings
+    from ._streams.recording import read_recording
+    from ._streams.replay import as_json, replay_recording
+    from ._streams.transcript import transcript
+
+    recording = read_recording(file)
+    result = replay_recording(load_bindings(schema, request), recording)
+    if output is Format.JSON:
+        print_json(as_json(result))
+    else:
+        print_result(transcript(result))
+    for finding in result.findings:
+        print_message(finding)
+    if any(finding.is_fault for finding in result.findings):
+        raise typer.Exit(_FINDINGS)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="agui-codegen")
+    except CodegenError as error:
+        for problem in error.problems:
+            print_message(f"error: {problem}")
+        sys.exit(_FAILURE)

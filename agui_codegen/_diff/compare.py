@@ -1,0 +1,392 @@
+"""Compares two protocols by what they accept, and by the names that Python gets."""
+
+import json
+from collections import defaultdict, deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._problems import quote
+from .._schema.model import (
+    Anything,
+    Array,
+    Field,
+    Map,
+    Model,
+    Node,
+    Notes,
+    Nothing,
+    Record,
+    Ref,
+    Scalar,
+    Union,
+    Values,
+    references,
+)
+from .._schema.protocol import Protocol, load_protocol
+from .changes import Change
+from .constraints import constraint_changes
+
+_Kind = tuple[str, str | None]
+"""A JSON type and, for a member of a tagged union, its tag."""
+
+_JSON_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+
+
+@dataclass(frozen=True)
+class _Site:
+    place: str
+    pointer: str
+
+    def into(self, step: str) -> "_Site":
+        return replace(self, place=self.place + step)
+
+
+def compare_schemas(old: str, new: str) -> list[Change]:
+    """Return the changes, breaking ones first."""
+    changes = _Comparison(load_protocol(old), load_protocol(new)).run()
+    return sorted(
+        set(changes), key=lambda c: (not c.breaks, c.code, c.message, c.place)
+    )
+
+
+class _Comparison:
+    def __init__(self, old: Protocol, new: Protocol) -> None:
+        self._old, self._new = old.model, new.model
+        self._changed_events = old.events.keys() ^ new.events.keys()
+        self._changes: list[Change] = []
+        self._accounted_for: set[str] = set()
+        self._visited: set[tuple[str, str]] = set()
+        self._queue: deque[tuple[str, str, _Site]] = deque()
+
+    def run(self) -> list[Change]:
+        old, new = self._old.definitions, self._new.definitions
+        mixins = _mixins(self._old) | _mixins(self._new)
+        for name in sorted(old.keys() & new.keys() - mixins):
+            if old[name].declared and new[name].declared:
+                self._enqueue(name, name, _site(name, new[name].place))
+        while self._queue:
+            self._definitions(*self._queue.popleft())
+        unexplained = (old.keys() ^ new.keys()) - mixins - self._accounted_for
+        for name in unexplained:
+            definition = old.get(name) or new[name]
+            if definition.declared:
+                verb = "removed" if name in old else "added"
+                self._add(
+                    f"definition-{verb}",
+                    _site(name, definition.place),
+                    f"definition {verb}",
+                )
+        return self._changes
+
+    def _add(self, code: str, site: _Site, message: str) -> None:
+        self._changes.append(Change(code, site.place, site.pointer, message))
+
+    def _enqueue(self, old: str, new: str, site: _Site) -> None:
+        if (old, new) not in self._visited:
+            self._visited.add((old, new))
+            self._queue.append((old, new, site))
+
+    def _definitions(self, old_name: str, new_name: str, site: _Site) -> None:
+        old, new = self._old.definitions[old_name], self._new.definitions[new_name]
+        self._notes(old.notes, new.notes, site)
+        before, after = self._old.resolve(Ref(old_name)), self._new.resolve(
+            Ref(new_name)
+        )
+        if isinstance(before, Record) and isinstance(after, Record):
+            self._records(before, after, site)
+        else:
+            self._alternatives(Ref(old_name), Ref(new_name), site)
+
+    def _nodes(self, old: Node, new: Node, site: _Site) -> None:
+        if (
+            isinstance(old, Ref)
+            and isinstance(new, Ref)
+            and self._follow(old, new, site)
+        ):
+            return
+        self._alternatives(old, new, site)
+
+    def _follow(self, old: Ref, new: Ref, site: _Site) -> bool:
+        """Leave two definitions to be compared in their own place, if they correspond."""
+        before, after = self._old.definitions[old.name], self._new.definitions[new.name]
+        is_renamed = (
+            old.name not in self._new.definitions
+            and new.name not in self._old.definitions
+        )
+        if old.name != new.name and not is_renamed:
+            return False
+        own_site = _site(new.name, after.place) if after.declared else site
+        if is_renamed and (before.declared or isinstance(before.body, Record)):
+            self._accounted_for |= {old.name, new.name}
+            renamed_site = _site(old.name, after.place)
+            self._add("definition-renamed", renamed_site, f"renamed to {new.name}")
+        self._enqueue(old.name, new.name, own_site)
+        return True
+
+    def _records(self, old: Record, new: Record, site: _Site) -> None:
+        for key in old.fields.keys() | new.fields.keys():
+            before, after = old.fields.get(key), new.fields.get(key)
+            field = after or before
+            assert field is not None
+            field_site = _site(f"{site.place}.{key}", field.place)
+            if before and after:
+                self._fields(before, after, field_site)
+            elif before:
+                self._add("field-removed", field_site, "field removed")
+            elif field.required:
+                self._add("required-field-added", field_site, "required field added")
+            else:
+                self._add("field-added", field_site, "optional field added")
+        self._maps(old.others, new.others, site)
+
+    def _fields(self, old: Field, new: Field, site: _Site) -> None:
+        if old.required != new.required:
+            state = "required" if new.required else "optional"
+            self._add(f"field-made-{state}", site, f"the field is now {state}")
+        if old.attribute != new.attribute:
+            self._add(
+                "attribute-renamed", site, f"{old.attribute} became {new.attribute}"
+            )
+        self._notes(old.notes, new.notes, site)
+        self._nodes(old.node, new.node, site)
+
+    def _notes(self, old: Notes, new: Notes, site: _Site) -> None:
+        if old.deprecated != new.deprecated:
+            code = "deprecated" if new.deprecated else "undeprecated"
+            self._add(
+                code,
+                site,
+                "now deprecated" if new.deprecated else "no longer deprecated",
+            )
+        if old.default != new.default and None not in (old.default, new.default):
+            self._add(
+                "default-changed",
+                site,
+                f"the default {old.default} became {new.default}",
+            )
+
+    def _maps(self, old: Map, new: Map, site: _Site) -> None:
+        was_closed, is_closed = old.values == Nothing(), new.values == Nothing()
+        if was_closed == is_closed:
+            self._nodes(old.values, new.values, site.into(".*"))
+        elif is_closed:
+            self._add("object-closed", site, "undeclared members are no longer allowed")
+        else:
+            self._add("object-opened", site, "undeclared members are now allowed")
+        self._nodes(old.keys, new.keys, site.into(" (keys)"))
+        self._constraints(old, new, site)
+
+    def _constraints(
+        self, old: Scalar | Array | Map, new: Scalar | Array | Map, site: _Site
+    ) -> None:
+        is_integer = isinstance(new, Scalar) and new.type == "integer"
+        for code, message in constraint_changes(
+            old.constraints, new.constraints, is_integer
+        ):
+            self._add(code, site, message)
+
+    def _alternatives(self, old: Node, new: Node, site: _Site) -> None:
+        unions = self._old.final(old), self._new.final(new)
+        by_tag = any(isinstance(node, Union) for node in unions)
+        before, after = _by_kind(self._old, old, by_tag), _by_kind(
+            self._new, new, by_tag
+        )
+        types_before, types_after = ({t for t, _ in kinds} for kinds in (before, after))
+        if types_before != types_after:
+            gained = types_after - types_before and "any" not in types_before
+            lost = types_before - types_after and "any" not in types_after
+            if "null" in types_before ^ types_after:
+                gained, lost = (
+                    gained or "null" in types_after,
+                    lost or "null" in types_before,
+                )
+            verb = "changed" if gained and lost else "widened" if gained else "narrowed"
+            self._add(
+                f"type-{verb}",
+                site,
+                f"{_named(types_before)} became {_named(types_after)}",
+            )
+        for kind in before.keys() | after.keys():
+            if kind[0] in types_before & types_after:
+                self._members(kind, before.get(kind, []), after.get(kind, []), site)
+        was_exclusive, is_exclusive = (
+            isinstance(u, Union) and u.exclusive for u in unions
+        )
+        if was_exclusive != is_exclusive and all(
+            any(len(members) > 1 for members in kinds.values())
+            for kinds in (before, after)
+        ):
+            code = "constraint-tightened" if is_exclusive else "constraint-loosened"
+            self._add(
+                code,
+                site,
+                "anyOf became oneOf" if is_exclusive else "oneOf became anyOf",
+            )
+
+    def _members(
+        self, kind: _Kind, old: list[Node], new: list[Node], site: _Site
+    ) -> None:
+        """Compare the alternatives of one kind: alike ones with each other, then in order."""
+        gone = sorted((node for node in old if node not in new), key=repr)
+        come = sorted((node for node in new if node not in old), key=repr)
+        pairs = [(node, node) for node in old if node in new]
+        for before, after in [*pairs, *zip(gone, come, strict=False)]:
+            self._leaves(before, after, site)
+        for verb, nodes in ("removed", gone[len(come) :]), ("added", come[len(gone) :]):
+            for node in nodes:
+                self._variant(verb, kind, node, site)
+
+    def _variant(self, verb: str, kind: _Kind, node: Node, site: _Site) -> None:
+        name = (
+            node.name if isinstance(node, Ref) else f"an alternative of type {kind[0]}"
+        )
+        tag = kind[1]
+        if tag is None:
+            self._add(
+                "type-widened" if verb == "added" else "type-narrowed",
+                site,
+                f"{name} {verb}",
+            )
+            return
+        self._accounted_for.add(name)
+        if site.place == "Event":
+            model = self._new if verb == "added" else self._old
+            self._add(
+                f"event-{verb}",
+                _site(name, model.definitions[name].place),
+                f"event {tag} {verb}",
+            )
+        else:
+            self._add(f"variant-{verb}", site, f"{name} ({quote(tag)}) {verb}")
+
+    def _leaves(self, old: Node, new: Node, site: _Site) -> None:
+        match old, new:
+            case Ref() as before, Ref() as after:
+                if not self._follow(before, after, site):
+                    self._enqueue(before.name, after.name, site)
+            case ((Ref() | Map()), (Ref() | Map())):
+                self._records(
+                    _as_record(self._old, old), _as_record(self._new, new), site
+                )
+            case Array() as before, Array() as after:
+                for index in range(max(len(before.prefix), len(after.prefix))):
+                    items = ([*a.prefix[index:], a.items][0] for a in (before, after))
+                    self._nodes(next(items), next(items), site.into(f"[{index}]"))
+                self._nodes(before.items, after.items, site.into("[]"))
+                self._constraints(before, after, site)
+            case Scalar() as before, Scalar() as after:
+                if before.type != after.type:
+                    code = "type-widened" if after.type == "number" else "type-narrowed"
+                    self._add(code, site, f"{before.type} became {after.type}")
+                self._constraints(before, after, site)
+            case Values() as before, Values() as after:
+                self._values(before, after, site)
+            case Values() as before, _:
+                self._add(
+                    "type-widened", site, f"no longer limited to {_listed(before)}"
+                )
+            case _, Values() as after:
+                self._add(
+                    "constraint-tightened", site, f"now limited to {_listed(after)}"
+                )
+            case _:
+                pass
+
+    def _values(self, old: Values, new: Values, site: _Site) -> None:
+        told = {
+            quote(kind) for kind in self._changed_events if site.place == "EventType"
+        }
+        before, after = (
+            {json.dumps(v, ensure_ascii=False, sort_keys=True) for v in node.values}
+            - told
+            for node in (old, new)
+        )
+        if before != after and not (old.extensible or new.extensible):
+            self._add(
+                "type-changed",
+                site,
+                f"the constant {_listed(old)} became {_listed(new)}",
+            )
+            return
+        for value in before - after:
+            self._add("enum-value-removed", site, f"value {value} removed")
+        for value in after - before:
+            # Receivers pass over an unknown string of an enum, and over nothing else.
+            is_tolerated = old.extensible and value.startswith('"')
+            self._add(
+                "enum-value-added" if is_tolerated else "type-widened",
+                site,
+                f"value {value} added",
+            )
+
+
+def _site(place: str, location: str) -> _Site:
+    return _Site(place, location.rpartition("#")[2])
+
+
+def _mixins(model: Model) -> set[str]:
+    """Return the definitions that only lend their fields. Those are compared there."""
+    bodies = [definition.body for definition in model.definitions.values()]
+    lending = {
+        name for body in bodies if isinstance(body, Record) for name in body.mixins
+    }
+    return lending - {name for body in bodies for name in references(body)}
+
+
+def _by_kind(model: Model, node: Node, by_tag: bool) -> dict[_Kind, list[Node]]:
+    kinds: dict[_Kind, list[Node]] = defaultdict(list)
+    values: dict[str, list[Any]] = defaultdict(list)
+    listings = []
+    for member in model.alternatives(node):
+        match member:
+            case Ref():
+                tagging = model.tagging(Union((member,), True)) if by_tag else None
+                kinds["object", min(tagging.classes) if tagging else None].append(
+                    member
+                )
+            case Values():
+                listings.append(member)
+                for value in member.values:
+                    values[_JSON_TYPES.get(type(value), "null")].append(value)
+            case Scalar():
+                kinds[
+                    "number" if member.type == "integer" else member.type, None
+                ].append(member)
+            case Anything():
+                kinds["any", None].append(Anything())
+                if member.nullable:
+                    kinds["null", None].append(Scalar("null"))
+            case Array() | Map():
+                kinds["array" if isinstance(member, Array) else "object", None].append(
+                    member
+                )
+            case _:
+                pass
+    extensible = len(listings) > 1 or any(listing.extensible for listing in listings)
+    for name, listed in values.items():
+        merged = Scalar("null") if name == "null" else Values(tuple(listed), extensible)
+        kinds[name, None].append(merged)
+    return dict(kinds)
+
+
+def _as_record(model: Model, node: Node) -> Record:
+    body = model.resolve(node)
+    assert isinstance(body, Record | Map)
+    return body if isinstance(body, Record) else Record({}, body, ())
+
+
+def _named(types: set[str]) -> str:
+    if "any" in types:
+        return "any value" if "null" in types else "any value but null"
+    return " or ".join(sorted(types)) or "nothing"
+
+
+def _listed(values: Values) -> str:
+    return ", ".join(map(quote, values.values))

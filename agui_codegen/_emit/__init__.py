@@ -1,0 +1,1 @@
+"""Turns the model of a protocol into the files of a package."""

@@ -1,0 +1,128 @@
+"""How each class library spells a class. The rest of it is in `templates/backends`."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from .._schema.model import Array, Constraints, Node, Record, Scalar
+from .._schema.names import camel_case
+from .._schema.patterns import to_python
+from .source import call, literal
+
+
+@dataclass(frozen=True)
+class FieldFacts:
+    key: str
+    attribute: str
+    required: bool
+    constant: str | None
+    """The expression that fills it in, if it is required and can have one value."""
+
+    resolved: Node | Record
+
+    @property
+    def needs_alias(self) -> bool:
+        return camel_case(self.attribute) != self.key
+
+    @property
+    def default(self) -> str | None:
+        return self.constant if self.required else "None"
+
+
+class Backend(ABC):
+    name: str
+    decorator = ""
+    validates_in_constructor = False
+    """Whether the library itself turns dicts into objects, and holds extra members."""
+
+    @abstractmethod
+    def bases(self, parent: str | None, is_open: bool) -> list[str]: ...
+
+    def default(self, field: FieldFacts) -> str | None:
+        return field.default
+
+    def discriminator(self, attribute: str) -> str | None:
+        """Return the annotation that marks a tagged union, if the library needs one."""
+        return None
+
+
+class _Dataclasses(Backend):
+    name = "dataclasses"
+    decorator = "@dataclass(kw_only=True, slots=True)"
+
+    def bases(self, parent: str | None, is_open: bool) -> list[str]:
+        return [parent] if parent else []
+
+
+class _Msgspec(Backend):
+    name = "msgspec"
+
+    def bases(self, parent: str | None, is_open: bool) -> list[str]:
+        return [parent or "Model", "kw_only=True"]
+
+    def default(self, field: FieldFacts) -> str | None:
+        # msgspec refuses a name that needs escapes. The package's own codec does not.
+        can_name = not re.search(r'["\\\x00-\x1f\ud800-\udfff]', field.key)
+        options = {"name": literal(field.key)} if field.needs_alias and can_name else {}
+        if field.constant:
+            return call("constant", [field.constant], **options)
+        if options and field.default:
+            options = {"default": field.default, **options}
+        return call("msgspec.field", [], **options) if options else field.default
+
+
+class _Pydantic(Backend):
+    name = "pydantic"
+    validates_in_constructor = True
+
+    def bases(self, parent: str | None, is_open: bool) -> list[str]:
+        bases = [parent] if parent else []
+        return [*bases, "OpenModel"] if is_open else bases or ["Model"]
+
+    def default(self, field: FieldFacts) -> str | None:
+        options = _pydantic_constraints(field.resolved)
+        if field.needs_alias:
+            # Not `alias`, which type checkers would take for the keyword.
+            key = literal(field.key)
+            options |= {"validation_alias": key, "serialization_alias": key}
+        if not options:
+            return field.default
+        if field.constant:
+            options = {"default": field.constant, **options}
+        return call("Field" if field.required else "optional", [], **options)
+
+    def discriminator(self, attribute: str) -> str | None:
+        return call("Field", [], discriminator=literal(attribute))
+
+
+_PYDANTIC_NAMES = {
+    "minimum": "ge",
+    "maximum": "le",
+    "exclusiveMinimum": "gt",
+    "exclusiveMaximum": "lt",
+    "minLength": "min_length",
+    "maxLength": "max_length",
+    "minItems": "min_length",
+    "maxItems": "max_length",
+}
+
+
+def _pydantic_constraints(node: Node | Record) -> dict[str, str]:
+    """Return the bounds that a constructor can check. Encoding checks them all."""
+    constraints: Constraints = (
+        node.constraints if isinstance(node, Scalar | Array) else {}
+    )
+    takes_fractions = isinstance(node, Scalar) and node.type == "number"
+    options = {
+        _PYDANTIC_NAMES[keyword]: literal(bound)
+        for keyword, bound in constraints.items()
+        if keyword in _PYDANTIC_NAMES and (takes_fractions or isinstance(bound, int))
+    }
+    if "pattern" in constraints:
+        options["pattern"] = literal(to_python(constraints["pattern"][0]))
+    return options
+
+
+BACKENDS: dict[str, Backend] = {
+    backend.name: backend for backend in (_Pydantic(), _Msgspec(), _Dataclasses())
+}

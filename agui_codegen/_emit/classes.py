@@ -1,0 +1,280 @@
+"""Has datamodel-code-generator write the classes and aliases of one module.
+
+It gets a schema that holds only types, under names that are already Python's, and
+templates that take each backend's bases and defaults as data. So it writes the same
+plain annotations for every backend, and its output needs no patching.
+"""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from datamodel_code_generator import DataModelType, LiteralType, PythonVersion
+from datamodel_code_generator.model import get_data_model_types
+from datamodel_code_generator.parser.jsonschema import JsonSchemaParser
+
+from .._resources import TEMPLATES
+from .._schema.graph import dependency_order
+from .._schema.model import (
+    Array,
+    Definition,
+    Field,
+    Map,
+    Node,
+    Notes,
+    Nothing,
+    Record,
+    Ref,
+    Scalar,
+    Union,
+    Values,
+    references,
+)
+from .backends import Backend, FieldFacts
+from .layout import Layout
+from .source import docstring, literal
+
+_NULL = {"type": "null"}
+_RESTATES = (
+    "type: ignore[assignment, unused-ignore]"
+    "  # pyright: ignore[reportIncompatibleVariableOverride, reportGeneralTypeIssues]"
+)
+
+
+class ClassWriter:
+    def __init__(self, layout: Layout, backend: Backend) -> None:
+        self._layout = layout
+        self._model = layout.model
+        self._backend = backend
+        aliases = {
+            name: list(references(definition.body))
+            for name, definition in self._model.definitions.items()
+            if not isinstance(definition.body, Record)
+        }
+        # Python 3.11 has no recursive alias, so the step that closes one is Any.
+        _, self._recursive_steps = dependency_order(aliases)
+
+    def write(self) -> str:
+        schemas: dict[str, Any] = {}
+        plans: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        for name, definition in self._model.definitions.items():
+            if isinstance(definition.body, Record):
+                schemas[name] = self._class_schema(name, definition.body)
+                plans[name]["plan"] = self._class_plan(definition, definition.body)
+            else:
+                # Wrapped, or a map of anything would be taken for a class.
+                schema = self._type_schema(definition.body, name)
+                schemas[name] = (
+                    {"anyOf": [schema]}
+                    if schema.get("additionalProperties")
+                    else schema
+                )
+                plans[name]["plan"] = self._alias_plan(definition, definition.body)
+        types = get_data_model_types(
+            DataModelType.DataclassesDataclass,
+            PythonVersion.PY_311,
+            use_type_alias=True,
+        )
+        parser = JsonSchemaParser(
+            json.dumps({"$defs": schemas}),
+            data_model_type=types.data_model,
+            data_model_root_type=types.root_model,
+            data_model_field_type=types.field_model,
+            data_type_manager_type=types.data_type_manager,
+            target_python_version=PythonVersion.PY_311,
+            custom_template_dir=TEMPLATES / "classes",
+            extra_template_data=plans,
+            custom_class_name_generator=str,
+            enum_field_as_literal=LiteralType.All,
+            use_type_alias=True,
+            use_union_operator=True,
+            use_standard_collections=True,
+            skip_root_model=True,
+            keyword_only=True,
+            formatters=[],
+        )
+        source = parser.parse(with_import=False, format_=False)
+        assert isinstance(source, str)
+        return source
+
+    def _class_schema(self, name: str, record: Record) -> dict[str, Any]:
+        properties = {}
+        for index, field in enumerate(self._layout.own_fields(name, record)):
+            schema = self._type_schema(field.node, name)
+            properties[f"field{index}"] = (
+                schema if field.required else _any_of([schema, _NULL])
+            )
+        schema = {
+            "type": "object",
+            "properties": properties,
+            "required": list(properties),
+            "additionalProperties": False,
+        }
+        if parent := self._layout.parents.get(name):
+            # Only so that the parent is written first. The template leaves it out.
+            properties["parent"] = self._type_schema(Ref(parent), name)
+        return schema
+
+    def _type_schema(self, node: Node, owner: str) -> dict[str, Any]:
+        match node:
+            case Ref() if (owner, node.name) not in self._recursive_steps:
+                return {"$ref": f"#/$defs/{node.name}"}
+            case Scalar():
+                return {"type": node.type}
+            case Values() if all(isinstance(v, str | int | None) for v in node.values):
+                listed = [value for value in node.values if value is not None]
+                enum = [{"enum": listed}] if listed else []
+                return _any_of([*enum, _NULL] if None in node.values else enum)
+            case Array():
+                items = {} if node.prefix else self._type_schema(node.items, owner)
+                return {"type": "array", "items": items}
+            case Map():
+                values = self._type_schema(node.values, owner)
+                return {"type": "object", "additionalProperties": values or True}
+            case Union():
+                return _any_of([self._type_schema(m, owner) for m in node.members])
+            case Nothing():
+                return _NULL
+            case _:
+                return {}
+
+    def _class_plan(self, definition: Definition, record: Record) -> dict[str, Any]:
+        name, backend = definition.name, self._backend
+        is_open = record.is_open and not self._layout.is_base(name)
+        bases = backend.bases(self._layout.parents.get(name), is_open)
+        own = self._layout.own_fields(name, record)
+        nested = [literal(f.attribute) for f in own if self._holds_objects(f.node)]
+        takes_dicts = any(self._is_patch(field.node) for field in own)
+        return {
+            "name": name,
+            "decorator": backend.decorator,
+            "bases": f"({', '.join(bases)})" if bases else "",
+            "docstring": docstring(_described(definition.notes), 4),
+            "fields": {
+                f"field{i}": self._field_plan(name, f) for i, f in enumerate(own)
+            },
+            "extra_members": is_open and not backend.validates_in_constructor,
+            "nested": [] if backend.validates_in_constructor else nested,
+            "parameters": (
+                self._parameters(name, record, is_open) if takes_dicts else []
+            ),
+        }
+
+    def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
+        constant = self._layout.constant(name, field)
+        resolved = self._model.resolve(field.node)
+        facts = FieldFacts(
+            field.key, field.attribute, field.required, constant, resolved
+        )
+        parent = self._layout.parents.get(name, "")
+        restated = field.key in self._layout.inherited(name)
+        is_expected = self._layout.is_tag(parent, field.key)
+        is_event_type = field.key == "type" and name in self._layout.event_types
+        return {
+            "attribute": field.attribute,
+            "annotation": f"Literal[{constant}]" if is_event_type else None,
+            "default": self._backend.default(facts),
+            "comment": _RESTATES if restated and not is_expected else None,
+            "is_tag": self._layout.is_tag(name, field.key),
+            "docstring": docstring(_described(field.notes, field.required), 4),
+        }
+
+    def _parameters(self, name: str, record: Record, is_open: bool) -> list[str]:
+        """Spell out a constructor, to tell type checkers that a patch may be dicts."""
+        parameters = []
+        for field in record.fields.values():
+            constant = self._layout.constant(name, field)
+            annotation = (
+                f"Literal[{constant}]" if constant else self._parameter_type(field)
+            )
+            default = "" if field.required and not constant else " = ..."
+            parameters.append(f"{field.attribute}: {annotation}{default}")
+        return parameters + ["extra_members: dict[str, Any] | None = ..."] * is_open
+
+    def _parameter_type(self, field: Field) -> str:
+        names = {
+            "string": "str",
+            "integer": "int",
+            "number": "float",
+            "boolean": "bool",
+        }
+        if self._is_patch(field.node):
+            annotation = "Sequence[JsonPatchOperation | dict[str, Any]]"
+        elif isinstance(field.node, Ref):
+            annotation = field.node.name
+        elif isinstance(field.node, Scalar) and field.node.type in names:
+            annotation = names[field.node.type]
+        else:
+            return "Any"
+        return annotation if field.required else f"{annotation} | None"
+
+    def _is_patch(self, node: Node) -> bool:
+        array = self._model.resolve(node)
+        return isinstance(array, Array) and array.items == Ref("JsonPatchOperation")
+
+    def _holds_objects(self, node: Node) -> bool:
+        """Tell whether a dict, as the value or as an item of it, must become a class."""
+        members = self._model.alternatives(node)
+        for array in [member for member in members if isinstance(member, Array)]:
+            members += [
+                m
+                for n in (*array.prefix, array.items)
+                for m in self._model.alternatives(n)
+            ]
+        return any(isinstance(member, Ref) for member in members) and all(
+            isinstance(member, Ref | Scalar | Values | Array) for member in members
+        )
+
+    def _alias_plan(self, definition: Definition, node: Node) -> dict[str, Any]:
+        is_enum = definition.name == "EventType" and self._layout.event_members
+        members = self._layout.event_members.items() if is_enum else {}.items()
+        return {
+            "name": definition.name,
+            "members": [(member, literal(kind)) for kind, member in members],
+            "docstring": docstring(_described(definition.notes), 4 if is_enum else 0),
+            "mark": self._mark(definition.name, node),
+        }
+
+    def _mark(self, name: str, node: Node) -> str | None:
+        """Return what an alias is annotated with, if `decode` could else mistake it."""
+        if isinstance(node, Ref):
+            return None
+        if (
+            isinstance(node, Values)
+            and node.extensible
+            and all(type(v) is str for v in node.values)
+        ):
+            return None
+        tagging = self._model.tagging(node) if isinstance(node, Union) else None
+        if tagging is None or tagging.rest:
+            return literal(f"{self._layout.module}.{name}")
+        records = [self._model.record(member) for member in tagging.classes.values()]
+        attributes = {
+            record.fields[tagging.key].attribute for record in records if record
+        }
+        is_choice = len(set(tagging.classes.values())) > 1
+        if not is_choice:
+            return literal(f"{self._layout.module}.{name}")
+        is_flat = isinstance(node, Union) and len(node.members) == len(records)
+        return (
+            self._backend.discriminator(attributes.pop())
+            if is_flat and len(attributes) == 1
+            else None
+        )
+
+
+def _any_of(schemas: list[dict[str, Any]]) -> dict[str, Any]:
+    members = [member for schema in schemas for member in schema.get("anyOf", [schema])]
+    distinct = list({json.dumps(member): member for member in members}.values())
+    if {} in distinct:
+        return {}
+    return distinct[0] if len(distinct) == 1 else {"anyOf": distinct}
+
+
+def _described(notes: Notes, required: bool = True) -> str:
+    sentences = [notes.description.strip()]
+    if notes.default is not None and not required:
+        sentences.append(f"Absent means {notes.default}.")
+    if notes.deprecated:
+        sentences.append("Deprecated.")
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,87 @@
+"""Decides what inherits from what in one module of classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._problems import failure, quote
+from .._schema.model import Field, Model, Record, Values
+from .._schema.names import attribute_name, distinct_names, member_name
+from .._schema.protocol import Protocol
+from .source import literal
+
+# Other mixins are merged in: slots and structs allow one base that has fields.
+_BASES = {"BaseEvent": "type", "BaseMessage": "role"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    model: Model
+    module: str
+    parents: Mapping[str, str] = field(default_factory=dict)
+    event_members: Mapping[str, str] = field(default_factory=dict)
+    """The name of each event type in the enum EventType."""
+
+    event_types: Mapping[str, str] = field(default_factory=dict)
+    """The member of EventType that each event class has."""
+
+    @classmethod
+    def of_protocol(cls, protocol: Protocol) -> "Layout":
+        model = protocol.model
+        members = distinct_names(protocol.events, member_name)
+        event_types = {name: members[kind] for kind, name in protocol.events.items()}
+        parents = {}
+        for name, definition in model.definitions.items():
+            if isinstance(definition.body, Record) and name not in _BASES:
+                mixins = (
+                    ["BaseEvent"] if name in event_types else definition.body.mixins
+                )
+                for base in _BASES:
+                    if base in mixins and isinstance(
+                        model.definitions[base].body, Record
+                    ):
+                        parents[name] = base
+        enum = model.definitions["EventType"].body
+        assert isinstance(enum, Values)
+        ordered = {kind: members[kind] for kind in enum.values}
+        return cls(model, "models", parents, ordered, event_types)
+
+    def is_base(self, name: str) -> bool:
+        return name in _BASES and name in self.parents.values()
+
+    def is_tag(self, name: str, key: str) -> bool:
+        """Tell whether a field of a base is the one that tells its subclasses apart."""
+        return _BASES.get(name) == key
+
+    def inherited(self, name: str) -> Mapping[str, Field]:
+        parent = self.model.record(self.parents.get(name, ""))
+        return parent.fields if parent else {}
+
+    def own_fields(self, name: str, record: Record) -> list[Field]:
+        """Return the fields that a class adds to its parent's, or restates."""
+        inherited = self.inherited(name)
+        own = []
+        for key, stated in record.fields.items():
+            parents = inherited.get(key)
+            if parents is None:
+                _refuse_collision(stated, inherited)
+            if not parents or (parents.node, parents.required) != (
+                stated.node,
+                stated.required,
+            ):
+                own.append(stated)
+        return own
+
+    def constant(self, name: str, field: Field, prefix: str = "") -> str | None:
+        """Return the expression for a required field that can have only one value."""
+        if field.key == "type" and name in self.event_types:
+            return f"{prefix}EventType.{self.event_types[name]}"
+        constant = self.model.constant(field)
+        return literal(constant.values[0]) if constant else None
+
+
+def _refuse_collision(field: Field, inherited: Mapping[str, Field]) -> None:
+    """An inherited attribute cannot be numbered, as other colliding ones are."""
+    for other in inherited:
+        if attribute_name(other) == attribute_name(field.key):
+            message = f"{quote(field.key)} and the inherited {quote(other)} would be one attribute"
+            raise failure(field.place, message, "rename one of them")

@@ -1,0 +1,159 @@
+"""What to generate, from flags, arguments or `[tool.agui-codegen]`."""
+
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ._files import read_text
+from ._problems import CodegenError, Problem, failure, quote, suggest
+from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
+
+_BACKEND_REQUIREMENTS = {
+    "pydantic": ("'pydantic>=2.12'",),
+    "msgspec": ("'msgspec>=0.23'",),
+    "dataclasses": (),
+}
+_EXTRA_REQUIREMENTS = {
+    "client": ("httpx", "jiter", "'websockets>=15'"),
+    "server": ("starlette", "uvicorn", "'websockets>=15'"),
+}
+BACKEND_NAMES = tuple(_BACKEND_REQUIREMENTS)
+_EXTRA_NAMES = tuple(_EXTRA_REQUIREMENTS)
+_MAX_CONFIG_BYTES = 4 * 1024 * 1024
+_TABLE = "tool.agui-codegen"
+_KEYS = {"schema": str, "out": str, "backend": str, "with": list, "payloads": dict}
+_PAYLOAD_KEYS = {"state": str, "custom": dict, "activities": dict, "tools": dict}
+_TOML_TYPES: dict[type, str] = {str: "a string", list: "an array", dict: "a table"}
+
+
+@dataclass(frozen=True)
+class Payloads:
+    """The JSON Schema files of an application's own data."""
+
+    state: Path | None = None
+    custom: Mapping[str, Path] = field(default_factory=dict)
+    activities: Mapping[str, Path] = field(default_factory=dict)
+    tools: Mapping[str, Path] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.state or self.custom or self.activities or self.tools)
+
+
+@dataclass(frozen=True)
+class Options:
+    schema: str | Path = DEFAULT_SCHEMA
+    out: Path | None = None
+    backend: str = BACKEND_NAMES[0]
+    extras: tuple[str, ...] = ()
+    payloads: Payloads = field(default_factory=Payloads)
+
+    def overridden(self, **given: Any) -> "Options":
+        """Return these options with those that are not None in their place."""
+        options = replace(self, **{k: v for k, v in given.items() if v is not None})
+        problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
+        problems += _choice_problems("with", options.extras, _EXTRA_NAMES)
+        if problems:
+            raise CodegenError(*problems)
+        return options
+
+
+def requirements(options: Options) -> list[str]:
+    """Return what the generated package needs, as arguments of `pip install`."""
+    of_extras = (
+        name for extra in options.extras for name in _EXTRA_REQUIREMENTS[extra]
+    )
+    return [*_BACKEND_REQUIREMENTS[options.backend], *dict.fromkeys(of_extras)]
+
+
+def find_config() -> Path | None:
+    """Return the nearest pyproject.toml, from the working directory upwards."""
+    here = Path.cwd()
+    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
+    return next((Path(os.path.relpath(file)) for file in files if file.is_file()), None)
+
+
+def load_options(config: Path | None) -> Options:
+    """Read the options of a pyproject.toml; by default, of the nearest one."""
+    path = config or find_config()
+    if path is None:
+        return Options()
+    try:
+        tools = tomllib.loads(read_text(path, _MAX_CONFIG_BYTES)).get("tool")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise failure(path, f"not TOML: {error}", "correct the syntax") from None
+    tools = tools if isinstance(tools, dict) else {}
+    if "agui_codegen" in tools:
+        raise failure(path, "[tool.agui_codegen] is not read", f"rename it [{_TABLE}]")
+    if config and "agui-codegen" not in tools:
+        raise failure(
+            path, f"it has no [{_TABLE}]", "add the table, or name another file"
+        )
+    return _options_from(tools.get("agui-codegen", {}), path)
+
+
+def _options_from(table: Any, path: Path) -> Options:
+    place = f"{path}: {_TABLE}"
+    if not isinstance(table, dict):
+        raise failure(place, "expected a table", f"start it with [{_TABLE}]")
+    _check_keys(table, _KEYS, place)
+    payloads = table.get("payloads", {})
+    _check_keys(payloads, _PAYLOAD_KEYS, f"{place}.payloads")
+    problems = _choice_problems(f"{place}.with", table.get("with", ()), _EXTRA_NAMES)
+    if "backend" in table:
+        problems += _choice_problems(
+            f"{place}.backend", [table["backend"]], BACKEND_NAMES
+        )
+    if problems:
+        raise CodegenError(*problems)
+
+    def files(group: str) -> dict[str, Path]:
+        named = payloads.get(group, {})
+        _check_keys(named, dict.fromkeys(named, str), f"{place}.payloads.{group}")
+        return {name: path.parent / file for name, file in named.items()}
+
+    schema = table.get("schema", DEFAULT_SCHEMA)
+    state = path.parent / payloads["state"] if "state" in payloads else None
+    return Options(
+        schema=schema if schema in BUNDLED_SCHEMAS else path.parent / schema,
+        out=path.parent / table["out"] if "out" in table else None,
+        backend=table.get("backend", BACKEND_NAMES[0]),
+        extras=tuple(table.get("with", ())),
+        payloads=Payloads(state, files("custom"), files("activities"), files("tools")),
+    )
+
+
+def _check_keys(table: dict[str, Any], types: Mapping[str, type], place: str) -> None:
+    problems = []
+    for key, value in table.items():
+        if key not in types:
+            remedy = suggest(key, types, f"the keys are {', '.join(types)}")
+            problems.append(Problem(place, f"unknown key {quote(key)}", remedy))
+        elif not isinstance(value, types[key]):
+            remedy = (
+                "put a name that has dots in quotes"
+                if isinstance(value, dict)
+                else "correct it"
+            )
+            problems.append(
+                Problem(f"{place}.{key}", f"expected {_TOML_TYPES[types[key]]}", remedy)
+            )
+    if problems:
+        raise CodegenError(*problems)
+
+
+def _choice_problems(
+    place: str, given: Sequence[Any], known: Sequence[str]
+) -> list[Problem]:
+    otherwise = f"choose from {', '.join(known)}"
+    return [
+        Problem(
+            place,
+            f"unknown value {quote(str(value))}",
+            suggest(str(value), known, otherwise),
+        )
+        for value in given
+        if value not in known
+    ]

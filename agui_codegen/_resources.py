@@ -1,0 +1,13 @@
+"""Where the templates and the bundled schemas are."""
+
+from pathlib import Path
+
+VERSION = "0.1.0"
+DEFAULT_SCHEMA = "1.0"
+
+# A wheel has them inside the package; a checkout, beside it.
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+TEMPLATES = _ROOT / "templates"
+BUNDLED_SCHEMAS = {path.stem: path for path in sorted(_ROOT.glob("schema/*.json"))}

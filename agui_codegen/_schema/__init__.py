@@ -1,0 +1,1 @@
+"""Reads a JSON Schema into a model of the protocol."""

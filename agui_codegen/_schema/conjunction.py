@@ -1,0 +1,191 @@
+"""Several schemas that one value must satisfy at once, and what they add up to."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from .._problems import CodegenError, Problem
+from . import keywords
+from .documents import Documents, Place
+from .model import Constraints, Notes, Values
+from .patterns import to_python
+from .support import JSON_TYPES, allowed_types, excluded_types, unsupported
+
+Choice = tuple[Place, str]
+"""An `anyOf` or a `oneOf`: the schema that has it, and which of the two."""
+
+
+class Expander:
+    """Flattens `$ref` and `allOf`, and collects the problems of what it passes."""
+
+    def __init__(self, documents: Documents) -> None:
+        self.problems: list[Problem] = []
+        self._documents = documents
+        self._expanded: dict[Place, tuple[Place, ...] | None] = {}
+
+    def target(self, place: Place) -> Place | None:
+        try:
+            return self._documents.follow(place) if "$ref" in place else None
+        except CodegenError as error:
+            self.problems += error.problems
+            return None
+
+    def expand(self, places: Iterable[Place]) -> tuple[Place, ...]:
+        """Return the schemas with all that they include, mixins first."""
+        return tuple(dict.fromkeys(p for place in places for p in self._expand(place)))
+
+    def _expand(self, place: Place) -> tuple[Place, ...]:
+        if place not in self._expanded:
+            self._expanded[place] = None
+            self.problems += unsupported(place)
+            included = filter(None, [self.target(place), *place.listed("allOf")])
+            self._expanded[place] = (*self.expand(included), place)
+        parts = self._expanded[place]
+        if parts is None:
+            self.problems.append(endless(str(place)))
+        return parts or ()
+
+    def member_schemas(self, parts: Sequence[Place], key: str | None) -> list[Place]:
+        """Return what applies to one member of an object; None is any undeclared one."""
+        schemas = []
+        for part in parts:
+            if key is not None and key in part.get("properties", ()):
+                schemas.append(part.at("properties", key))
+            elif "additionalProperties" in part:
+                schemas.append(part.at("additionalProperties"))
+            elif "unevaluatedProperties" in part and not any(
+                key in inner.get("properties", ())
+                or "additionalProperties" in inner
+                or "unevaluatedProperties" in inner
+                for inner in self._inside_unevaluated(part)
+            ):
+                schemas.append(part.at("unevaluatedProperties"))
+        return schemas
+
+    def _inside_unevaluated(self, part: Place) -> tuple[Place, ...]:
+        scope = self._expand(part)
+        branches = [b for p in scope for key in keywords.UNIONS for b in p.listed(key)]
+        evaluating = ("properties", "additionalProperties", "unevaluatedProperties")
+        if any(
+            k in p
+            for p in self.expand(branches)
+            for k in (*evaluating, *keywords.UNIONS)
+        ):
+            problem = Problem(
+                str(part.at("unevaluatedProperties")),
+                "it is not supported around an anyOf or a oneOf that declares properties",
+                "close each alternative instead",
+            )
+            self.problems.append(problem)
+        return scope[:-1]
+
+
+def endless(place: str) -> Problem:
+    message = "it includes itself without end"
+    return Problem(place, message, "let it recur only inside an object or an array")
+
+
+@dataclass(frozen=True)
+class Conjunction:
+    parts: tuple[Place, ...]
+    settled: frozenset[Choice] = frozenset()
+    """The unions from which one branch has been taken, and is among the parts."""
+
+    def assertions(self, part: Place) -> set[str]:
+        """Return the keywords by which a part still narrows the value."""
+        if isinstance(part.schema, bool):
+            return set() if part.schema else {"type"}
+        stated = keywords.ASSERTIONS & part.schema.keys()
+        return {keyword for keyword in stated if (part, keyword) not in self.settled}
+
+    @property
+    def identity(self) -> tuple[frozenset[Place], frozenset[Choice]]:
+        return frozenset(filter(self.assertions, self.parts)), self.settled
+
+    def has(self, *wanted: str) -> bool:
+        return any(keyword in part for part in self.parts for keyword in wanted)
+
+    def open_choice(self) -> Choice | None:
+        choices = ((p, key) for p in self.parts for key in keywords.UNIONS if key in p)
+        return next((choice for choice in choices if choice not in self.settled), None)
+
+    def types(self) -> list[str]:
+        types = set(JSON_TYPES)
+        for part in self.parts:
+            types &= allowed_types(part) - (excluded_types(part) or set())
+        return [name for name in JSON_TYPES if name in types]
+
+    def schemas_under(self, keyword: str) -> list[Place]:
+        return [part.at(keyword) for part in self.parts if keyword in part]
+
+    def item_schemas(self, index: int | None) -> list[Place]:
+        """Return what applies to one item of an array; None is any after the prefix."""
+        schemas = []
+        for part in self.parts:
+            if index is not None and index < len(part.get("prefixItems", ())):
+                schemas.append(part.at("prefixItems", index))
+            elif "items" in part:
+                schemas.append(part.at("items"))
+        return schemas
+
+    def constraints(self, kind: str) -> Constraints:
+        merged: dict[str, Any] = {}
+        for keyword in keywords.CONSTRAINTS.get(kind, ()):
+            stated = [_whole(place.schema) for place in self.schemas_under(keyword)]
+            if not stated:
+                continue
+            if keyword in keywords.UPPER_BOUNDS:
+                merged[keyword] = min(stated)
+            elif keyword in ("pattern", "multipleOf"):
+                merged[keyword] = tuple(sorted(set(stated)))
+            elif max(stated) or kind == "number":
+                merged[keyword] = max(stated)
+        return merged
+
+    def values(self) -> Values:
+        """Return the members of `enum` or `const` that pass every other keyword."""
+        listed = [[p.schema] for p in self.schemas_under("const")]
+        listed += [p.schema for p in self.schemas_under("enum")]
+        checks = [_flat_schema(part) for part in self.parts]
+        kept = {
+            json.dumps(value, sort_keys=True): value
+            for value in map(_whole, listed[0])
+            if Draft202012Validator({"allOf": checks}).is_valid(value)
+        }
+        return Values(tuple(kept.values()), extensible=not self.has("const"))
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _flat_schema(part: Place) -> Any:
+    if isinstance(part.schema, bool):
+        return part.schema
+    wanted = keywords.ALL_CONSTRAINTS | {"type", "const", "enum"}
+    schema = {key: value for key, value in part.schema.items() if key in wanted}
+    if excluded := excluded_types(part):
+        schema["not"] = {"type": sorted(excluded)}
+    if "pattern" in schema:
+        schema["pattern"] = (
+            "" if any(unsupported(part)) else to_python(schema["pattern"])
+        )
+    return schema
+
+
+def notes_of(places: Sequence[Place]) -> Notes:
+    """Gather annotations. The last schema is the most specific, and wins."""
+    descriptions = [p.get("description") for p in places if "description" in p]
+    defaults = [p.get("default") for p in places if "default" in p]
+    return Notes(
+        description=descriptions[-1] if descriptions else "",
+        deprecated=any(place.get("deprecated") for place in places),
+        default=(
+            json.dumps(defaults[-1], ensure_ascii=False, sort_keys=True)
+            if defaults
+            else None
+        ),
+    )

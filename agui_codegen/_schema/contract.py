@@ -1,0 +1,231 @@
+"""What the generated package's fixed code needs of a schema."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from .._problems import CodegenError, Problem, quote
+from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
+from .names import attribute_name
+from .protocol import Protocol
+
+# Each field is "name:kind", or just "name" for a string; "?" marks an optional one.
+_TAGGED = "subagentRunId? metadata?:map"
+_DELTA = f"delta rawEvent?:any {_TAGGED}"
+_CHUNK = f"delta? rawEvent?:any {_TAGGED}"
+_MESSAGE = f"id role {_TAGGED}"
+_EVENTS = {
+    "RunStarted": "threadId runId parentRunId? protocolVersion? input?:object",
+    "RunFinished": "threadId runId result?:any outcome?:object usage?:array",
+    "RunError": "message code? usage?:array",
+    "StepStarted": "stepName subagentRunId?",
+    "StepFinished": "stepName subagentRunId?",
+    "TextMessageStart": f"messageId role? name? {_TAGGED}",
+    "TextMessageContent": f"messageId {_DELTA}",
+    "TextMessageEnd": f"messageId {_TAGGED}",
+    "TextMessageChunk": f"messageId? role? name? {_CHUNK}",
+    "ToolCallStart": f"toolCallId toolCallName parentMessageId? {_TAGGED}",
+    "ToolCallArgs": f"toolCallId {_DELTA}",
+    "ToolCallEnd": f"toolCallId {_TAGGED}",
+    "ToolCallChunk": f"toolCallId? toolCallName? parentMessageId? {_CHUNK}",
+    "ToolCallResult": f"messageId toolCallId content:any {_TAGGED}",
+    "ReasoningStart": "messageId subagentRunId?",
+    "ReasoningEnd": "messageId subagentRunId?",
+    "ReasoningMessageStart": f"messageId {_TAGGED}",
+    "ReasoningMessageContent": f"messageId {_DELTA}",
+    "ReasoningMessageEnd": f"messageId {_TAGGED}",
+    "ReasoningMessageChunk": f"messageId? {_CHUNK}",
+    "ReasoningEncryptedValue": "subtype entityId encryptedValue subagentRunId?",
+    "StateSnapshot": "snapshot:any",
+    "StateDelta": "delta:array",
+    "MessagesSnapshot": "messages:array metadata?:map",
+    "ActivitySnapshot": f"messageId activityType content:map replace?:boolean {_TAGGED}",
+    "ActivityDelta": f"messageId activityType patch:array {_TAGGED}",
+    "SubagentStarted": (
+        "subagentRunId name description? parentSubagentRunId? parentToolCallId?"
+        " parentMessageId?"
+    ),
+    "SubagentFinished": "subagentRunId result?:any outcome?:object",
+    "SubagentError": "subagentRunId message code?",
+}
+_CORE = {
+    **{f"{name}Event": fields for name, fields in _EVENTS.items()},
+    "BaseEvent": "type",
+    "AssistantMessage": f"{_MESSAGE} content? toolCalls?:array",
+    "ToolMessage": f"{_MESSAGE} content:any toolCallId",
+    "ActivityMessage": f"{_MESSAGE} activityType content:map",
+    "ReasoningMessage": f"{_MESSAGE} content",
+    "ToolCall": "id function:object metadata?:map",
+    "FunctionCall": "name arguments",
+    "RunAgentInput": "threadId runId messages:array",
+    "RunFinishedSuccessOutcome": "pendingToolCallIds?:array",
+    "RunFinishedInterruptOutcome": "interrupts:array",
+    "RunFinishedCancelledOutcome": "",
+    "SubagentFinishedSuspendedOutcome": "interruptIds?:array",
+    "Interrupt": "id",
+    "TokenUsage": "",
+    "AddOperation": "op path value:any",
+    "RemoveOperation": "op path",
+    "ReplaceOperation": "op path value:any",
+    "MoveOperation": "op path from",
+    "CopyOperation": "op path from",
+    "TestOperation": "op path value:any",
+}
+_NEEDS = {
+    "core": _CORE,
+    "client": {
+        "RunAgentInput": (
+            "protocolVersion? state?:any tools?:array context?:array resume?:array"
+            " forwardedProps?:any"
+        ),
+        "UserMessage": "id content:any",
+        "ToolMessage": "error?",
+        "Interrupt": "toolCallId? expiresAt?",
+        "ResumeEntry": "interruptId status payload?:any",
+        "Tool": "name",
+        "Context": "",
+    },
+    "server": {
+        "RunAgentInput": "protocolVersion? parentRunId?",
+        "Interrupt": "reason message? toolCallId? responseSchema?:map expiresAt?",
+    },
+    "payloads": {
+        "CustomEvent": "name value:any",
+        "Tool": "name description parameters?:any",
+    },
+}
+
+# The classes that the fixed code makes, and so must know every required field of.
+_BUILT = {
+    "core": (
+        *(f"TextMessage{part}Event" for part in ("Start", "Content", "End")),
+        *(f"ReasoningMessage{part}Event" for part in ("Start", "Content", "End")),
+        *(f"ToolCall{part}Event" for part in ("Start", "Args", "End")),
+        *("StateSnapshotEvent", "MessagesSnapshotEvent", "ToolCall", "FunctionCall"),
+        *("AssistantMessage", "ToolMessage", "ActivityMessage", "ReasoningMessage"),
+    ),
+    "client": ("RunAgentInput", "UserMessage", "ResumeEntry"),
+    "server": (
+        *("RunStartedEvent", "RunFinishedEvent", "RunErrorEvent", "Interrupt"),
+        *("ToolCallResultEvent", "RunFinishedInterruptOutcome"),
+    ),
+    "payloads": ("CustomEvent", "ActivitySnapshotEvent", "Tool"),
+}
+_REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
+
+
+def check_contract(protocol: Protocol, features: Collection[str]) -> None:
+    """Refuse a schema that the fixed code of these features would not work with."""
+    features = ["core", *features]
+    needs: dict[str, str] = {}
+    for feature in features:
+        for name, fields in _NEEDS[feature].items():
+            needs[name] = f"{needs.get(name, '')} {fields}"
+    built = {name for feature in features for name in _BUILT[feature]}
+    problems = [*_event_problems(protocol), *_message_problems(protocol)]
+    for name, fields in needs.items():
+        problems += _record_problems(protocol, name, fields.split(), name in built)
+    if "ContentPart" not in protocol.model.definitions:
+        problems.append(_missing(protocol, "ContentPart"))
+    if problems:
+        raise CodegenError(*problems)
+
+
+def _event_problems(protocol: Protocol) -> Iterator[Problem]:
+    definitions = protocol.model.definitions
+    enum = definitions["EventType"]
+    listed = enum.body.values if isinstance(enum.body, Values) else ()
+    for kind in listed:
+        if not isinstance(kind, str) or kind not in protocol.events:
+            message = f"EventType lists {quote(kind)}, but Event has no such event"
+            yield Problem(
+                enum.place, message, "add the event to Event, or drop the type"
+            )
+    for kind in sorted(protocol.events.keys() - set(map(str, listed))):
+        message = f"Event has an event of type {quote(kind)}, which EventType lacks"
+        yield Problem(enum.place, message, "add the type to EventType")
+    for name, count in Counter(protocol.events.values()).items():
+        if count > 1:
+            message = f"{name} stands for {count} types of event"
+            yield Problem(definitions[name].place, message, "define an event for each")
+    for name in _EVENTS:
+        kind = attribute_name(name).upper()
+        if protocol.events.get(kind) != f"{name}Event":
+            message = f"the reducer relies on {kind}, as {name}Event"
+            yield Problem(definitions["Event"].place, message, _REMEDY)
+
+
+def _message_problems(protocol: Protocol) -> Iterator[Problem]:
+    if "Message" not in protocol.model.definitions:
+        yield _missing(protocol, "Message")
+        return
+    members = protocol.model.alternatives(Ref("Message"))
+    place = protocol.model.definitions["Message"].place
+    for name in _CORE:
+        if name.endswith("Message") and Ref(name) not in members:
+            yield Problem(
+                place, f"the reducer relies on {name} being a Message", _REMEDY
+            )
+    for member in members:
+        if isinstance(member, Ref):
+            yield from _record_problems(protocol, member.name, ["id", "role"], False)
+        else:
+            yield Problem(
+                place, "the reducer relies on messages being objects", _REMEDY
+            )
+
+
+def _missing(protocol: Protocol, name: str) -> Problem:
+    message = f"the generated code relies on {name}, which is missing or not an object"
+    return Problem(f"{protocol.file}#/$defs/{name}", message, _REMEDY)
+
+
+def _record_problems(
+    protocol: Protocol, name: str, needs: list[str], is_built: bool
+) -> Iterator[Problem]:
+    model = protocol.model
+    record = model.record(name)
+    if record is None:
+        yield _missing(protocol, name)
+        return
+    known = set()
+    for need in needs:
+        marked, _, kind = need.partition(":")
+        key, kind = marked.removesuffix("?"), kind or "string"
+        field = record.fields.get(key)
+        relies = f"the generated code relies on {name}.{key}"
+        if field is None:
+            yield Problem(
+                model.definitions[name].place, f"{relies}, which is gone", _REMEDY
+            )
+        elif key == marked and not field.required:
+            yield Problem(field.place, f"{relies} being required", _REMEDY)
+        elif not _is_kind(model, field.node, kind, may_be_null=key != marked):
+            yield Problem(field.place, f"{relies} being of type {kind}", _REMEDY)
+        elif field.attribute != attribute_name(key):
+            rivals = [
+                k for k in record.fields if attribute_name(k) == attribute_name(key)
+            ]
+            message = f"{' and '.join(map(quote, rivals))} would be one attribute"
+            yield Problem(
+                field.place, f"{relies}, and {message}", "rename the new field"
+            )
+        if key == marked:
+            known.add(key)
+    for field in record.fields.values() if is_built else ():
+        if field.required and field.key not in known and not model.constant(field):
+            message = f"the generated code makes {name}, and has no value for {quote(field.key)}"
+            yield Problem(field.place, message, "make the field optional")
+
+
+def _is_kind(model: Model, node: Node, kind: str, may_be_null: bool) -> bool:
+    allowed = {kind, "null"} if may_be_null else {kind}
+    return kind == "any" or all(_kind(m) in allowed for m in model.alternatives(node))
+
+
+def _kind(node: Node) -> str:
+    if isinstance(node, Scalar):
+        return node.type
+    if isinstance(node, Values):
+        return "string" if all(type(v) is str for v in node.values) else "mixed"
+    kinds = {Array: "array", Map: "map", Ref: "object", Anything: "any"}
+    return kinds.get(type(node), "nothing")

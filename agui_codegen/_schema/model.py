@@ -1,0 +1,221 @@
+"""What a schema means, with mixins merged and every object that has fields named."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+Constraints: TypeAlias = Mapping[str, Any]
+"""Bounds by their keyword. `pattern` and `multipleOf` hold tuples, as they add up."""
+
+_USUAL_TAGS = ("type", "role", "op")
+
+
+@dataclass(frozen=True)
+class Anything:
+    nullable: bool = True
+
+
+@dataclass(frozen=True)
+class Nothing:
+    pass
+
+
+@dataclass(frozen=True)
+class Scalar:
+    type: str
+    constraints: Constraints = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Values:
+    values: tuple[Any, ...]
+    extensible: bool
+    """True of an enum, which a later version may add to, and false of a const."""
+
+
+@dataclass(frozen=True)
+class Array:
+    items: Node
+    prefix: tuple[Node, ...]
+    constraints: Constraints
+
+
+@dataclass(frozen=True)
+class Map:
+    values: Node
+    keys: Node
+    constraints: Constraints
+
+
+@dataclass(frozen=True)
+class Union:
+    members: tuple[Node, ...]
+    exclusive: bool
+
+
+@dataclass(frozen=True)
+class Ref:
+    name: str
+
+
+Node: TypeAlias = Anything | Nothing | Scalar | Values | Array | Map | Union | Ref
+
+STRING = Scalar("string")
+
+
+@dataclass(frozen=True)
+class Notes:
+    """The annotations of a definition or a field."""
+
+    description: str = ""
+    deprecated: bool = False
+    default: str | None = None
+    """As JSON text."""
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    attribute: str
+    node: Node
+    required: bool
+    notes: Notes
+    place: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """An object with declared fields, which becomes a class."""
+
+    fields: Mapping[str, Field]
+    others: Map
+    """What holds for the members that are not declared, and for the whole."""
+
+    mixins: tuple[str, ...]
+
+    @property
+    def is_open(self) -> bool:
+        return self.others.values != Nothing()
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    body: Node | Record
+    notes: Notes
+    place: str
+    declared: bool
+    """Whether the schema names it, rather than writes it inline."""
+
+
+@dataclass(frozen=True)
+class Tagging:
+    """The records of a union that one field tells apart, and its other members."""
+
+    key: str
+    classes: Mapping[str, str]
+    rest: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    definitions: Mapping[str, Definition]
+
+    def final(self, node: Node) -> Node:
+        """Follow aliases of aliases. A record is left as a reference to its class."""
+        while isinstance(node, Ref):
+            body = self.definitions[node.name].body
+            if isinstance(body, Record):
+                break
+            node = body
+        return node
+
+    def resolve(self, node: Node) -> Node | Record:
+        node = self.final(node)
+        return self.definitions[node.name].body if isinstance(node, Ref) else node
+
+    def record(self, name: str) -> Record | None:
+        body = self.resolve(Ref(name)) if name in self.definitions else None
+        return body if isinstance(body, Record) else None
+
+    def constant(self, field: Field) -> Values | None:
+        """Return the one value of a required field, which a constructor can fill in."""
+        node = self.resolve(field.node)
+        if field.required and isinstance(node, Values) and len(node.values) == 1:
+            return node if isinstance(node.values[0], str | int | float) else None
+        return None
+
+    def alternatives(self, node: Node) -> list[Node]:
+        """Return the members of a union and of the unions in it, or else the node."""
+        found: list[Node] = []
+        visited, pending = set(), [node]
+        while pending:
+            current = self.final(pending.pop())
+            if not isinstance(current, Union):
+                found.append(current)
+            elif id(current) not in visited:
+                visited.add(id(current))
+                pending += reversed(current.members)
+        return found
+
+    def tagging(self, union: Union) -> Tagging | None:
+        names: list[str] = []
+        rest: list[Node] = []
+        for member in union.members:
+            leaves = self.alternatives(member)
+            classes = [leaf.name for leaf in leaves if isinstance(leaf, Ref)]
+            if len(classes) == len(leaves) and self._is_plain_choice(member):
+                names += classes
+            else:
+                rest.append(member)
+        if len(names) < (2 if rest else 1):
+            return None
+        records = [record for name in names if (record := self.record(name))]
+        for key in dict.fromkeys([*_USUAL_TAGS, *records[0].fields]):
+            tags = [self.tags(record, key) for record in records]
+            by_tag = {
+                t: name for name, own in zip(names, tags, strict=True) for t in own
+            }
+            if all(tags) and len(by_tag) == sum(map(len, tags)):
+                return Tagging(key, by_tag, tuple(rest))
+        return None
+
+    def _is_plain_choice(self, node: Node) -> bool:
+        """Tell whether flattening a member keeps its meaning: no class comes twice."""
+        final = self.final(node)
+        if not isinstance(final, Union):
+            return True
+        tagging = self.tagging(final)
+        return tagging is not None and not tagging.rest
+
+    def tags(self, record: Record, key: str) -> tuple[str, ...]:
+        field = record.fields.get(key)
+        values = self.resolve(field.node) if field and field.required else None
+        if isinstance(values, Values) and all(type(v) is str for v in values.values):
+            return values.values
+        return ()
+
+
+def parts(body: Node | Record) -> Iterator[Node]:
+    """Yield the nodes directly inside another."""
+    match body:
+        case Record():
+            yield from (field.node for field in body.fields.values())
+            yield body.others
+        case Array():
+            yield from (*body.prefix, body.items)
+        case Map():
+            yield from (body.values, body.keys)
+        case Union():
+            yield from body.members
+        case _:
+            pass
+
+
+def references(body: Node | Record) -> Iterator[str]:
+    if isinstance(body, Ref):
+        yield body.name
+    for part in parts(body):
+        yield from references(part)

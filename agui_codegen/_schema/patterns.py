@@ -1,0 +1,68 @@
+"""Translates a schema's ECMAScript pattern into Python's dialect."""
+
+import re
+import warnings
+
+_SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
+_NOT_SPACE = (
+    r"\x00-\x08\x0e-\x1f!-\x9f\xa1-\u167f\u1681-\u1fff\u200b-\u2027\u202a-\u202e"
+    r"\u2030-\u205e\u2060-\u2fff\u3001-\ufefe\uff00-\U0010ffff"
+)
+_CLASSES = {r"\s": _SPACE, r"\S": _NOT_SPACE}
+_OUTSIDE_A_CLASS = {
+    "$": r"\Z",
+    ".": r"[^\n\r\u2028\u2029]",
+    "[]": "(?!)",
+    "[^]": "(?s:.)",
+    "{,": r"\{,",
+    **{name: f"[{members}]" for name, members in _CLASSES.items()},
+}
+_INSIDE_A_CLASS = {"[": r"\[", "&": r"\&", "|": r"\|", **_CLASSES}
+_ESCAPE = (
+    r"\\u\{[0-9a-fA-F]+\}|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\k<\w+>|\\c[A-Za-z]|\\."
+)
+_TOKEN = re.compile(
+    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\?|\{{,|.", re.DOTALL
+)
+_CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
+
+
+def to_python(pattern: str) -> str:
+    """Return a pattern that `re.search` runs as JavaScript would. Raises ValueError."""
+    tokens = _TOKEN.findall(pattern)
+    needs_groups = any(re.match(r"\\[1-9k]", token) for token in tokens)
+    python = "".join(_translate(token, needs_groups) for token in tokens)
+    if re.search(r"\\[dDwWbB]", python):
+        python = "(?a)" + python
+    try:
+        with warnings.catch_warnings(action="error"):
+            re.compile(python)
+    except (re.error, OverflowError, RecursionError, Warning) as error:
+        raise ValueError(getattr(error, "msg", error)) from None
+    return python
+
+
+def _translate(token: str, needs_groups: bool) -> str:
+    if token in _OUTSIDE_A_CLASS:
+        return _OUTSIDE_A_CLASS[token]
+    if token == "(":
+        return token if needs_groups else "(?:"
+    if token == "(?<":
+        return "(?P<"
+    if token.startswith("[") and len(token) > 1:
+        members = _CLASS_TOKEN.findall(token[1:-1])
+        return f"[{''.join(_INSIDE_A_CLASS.get(m) or _escape(m) for m in members)}]"
+    return _escape(token)
+
+
+def _escape(token: str) -> str:
+    if token.startswith(r"\u{"):
+        return rf"\U{int(token[3:-1], 16):08x}"
+    if token.startswith(r"\u") and len(token) > 2:
+        high, low = int(token[2:6], 16), int(token[8:], 16)
+        return rf"\U{0x10000 + ((high - 0xD800) << 10) + low - 0xDC00:08x}"
+    if token.startswith(r"\k<"):
+        return f"(?P={token[3:-1]})"
+    if token.startswith(r"\c") and len(token) == 3:
+        return rf"\x{ord(token[2]) % 32:02x}"
+    return token

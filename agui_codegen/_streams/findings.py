@@ -1,0 +1,83 @@
+"""What `validate` and `replay` find in a stream, and what to do about each kind."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._terminal import counted, one_line
+
+REMEDIES = {
+    "invalid-json": "Send one JSON object for each event; in SSE, end it with a blank line.",
+    "invalid-sse": 'Start a data line with "data:", and leave the line after it empty.',
+    "invalid-value": "Send a value that the schema allows.",
+    "missing-field": "Add the field.",
+    "unknown-field": "Remove the field, or move it into metadata.",
+    "unknown-value": "Send a listed value, or pass a newer --schema.",
+    "unknown-event": "Send a listed event or CUSTOM, or pass a newer --schema.",
+    "retired-shape": "Send the REASONING events of AG-UI 1.0.",
+    "limit-exceeded": "Send less in one event.",
+    "truncated": "End every run with RUN_FINISHED or RUN_ERROR.",
+    "outside-run": "Send events between RUN_STARTED and the end of that run.",
+    "run-already-open": "End a run before starting the next.",
+    "still-open": "Close each item before RUN_FINISHED, or end with RUN_ERROR.",
+    "already-open": "Close the first one, or use another id.",
+    "not-open": "Open the item first, and send nothing for it after its end.",
+    "owner-mismatch": "Tag an item's events as its opener was, or leave the tag out.",
+    "subagent-reused": "Give each invocation an id of its own.",
+    "unknown-parent": "Announce the parent first.",
+    "chunk-missing-field": "Name the item on its first chunk.",
+    "chunk-conflict": "Repeat the first chunk's value, or leave the field out.",
+    "chunk-ambiguous": "Name the item or its subagent on the chunk.",
+    "id-mismatch": "Use the request's threadId and runId throughout the run.",
+    "duplicate-interrupt": "Give each interrupt an id of its own.",
+    "wrong-pending-calls": "List exactly the calls that have no result.",
+    "late-announcement": "Send SUBAGENT_STARTED before the subagent's events.",
+    "subagent-ended": "Send a subagent's events before its end.",
+    "reopened-differently": "Repeat the first values, or use another id.",
+    "patch-failed": "Base patches on what the client holds (see --input), or send a snapshot.",
+    "missing-target": "Create the target first, or pass --input if it is in the history.",
+    "id-conflict": "Give each message an id of its own.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    file: str
+    line: int
+    code: str
+    message: str
+    path: str = ""
+    is_fault: bool = True
+    """False for a warning, which does not change the exit code."""
+
+    def __str__(self) -> str:
+        severity = "error" if self.is_fault else "warning"
+        return one_line(
+            f"{self.file}:{self.line}: {severity} [{self.code}] {self.message}"
+        )
+
+
+def as_text(findings: list[Finding], events: int) -> str:
+    lines = [f"{finding}\n    {REMEDIES[finding.code]}" for finding in findings]
+    faults = sum(finding.is_fault for finding in findings)
+    summary = f"{counted(events, 'event')}, {counted(faults, 'fault') if faults else 'no faults'}"
+    if warnings := len(findings) - faults:
+        summary += f", {counted(warnings, 'warning')}"
+    return "\n".join([*lines, summary + "."])
+
+
+def as_json(findings: list[Finding]) -> dict[str, Any]:
+    def rows(is_fault: bool) -> list[dict[str, Any]]:
+        return [
+            {
+                "file": finding.file,
+                "line": finding.line,
+                "code": finding.code,
+                "path": finding.path,
+                "message": finding.message,
+                "remedy": REMEDIES[finding.code],
+            }
+            for finding in findings
+            if finding.is_fault == is_fault
+        ]
+
+    return {"valid": not rows(True), "faults": rows(True), "warnings": rows(False)}

@@ -1,0 +1,88 @@
+"""Guesses what an invalid event was meant to be.
+
+If it were only left out, its neighbours would look out of order too: the content of a
+message whose start is invalid, say. The guess stands in for it while order is checked.
+"""
+
+import difflib
+import json
+import re
+from typing import Any
+
+from .._schema.model import STRING, Array, Map, Ref, Values
+from .bindings import Bindings
+from .recording import Frame
+
+_STRING_MEMBER = re.compile(r'"(\w+)"\s*:\s*"([^"\\]*)"')
+_IDS = ("messageId", "toolCallId", "stepName", "subagentRunId", "threadId", "runId")
+_NEIGHBOURS = 50
+
+
+def salvage(bindings: Bindings, frames: list[Frame], index: int) -> Any:
+    """Return the nearest valid event to a frame, or None if there is no telling."""
+    agui, protocol = bindings.agui, bindings.protocol
+    members = _members(frames[index])
+    stated = members.get("type")
+    wanted = stated[:100].upper() if isinstance(stated, str) else ""
+    close = difflib.get_close_matches(wanted, protocol.events, n=1, cutoff=0.9)
+    record = protocol.model.record(protocol.events[close[0]]) if close else None
+    if record is None:
+        return None
+    data = {
+        key: members[name]
+        for key, field in record.fields.items()
+        for name in (field.attribute, key)
+        if name in members
+    } | {"type": close[0]}
+    try:
+        return agui.decode_event(data, strict=False, on_warning=lambda warning: None)
+    except agui.DecodeError as error:
+        faulty = {
+            fault.path.split("/")[1] for fault in (error, *error.others) if fault.path
+        }
+    except agui.LimitError:
+        faulty = {key for key, value in data.items() if isinstance(value, dict | list)}
+    for key in faulty & record.fields.keys():
+        data.pop(key, None)
+        if not record.fields[key].required:
+            continue
+        if key in _IDS:
+            data[key] = _borrowed_id(frames, index, close[0], key)
+        else:
+            data[key] = _placeholder(
+                protocol.model.alternatives(record.fields[key].node)[0]
+            )
+    try:
+        return agui.decode_event(data, strict=False, on_warning=lambda warning: None)
+    except agui.AguiError:
+        return None
+
+
+def _members(frame: Frame) -> dict[str, Any]:
+    try:
+        parsed = json.loads(frame.text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return dict(reversed(_STRING_MEMBER.findall(frame.text)))
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _borrowed_id(frames: list[Frame], index: int, kind: str, key: str) -> str:
+    """Take an id from the nearest event of the same family: after a start, else before."""
+    family = kind.rpartition("_")[0]
+    if kind.endswith(("_START", "_STARTED")):
+        neighbours = frames[index + 1 : index + _NEIGHBOURS]
+    else:
+        neighbours = frames[max(0, index - _NEIGHBOURS) : index][::-1]
+    for members in map(_members, neighbours):
+        value = members.get(key)
+        if str(members.get("type")).startswith(family) and isinstance(value, str):
+            return value
+    return ""
+
+
+def _placeholder(node: object) -> Any:
+    if isinstance(node, Values):
+        return node.values[0]
+    if isinstance(node, Array):
+        return []
+    return "" if node == STRING else {} if isinstance(node, Map | Ref) else 0

@@ -1,0 +1,35 @@
+"""Prints text from schemas and streams so that a terminal only shows it."""
+
+import json
+import re
+import sys
+
+# Joiners are invisible, but emoji and several scripts are written with them.
+_KEPT = "\u200c\u200d"
+
+
+def one_line(text: object) -> str:
+    """Spell out control characters, line breaks included."""
+    return re.sub(r"[^ -~]", _spell_out, str(text))
+
+
+def _spell_out(match: re.Match[str]) -> str:
+    character = match[0]
+    is_safe = character.isprintable() or character in _KEPT
+    return character if is_safe else ascii(character)[1:-1]
+
+
+def print_result(text: str) -> None:
+    print("\n".join(map(one_line, text.split("\n"))), flush=True)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2), flush=True)
+
+
+def print_message(message: object) -> None:
+    print(one_line(message), file=sys.stderr)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
