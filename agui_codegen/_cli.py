@@ -1,5 +1,6 @@
 """The command line. Each command imports its work late, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from enum import StrEnum
@@ -219,6 +220,8 @@ def replay(
 
 
 def main() -> None:
+    # Formatting builds large trees, and collecting them costs a quarter of a short run.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

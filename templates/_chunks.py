@@ -83,13 +83,13 @@ class ChunkExpander:
 
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
-        self._lanes: dict[str | None, _Item] = {}
+        self.lanes: dict[str | None, _Item] = {}
         self._items: dict[_Kind, dict[str, _Item]] = {k: {} for k in _KINDS.values()}
 
     def expand(self, event: Event) -> Sequence[Event]:
         if event.type in _KINDS:
             return self._expand_chunk(_KINDS[event.type], event)
-        if not self._lanes:
+        if not self.lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:
             return (*self.close_all(), event)
@@ -98,10 +98,10 @@ class ChunkExpander:
         return (event,)
 
     def close_all(self) -> list[Event]:
-        return [end for lane in list(self._lanes) for end in self._close(lane)]
+        return [end for lane in list(self.lanes) for end in self._close(lane)]
 
     def _close(self, lane: str | None) -> list[Event]:
-        item = self._lanes.pop(lane, None)
+        item = self.lanes.pop(lane, None)
         if item is None:
             return []
         del self._items[item.kind][item.id]
@@ -121,7 +121,7 @@ class ChunkExpander:
             events.append(
                 item.event(kind.start, metadata=chunk.metadata, **item.settled)
             )
-            self._lanes[item.lane] = self._items[kind][item_id] = item
+            self.lanes[item.lane] = self._items[kind][item_id] = item
         else:
             self._faults.report(
                 "chunk-missing-field",
@@ -155,7 +155,7 @@ class ChunkExpander:
                     (kind, item_id),
                 )
             return item
-        item = self._lanes.get(tag)
+        item = self.lanes.get(tag)
         if item is not None and item.kind is kind:
             return item
         if tag is not None:

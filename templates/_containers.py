@@ -24,8 +24,8 @@ class Array(Shape):
         max_items: int | None = None,
         unique_items: bool = False,
     ) -> None:
-        self._items = items
-        self._prefix = prefix
+        self.items = items
+        self.prefix = prefix
         self._size = Size("item", min_items, max_items)
         self._unique = unique_items
         self.constrained = self._size.bounded or unique_items
@@ -38,9 +38,9 @@ class Array(Shape):
     def read(self, data: Any) -> Any:
         if type(data) is not list or (self.constrained and self.unmet(data)):
             raise Mismatch
-        if self._prefix:
+        if self.prefix:
             return [shape.read(item) for shape, item in self._paired(data)]
-        return list(map(self._items.read, data))
+        return list(map(self.items.read, data))
 
     def review(self, data: Any, path: str, findings: list[Finding]) -> Any:
         if type(data) is not list:
@@ -50,7 +50,7 @@ class Array(Shape):
             item = shape.review(item, f"{path}/{index}", findings)
             if item is not UNKNOWN:
                 kept.append(item)
-            elif index < len(self._prefix):
+            elif index < len(self.prefix):
                 # Removing it would shift the other items to the wrong positions.
                 findings[-1].removed = path
                 return UNKNOWN
@@ -58,7 +58,7 @@ class Array(Shape):
         return kept
 
     def _paired(self, data: list[Any]) -> "zip[tuple[Shape, Any]]":
-        return zip(chain(self._prefix, repeat(self._items)), data, strict=False)
+        return zip(chain(self.prefix, repeat(self.items)), data, strict=False)
 
 
 class Map(Shape):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _schema, models
+from ._backend import assign
 from ._errors import ProtocolWarning, WarningHandler, show
 from ._history import History
 from ._legacy import Translator
@@ -32,7 +33,8 @@ class Conversation:
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
         data = [self._json(message) for message in messages]
-        Translator(self._warn).translate_messages(data)
+        # Translating loses nothing, and stored history is no producer's fault.
+        Translator(lambda warning: None).translate_messages(data)
         copies = (
             read(_schema.Message, item, f"message {index}", self._warn)
             for index, item in enumerate(data)
@@ -80,14 +82,14 @@ class Conversation:
         if type(text) is not str:
             if self._writable(event) is None:
                 return
-            text = ""
+            text = message.content = ""
         delta = event.delta
         if "\udc00" <= delta < "\ue000":
             text, delta = _join_surrogates(text, delta)
         # With no other reference to it, CPython grows the string without copying it.
-        message.content = ""
+        assign(message, "content", "")
         text += delta
-        message.content = text
+        assign(message, "content", text)
         if event.metadata is not None:
             self._merge_metadata(message, event)
 
@@ -157,9 +159,9 @@ class Conversation:
             text = ""
         elif "\udc00" <= delta < "\ue000":
             text, delta = _join_surrogates(text, delta)
-        function.arguments = ""  # As in `append_text`.
+        assign(function, "arguments", "")  # As in `append_text`.
         text += delta
-        function.arguments = text
+        assign(function, "arguments", text)
         if event.metadata is not None:
             self._merge_metadata(call, event)
 
@@ -187,8 +189,10 @@ class Conversation:
         if held is None:
             self.history.add_result(result)
         else:
-            held.content, held.subagent_run_id = result.content, result.subagent_run_id
-        self._merge_metadata(held or result, event)
+            new, result = result, self.history.detached(held)
+            result.content, result.subagent_run_id = new.content, new.subagent_run_id
+            self._overwrite(held, result)
+        self._merge_metadata(result, event)
 
     def set_activity(self, event: models.ActivitySnapshotEvent) -> None:
         held = self.history.by_id.get(event.message_id)
@@ -198,30 +202,33 @@ class Conversation:
             return
         content = self._json(event.content)
         if held is not None and held.role == "activity":
-            activity = held
+            activity = self.history.detached(held)
             activity.activity_type, activity.content = event.activity_type, content
         else:
             activity = models.ActivityMessage(
                 id=event.message_id, activity_type=event.activity_type, content=content
             )
-            if held is None:
-                self.history.append(activity)
-            else:
-                self._overwrite(held, activity)
         activity.subagent_run_id = event.subagent_run_id
         self._merge_metadata(activity, event)
+        if held is None:
+            self.history.append(activity)
+        else:
+            self._overwrite(held, activity)
 
-    def _overwrite(self, held: Message, activity: models.ActivityMessage) -> None:
-        messages = list(self.history.messages)
-        messages[next(i for i, m in enumerate(messages) if m is held)] = activity
-        self.history = History(messages)
+    def _overwrite(self, held: Message, new: Message) -> None:
+        """Put a message in another's place. Only ids that clash lead here."""
+        if new is not held:
+            messages = list(self.history.messages)
+            messages[next(i for i, m in enumerate(messages) if m is held)] = new
+            self.history = History(messages)
 
     def patch_activity(self, event: models.ActivityDeltaEvent) -> None:
-        activity = self.history.by_id.get(event.message_id)
-        if activity is None or activity.role != "activity":
+        held = self.history.by_id.get(event.message_id)
+        if held is None or held.role != "activity":
             self._skip(event, f"there is no activity {show(event.message_id)}")
             return
-        self._merge_metadata(activity, event)
+        self._merge_metadata(held, event)
+        activity = self.history.detached(held)
         try:
             content = apply_patch(activity.content, event.patch, self._limits, dict)
         except PatchError as error:
@@ -230,6 +237,7 @@ class Conversation:
             self._warn(ProtocolWarning("patch-failed", message, path))
         else:
             activity.activity_type, activity.content = event.activity_type, content
+            self._overwrite(held, activity)
 
     def set_encrypted_value(self, event: models.ReasoningEncryptedValueEvent) -> None:
         history = self.history

@@ -8,23 +8,12 @@ from ._errors import WarningHandler, WarningLog
 from ._json import load_json
 from ._limits import DEFAULT_LIMITS, Limits
 from ._registry import read, shape_of
-from ._shapes import Mismatch, Shape
-from ._shortcuts import decode_shortcut
+from ._shapes import Shape
+from ._shortcuts import with_shortcut
 from .models import Event, EventType
 
 _T = TypeVar("_T")
 _EVENT_TYPES = frozenset(EventType)
-
-SHORTCUT_MISSES = (
-    Mismatch,
-    ArithmeticError,
-    AttributeError,
-    LookupError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
-"""However a shortcut fails, the exact decoder has the last word."""
 
 
 @overload
@@ -42,6 +31,7 @@ def decode_event(
 ) -> Event | None: ...
 
 
+@with_shortcut
 def decode_event(
     data: object, *, strict: bool = True, on_warning: WarningHandler | None = None
 ) -> Event | None:
@@ -54,10 +44,6 @@ def decode_event(
         DecodeError: The input is not JSON, or not a valid event.
         LimitError: The input is nested too deeply.
     """
-    try:
-        return decode_shortcut(data)
-    except SHORTCUT_MISSES:
-        pass
     on_unknown = None if strict else on_warning or WarningLog()
     return read_event(load_json(data, DEFAULT_LIMITS.max_depth), on_unknown)
 

@@ -95,8 +95,9 @@ def convert_dicts(instance: Any, *attributes: str) -> None:
     """Replace wire-shaped dicts that a constructor was given by objects."""
     for attribute in attributes:
         value = getattr(instance, attribute)
-        if isinstance(value, dict) or (
-            isinstance(value, (list, tuple)) and dict in map(type, value)
+        kind = type(value)
+        if kind is dict or (
+            (kind is list or kind is tuple) and dict in map(type, value)
         ):
             owner = class_shape(type(instance))
             assert owner is not None

@@ -88,19 +88,18 @@ class String(Shape):
         patterns: dict[str, str] | None = None,
     ) -> None:
         """`patterns` maps each of the schema's patterns to its Python spelling."""
-        self._size = Size("character", min_length, max_length)
-        self._patterns = [
-            (source, re.compile(python).search)
-            for source, python in (patterns or {}).items()
+        self.size = Size("character", min_length, max_length)
+        self.patterns = [
+            (source, re.compile(python)) for source, python in (patterns or {}).items()
         ]
-        if not (self._size.bounded or patterns):
+        if not (self.size.bounded or patterns):
             self.plain = str
 
     def unmet(self, data: Any) -> str | None:
-        if self._size.bounded and (unmet := self._size.unmet(data)):
+        if self.size.bounded and (unmet := self.size.unmet(data)):
             return unmet
-        for source, search in self._patterns:
-            if not search(data):
+        for source, pattern in self.patterns:
+            if not pattern.search(data):
                 return f"a string that matches {show(source)}"
         return None
 

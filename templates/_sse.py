@@ -5,11 +5,11 @@ producers send inside JSON strings.
 """
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ._errors import LimitError
 
-_LF = ord("\n")
 _CR = ord("\r")
 _PIECE_BYTES = 64 * 1024
 
@@ -23,23 +23,27 @@ class Framer:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        limit = self._max_frame_bytes
-        # Piece by piece, so that memory stays small if a whole stream comes at once.
-        for start in range(0, len(chunk), _PIECE_BYTES):
-            for frame in self._finished_frames(chunk[start : start + _PIECE_BYTES]):
-                if len(frame) <= limit and _LF not in frame and frame[:7] == b"data: {":
-                    yield frame[6:]
-                elif data := self._data_of(frame):
-                    yield data
-            # The line breaks at either end are not part of the frame.
-            if len(self._unfinished) > limit + 2:
-                raise frame_too_large(limit)
+        return chain.from_iterable(self._batches(chunk))
 
     def finish(self) -> bytes:
         """Return the data of a last frame that lacks its blank line, if any."""
         return self._data_of(bytes(self._unfinished))
 
-    def _finished_frames(self, piece: bytes) -> list[bytes]:
+    def _batches(self, chunk: bytes) -> Iterator[Iterable[bytes]]:
+        limit = self._max_frame_bytes
+        # Piece by piece, so that memory stays small if a whole stream comes at once.
+        for start in range(0, len(chunk), _PIECE_BYTES):
+            if finished := self._finished_frames(chunk[start : start + _PIECE_BYTES]):
+                if len(finished) <= limit and _is_one_line_each(finished):
+                    yield finished[len(b"data: ") :].split(b"\n\ndata: ")
+                else:
+                    yield filter(None, map(self._data_of, finished.split(b"\n\n")))
+            # The line breaks at either end are not part of the frame.
+            if len(self._unfinished) > limit + 2:
+                raise frame_too_large(limit)
+
+    def _finished_frames(self, piece: bytes) -> bytes:
+        """Return the frames that a piece completes, without the last blank line."""
         piece = bytes(piece)
         after_cr, self._after_cr = self._after_cr, piece[-1] == _CR
         if after_cr:
@@ -51,11 +55,10 @@ class Framer:
             searched = len(unfinished) - 1
             unfinished += piece
             if unfinished.find(b"\n\n", searched) < 0:
-                return []
+                return b""
             piece = bytes(unfinished)
-        frames = piece.split(b"\n\n")
-        unfinished[:] = frames.pop()
-        return frames
+        finished, _, unfinished[:] = piece.rpartition(b"\n\n")
+        return finished
 
     def _data_of(self, frame: bytes) -> bytes:
         frame = frame.strip(b"\n")
@@ -67,6 +70,12 @@ class Framer:
             if line.startswith(b"data:") or line == b"data"
         )
         return b"" if data.isspace() else data
+
+
+def _is_one_line_each(frames: bytes) -> bool:
+    """Recognise what nearly every producer writes, which one `split` takes apart."""
+    further_frames = frames.count(b"\n\ndata: {")
+    return frames.startswith(b"data: {") and frames.count(b"\n") == 2 * further_frames
 
 
 def frame_too_large(limit: int) -> LimitError:

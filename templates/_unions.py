@@ -35,13 +35,13 @@ class Tagged(Shape):
         self, tag: str, members: dict[str, Shape], unknown_code: str = "unknown-value"
     ) -> None:
         self._unknown_code = unknown_code
-        self._tag = tag
+        self.tag = tag
         self.members = members
         self._tags = Choice(*members)
 
     def read(self, data: Any) -> Any:
         try:
-            member = self.members[data[self._tag]]
+            member = self.members[data[self.tag]]
         except (KeyError, TypeError):
             raise Mismatch from None
         return member.read(data)
@@ -49,12 +49,12 @@ class Tagged(Shape):
     def review(self, data: Any, path: str, findings: list[Finding]) -> Any:
         if type(data) is not dict:
             return super().review(data, path, findings)
-        place = child_path(path, self._tag)
-        if self._tag not in data:
+        place = child_path(path, self.tag)
+        if self.tag not in data:
             problem = f"expected {self._tags.expected}, but the field is missing"
             findings.append(Finding("missing-field", place, problem))
             return data
-        tag = data[self._tag]
+        tag = data[self.tag]
         if type(tag) is str and tag in self.members:
             return self.members[tag].review(data, path, findings)
         if self._tags.review(tag, place, findings) is not UNKNOWN:

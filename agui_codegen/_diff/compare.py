@@ -337,6 +337,7 @@ def _mixins(model: Model) -> set[str]:
     lending = {
         name for body in bodies if isinstance(body, Record) for name in body.mixins
     }
+    lending = {name for name in lending if model.record(name)}
     return lending - {name for body in bodies for name in references(body)}
 
 

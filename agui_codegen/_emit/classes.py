@@ -34,6 +34,8 @@ from .backends import Backend, FieldFacts
 from .layout import Layout
 from .source import docstring, literal
 
+_Step = tuple[str, str]
+
 _NULL = {"type": "null"}
 _RESTATES = (
     "type: ignore[assignment, unused-ignore]"
@@ -46,13 +48,7 @@ class ClassWriter:
         self._layout = layout
         self._model = layout.model
         self._backend = backend
-        aliases = {
-            name: list(references(definition.body))
-            for name, definition in self._model.definitions.items()
-            if not isinstance(definition.body, Record)
-        }
-        # Python 3.11 has no recursive alias, so the step that closes one is Any.
-        _, self._recursive_steps = dependency_order(aliases)
+        self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
 
     def write(self) -> str:
         schemas: dict[str, Any] = {}
@@ -117,6 +113,9 @@ class ClassWriter:
 
     def _type_schema(self, node: Node, owner: str) -> dict[str, Any]:
         match node:
+            case Ref() if (owner, node.name) in self._forward_steps:
+                # A $ref would come out quoted. The template takes the prefix off.
+                return {"customTypePath": f"later._Later_{node.name}"}
             case Ref() if (owner, node.name) not in self._recursive_steps:
                 return {"$ref": f"#/$defs/{node.name}"}
             case Scalar():
@@ -261,6 +260,34 @@ class ClassWriter:
             if is_flat and len(attributes) == 1
             else None
         )
+
+
+def _steps_out_of_order(layout: Layout) -> tuple[set[_Step], set[_Step]]:
+    """Return the references that must be cut for all others to point backwards.
+
+    First are those that close a cycle of aliases: Python 3.11 has no recursive alias,
+    so they become Any. Second are those of a class, which may name what comes later.
+    """
+    definitions = layout.model.definitions
+    needs = {name: list(references(d.body)) for name, d in definitions.items()}
+    for name, parent in layout.parents.items():
+        needs[name].insert(0, parent)
+    aliases = {
+        n: needs[n] for n, d in definitions.items() if not isinstance(d.body, Record)
+    }
+    alias_order, recursive = dependency_order(aliases)
+    ranks = {name: rank for rank, name in enumerate(dependency_order(needs)[0])}
+    for name, parent in layout.parents.items():
+        ranks[name] = max(ranks[name], ranks[parent])
+    for name in alias_order:
+        ranks[name] = max((ranks[needed] for needed in aliases[name]), default=-1)
+    forward = {
+        (name, needed)
+        for name in needs.keys() - aliases.keys()
+        for needed in needs[name]
+        if ranks[needed] >= ranks[name] and needed != layout.parents.get(name)
+    }
+    return recursive, forward
 
 
 def _any_of(schemas: list[dict[str, Any]]) -> dict[str, Any]:

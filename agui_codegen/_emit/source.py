@@ -34,6 +34,8 @@ def literal(value: object) -> str:
 
 def docstring(text: str, indent: int) -> str:
     """Return a docstring whose first line is not yet indented, or "" for no text."""
+    # A class cannot have half a surrogate pair in its docstring.
+    text = text.encode(errors="backslashreplace").decode()
     width = _LINE_LENGTH - indent - len('""""""')
     lines = [
         wrapped

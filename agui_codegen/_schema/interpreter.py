@@ -182,7 +182,7 @@ class Interpreter:
         members = [
             self._node(
                 [*others, branch],
-                hint if is_optional else f"{hint}Option{number}",
+                hint + (_tag_of(branch) or ("" if is_optional else f"Option{number}")),
                 whole.settled | {choice},
             )
             for number, branch in enumerate(branches, 1)
@@ -274,6 +274,12 @@ def name_of(place: Place) -> str:
     if place.pointer:
         return place.pointer.rpartition("/")[2].replace("~1", "/").replace("~0", "~")
     return str(place.get("title") or place.document.path.name.partition(".")[0])
+
+
+def _tag_of(branch: Place) -> str:
+    """Name an alternative by its constant, which unlike its position stays the same."""
+    tags = (member.get("const") for member in branch.named("properties").values())
+    return next((pascal_case(tag) for tag in tags if isinstance(tag, str)), "")
 
 
 def _field_keys(whole: Conjunction) -> list[str]:

@@ -83,6 +83,9 @@ set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
 set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
 set_private = vars(BaseModel)["__pydantic_private__"].__set__
 
+assign = object.__setattr__
+"""Sets a field that already has a value, in a third of the time of `setattr`."""
+
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     """Return a function that makes an instance from attributes known to be valid."""

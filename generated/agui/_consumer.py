@@ -19,7 +19,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import _schema
-from ._decoder import SHORTCUT_MISSES, read_event
+from ._decoder import read_event
 from ._errors import (
     AguiError,
     DecodeError,
@@ -34,11 +34,16 @@ from ._limits import DEFAULT_LIMITS, Limits
 from ._order import OrderRules
 from ._reducer import ThreadView
 from ._shapes import Mismatch
-from ._shortcuts import decode_shortcut
+from ._shortcuts import with_shortcut
 from ._sse import Framer, frame_too_large
 from ._version import check_version
-from .models import Event, Message, RunStartedEvent
+from .models import Event, EventType, Message, RunStartedEvent
 
+_DELTAS = {
+    EventType.TEXT_MESSAGE_CONTENT,
+    EventType.TOOL_CALL_ARGS,
+    EventType.REASONING_MESSAGE_CONTENT,
+}
 _END_MARKERS = (b"[DONE]", "[DONE]")
 
 
@@ -66,6 +71,7 @@ class Consumer(ThreadView):
         super().__init__(messages, state, on_warning=on_warning, limits=limits)
         self._translator = Translator(self._warn)
         self._order = OrderRules(Faults())
+        self._decode = with_shortcut(self._decode_exactly)
         self._received = 0
         self._error: AguiError | None = None
 
@@ -117,7 +123,8 @@ class Consumer(ThreadView):
             try:
                 yield from self._consume((last,))
             except DecodeError as error:
-                if error.code != "invalid-json":
+                # Whole objects on lines of their own lack blank lines, not an end.
+                if error.code != "invalid-json" or b"}\n{" in last:
                     raise
                 problem = "expected the rest of this event, but the stream ended"
                 raise TruncatedStreamError(problem) from error
@@ -131,23 +138,26 @@ class Consumer(ThreadView):
             raise error
 
     def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
-        expand, check, effects = self._expander.expand, self._order.check, self._effects
+        decode, order, expander = self._decode, self._order, self._expander
+        rules, effects, lanes = order.rules, self._effects, expander.lanes
         for frame in frames:
-            try:
-                decoded: Event | None = decode_shortcut(frame)
-            except SHORTCUT_MISSES:
-                decoded = None
+            decoded = decode(frame)
             if decoded is None:
-                decoded = self._decode(frame)
-            for event in expand(decoded) if decoded is not None else ():
-                check(event)
-                effect = effects.get(event.type)
-                if effect is not None:
-                    effect(event)
-                yield event
+                pass
+            elif (kind := decoded.type) in _DELTAS and order.in_run and not lanes:
+                # What the general case comes to for most events, in two thirds the time.
+                rules[kind](decoded)
+                effects[kind](decoded)
+                yield decoded
+            else:
+                for event in expander.expand(decoded):
+                    order.check(event)
+                    if effect := effects.get(event.type):
+                        effect(event)
+                    yield event
             self._received += 1
 
-    def _decode(self, frame: object) -> Event | None:
+    def _decode_exactly(self, frame: object, **unused: object) -> Event | None:
         try:
             data = load_json(frame, self._limits.max_depth)
         except DecodeError:

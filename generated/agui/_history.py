@@ -8,11 +8,14 @@ messages that follow that one. So messages are held in turns: a leading message 
 its followers. Adding a result is then appending to a turn.
 """
 
+import copy
 from collections.abc import Iterable
 from itertools import chain
+from typing import TypeVar
 
 from .models import AssistantMessage, Message, ToolCall, ToolMessage
 
+_M = TypeVar("_M", bound=Message)
 _FOLLOWERS = ("tool", "activity")
 
 
@@ -28,6 +31,7 @@ class History:
         self._turn_by_id: dict[str, int] = {}
         self._turns_calling: dict[str, list[int]] = {}
         self._turns_answering: dict[str, set[int]] = {}
+        self._repeated: set[int] = set()
         self._flat: list[Message] = []
         self._flat_is_stale = False
         for message in messages:
@@ -55,6 +59,13 @@ class History:
     def add_result(self, result: ToolMessage) -> None:
         self._add(result, self._turn_to_answer(result.tool_call_id))
 
+    def detached(self, message: _M) -> _M:
+        """Return a message, or a copy of it if it stands in several places.
+
+        That happens when one message of a snapshot replaces several with its id.
+        """
+        return copy.deepcopy(message) if id(message) in self._repeated else message
+
     def is_answered(self, call_id: str) -> bool:
         """Tell whether a result follows the latest call with this id."""
         latest = self._turns_calling.get(call_id, [0])[-1]
@@ -66,6 +77,8 @@ class History:
             self._flat.append(message)
         else:
             self._flat_is_stale = True
+        if self.by_id.get(message.id) is message:
+            self._repeated.add(id(message))
         is_first = turn < self._turn_by_id.get(message.id, turn + 1)
         if is_first:
             self.by_id[message.id] = message

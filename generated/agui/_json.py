@@ -35,7 +35,8 @@ def _finite_float(text: str) -> float:
     return number
 
 
-PARSER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite_float)
+_PARSER = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite_float)
+_scan = vars(_PARSER)["scan_once"]
 _OVERFLOWING_PARSER = json.JSONDecoder(parse_constant=_refuse_constant)
 _WRITER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
@@ -59,7 +60,7 @@ def _parse(data: JsonText, max_depth: int) -> Any:
     text = data if isinstance(data, str) else str(data, "utf-8")
     text = text.removeprefix("\ufeff")
     try:
-        value = PARSER.decode(text)
+        value = parse_text(text)
     except OverflowError:
         # Copying finds the number that is out of range, and names its place.
         return copy_json(_OVERFLOWING_PARSER.decode(text), max_depth)
@@ -69,6 +70,15 @@ def _parse(data: JsonText, max_depth: int) -> Any:
     if could_be_too_deep and sum(1 for _ in levels(value)) > max_depth:
         raise too_deep(max_depth)
     return value
+
+
+def parse_text(text: str) -> Any:
+    """Parse JSON. On a small event, `decode` takes longer than the scanner it calls."""
+    try:
+        value, end = _scan(text, 0)
+    except StopIteration:
+        return _PARSER.decode(text)
+    return value if end == len(text) else _PARSER.decode(text)
 
 
 def dump_json(data: object) -> bytes:

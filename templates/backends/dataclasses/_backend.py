@@ -8,6 +8,9 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+assign = setattr
+"""Sets a field that already has a value."""
+
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     """Return a function that makes an instance from attributes known to be valid."""

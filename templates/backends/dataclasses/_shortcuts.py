@@ -1,20 +1,27 @@
-"""A quicker way to decode the delta events. It gives the exact result, or raises."""
+"""A quicker way to decode flat events. It gives the exact result, or hands over."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from ._containers import Object
 from ._deltas import DELTA_SHAPES
-from ._json import PARSER
+from ._flat import MISSES, read_flat
+from ._json import parse_text
 from ._shapes import Mismatch
-from .models import Event
 
-# `json.loads` spends longer around its scanner than in it, on an event this small.
-_scan = vars(PARSER)["scan_once"]
+_Decode = TypeVar("_Decode", bound=Callable[..., Any])
+_new: Any = object.__new__
 
 
 def _plan(shape: Object) -> tuple[Any, ...]:
     [id_key] = shape.required - {"type", "delta"}
-    return shape.cls, id_key, shape.fields["timestamp"].shape
+    return (
+        shape.cls,
+        vars(shape.cls)["__init__"],
+        id_key,
+        shape.fields["timestamp"].shape,
+    )
 
 
 _PLANS = {
@@ -23,23 +30,32 @@ _PLANS = {
 }
 
 
-def decode_shortcut(data: Any) -> Event:
-    text = data.decode() if type(data) is bytes else data
-    try:
-        parsed, end = _scan(text, 0)
-    except StopIteration:
-        raise Mismatch from None
-    cls, id_key, timestamp = _PLANS[parsed["type"]]
-    item_id, delta = parsed[id_key], parsed["delta"]
-    if type(item_id) is not str or type(delta) is not str or end != len(text):
-        raise Mismatch
-    if id_key == "messageId":
-        event = cls(message_id=item_id, delta=delta)
-    else:
-        event = cls(tool_call_id=item_id, delta=delta)
-    if len(parsed) > 3:
-        if len(parsed) > 4:
-            raise Mismatch
-        event.timestamp = timestamp.read(parsed["timestamp"])
-    decoded: Event = event
-    return decoded
+def with_shortcut(exact: _Decode) -> _Decode:
+    """Put the shortcut in front of a decoder. It is inline to save a call."""
+
+    # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
+    @wraps(exact)
+    def decode(data: Any, strict: bool = True, on_warning: Any = None) -> Any:
+        try:
+            parsed = parse_text(data.decode() if type(data) is bytes else data)
+            plan = _PLANS.get(parsed["type"])
+            if plan is None or len(parsed) > 3 + ("timestamp" in parsed):
+                return read_flat(parsed)
+            cls, initialize, id_key, timestamp = plan
+            item_id, delta = parsed[id_key], parsed["delta"]
+            if type(item_id) is not str or type(delta) is not str:
+                raise Mismatch
+            # In two steps, since calling the class would pack the keywords in a dict.
+            event = _new(cls)
+            if id_key == "messageId":
+                initialize(event, message_id=item_id, delta=delta)
+            else:
+                initialize(event, tool_call_id=item_id, delta=delta)
+            if len(parsed) > 3:
+                event.timestamp = timestamp.read(parsed["timestamp"])
+            return event
+        except MISSES:
+            pass
+        return exact(data, strict=strict, on_warning=on_warning)
+
+    return cast(_Decode, decode)

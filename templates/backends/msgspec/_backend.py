@@ -22,6 +22,10 @@ def constant(value: _T, name: str | None = None) -> _T:
     return msgspec.field(default_factory=repeat(value).__next__, name=name)
 
 
+assign = setattr
+"""Sets a field that already has a value."""
+
+
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     """Return a function that makes an instance from attributes known to be valid."""
     return lambda values: cls(**values)

@@ -1,21 +1,26 @@
-"""A quicker way to decode flat events. It gives the exact result, or raises.
+"""A quicker way to decode flat events. It gives the exact result, or hands over.
 
 msgspec cannot decode the public classes exactly: `X | None` lets a forbidden null in,
-and `type` cannot be both a field and a tag. So each event that is made of strings has
+and `type` cannot be both a field and a tag. So each event that is made of scalars has
 a private twin, a subclass that accepts only what is surely valid. The decoded twin
 then becomes an instance of the public class, which has the same layout.
 """
 
-from typing import Annotated, Any, Literal
+import operator
+from collections.abc import Callable
+from functools import reduce, wraps
+from types import GenericAlias
+from typing import Annotated, Any, Literal, TypeVar, cast
 
 import msgspec
 
 from . import _schema
-from ._containers import Object
-from ._shapes import BOOLEAN, Constant, Integer, Shape
+from ._containers import Array, Object
+from ._flat import MISSES
+from ._shapes import ANY, BOOLEAN, Constant, Integer, Shape, String
 from ._unions import AnyOf, Tagged
-from .models import Event, EventType
 
+_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 _INT64 = 2**63 - 1
 _LITERAL: Any = Literal
 
@@ -25,71 +30,95 @@ class _Refused:
 
 
 def _surely_valid(shape: Shape) -> Any:
-    """Return a type whose every value the shape accepts, and leaves as it is."""
-    if shape.plain is str:
-        return str
-    if shape is BOOLEAN:
-        return bool
-    if isinstance(shape, AnyOf) and len(shape.candidates[str]) == 1:
-        return _surely_valid(shape.candidates[str][0])
-    if isinstance(shape, Constant) and all(type(v) is str for v in shape.values):
-        return _LITERAL[shape.values]
-    if isinstance(shape, Integer) and shape == Integer(
-        minimum=shape.minimum, maximum=shape.maximum
-    ):
-        least = -_INT64 if shape.minimum is None else shape.minimum
-        most = _INT64 if shape.maximum is None else shape.maximum
-        if all(type(bound) is int and abs(bound) <= _INT64 for bound in (least, most)):
-            return Annotated[int, msgspec.Meta(ge=least, le=most)]
-    return _Refused
+    """Return a type whose every value the shape accepts, and reads to the same."""
+    match shape:
+        case _ if shape is BOOLEAN:
+            return bool
+        case _ if shape is ANY:
+            return str | int | float | bool | None
+        case String(patterns=[]) if not shape.size.bounded:
+            return str
+        case String(patterns=[(_, pattern)]) if not shape.size.bounded:
+            return Annotated[str, msgspec.Meta(pattern=pattern.pattern)]
+        case AnyOf() if len(shape.candidates[str]) == 1:
+            only = shape.candidates[str][0]
+            return str if only.plain is str else _Refused
+        case Constant() if all(type(value) is str for value in shape.values):
+            return _LITERAL[shape.values]
+        case Integer() if _has_plain_bounds(shape):
+            return Annotated[int, msgspec.Meta(ge=shape.minimum, le=shape.maximum)]
+        case Array(items=Tagged(tag="op") as operations, prefix=(), constrained=False):
+            return GenericAlias(list, _twins(operations, __post_init__=_become_public))
+        case _:
+            return _Refused
 
 
-def _twin(kind: str, shape: Shape) -> type | None:
+def _has_plain_bounds(shape: Integer) -> bool:
+    bounds = shape.minimum, shape.maximum
+    fit = all(type(bound) is int and abs(bound) <= _INT64 for bound in bounds)
+    return fit and shape == Integer(minimum=shape.minimum, maximum=shape.maximum)
+
+
+def _twins(union: Tagged, **methods: Any) -> Any:
+    twins = [
+        _twin(shape, union.tag, name, methods) for name, shape in union.members.items()
+    ]
+    return reduce(operator.or_, filter(None, twins))
+
+
+def _twin(shape: Shape, tag: str, name: str, methods: dict[str, Any]) -> type | None:
     if not isinstance(shape, Object) or shape.constrained:
         return None
     cls: Any = shape.cls
     # An attribute that is not a plain member of the JSON object refuses any value.
-    fields: dict[str, tuple[Any, ...]] = {
-        name: (name, _Refused, msgspec.field(default=None, name=f"-{name}"))
-        for name in cls.__struct_fields__
+    fields: dict[str, tuple[Any, Any]] = {
+        attribute: (_Refused, msgspec.field(default=None, name=f"-{attribute}"))
+        for attribute in cls.__struct_fields__
     }
     for key, field in shape.fields.items():
         annotation = _surely_valid(field.shape)
-        spec: Any
-        if key == "type":
-            spec = msgspec.field(default=EventType(kind), name="-type")
-            fields[field.attribute] = (field.attribute, _Refused, spec)
+        if key == tag:
+            constant = msgspec.field(default=field.shape.read(name), name=f"-{key}")
+            fields[field.attribute] = _Refused, constant
         elif not key.isidentifier() or (field.required and annotation is _Refused):
             return None
         else:
-            default: Any = msgspec.NODEFAULT if field.required else None
-            spec = msgspec.field(default=default, name=key)
-            fields[field.attribute] = (field.attribute, annotation, spec)
+            default = msgspec.NODEFAULT if field.required else None
+            fields[field.attribute] = annotation, msgspec.field(
+                default=default, name=key
+            )
     return msgspec.defstruct(
-        shape.cls.__name__,
-        fields.values(),
-        bases=(shape.cls,),
-        namespace={"_public": shape.cls},
-        tag_field="type",
-        tag=kind,
+        cls.__name__,
+        [(attribute, *spec) for attribute, spec in fields.items()],
+        bases=(cls,),
+        namespace={"_public": cls, **methods},
+        tag_field=tag,
+        tag=name,
         kw_only=True,
         forbid_unknown_fields=True,
     )
 
 
-def _twins() -> Any:
-    assert isinstance(_schema.Event, Tagged)
-    union: Any = None
-    for kind, shape in _schema.Event.members.items():
-        union = union if (twin := _twin(kind, shape)) is None else twin | union
-    return union
+def _become_public(twin: Any) -> None:
+    twin.__class__ = twin._public
 
 
-_decode_twin = msgspec.json.Decoder(_twins()).decode
+assert isinstance(_schema.Event, Tagged)
+_decode_twin = msgspec.json.Decoder(_twins(_schema.Event)).decode
 
 
-def decode_shortcut(data: Any) -> Event:
-    event: Any = _decode_twin(data)
-    event.__class__ = event._public
-    result: Event = event
-    return result
+def with_shortcut(exact: _Decode) -> _Decode:
+    """Put the shortcut in front of a decoder. It is inline to save a call."""
+
+    # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
+    @wraps(exact)
+    def decode(data: Any, strict: bool = True, on_warning: Any = None) -> Any:
+        try:
+            event = _decode_twin(data)
+            event.__class__ = event._public
+            return event
+        except MISSES:
+            pass
+        return exact(data, strict=strict, on_warning=on_warning)
+
+    return cast(_Decode, decode)

@@ -1,14 +1,18 @@
-"""A quicker way to decode the delta events. It gives the exact result, or raises."""
+"""A quicker way to decode flat events. It gives the exact result, or hands over."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from pydantic_core import from_json
 
 from ._backend import new_instance, set_extra, set_given, set_private, set_values
 from ._containers import Object
 from ._deltas import DELTA_SHAPES
+from ._flat import MISSES, read_flat
 from ._shapes import Mismatch
-from .models import Event
+
+_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 
 
 def _plan(shape: Object) -> tuple[Any, ...]:
@@ -23,24 +27,38 @@ def _plan(shape: Object) -> tuple[Any, ...]:
 _PLANS = {plan[1]["type"].value: plan for plan in map(_plan, DELTA_SHAPES)}
 
 
-def decode_shortcut(data: Any) -> Event:
-    parsed = from_json(data, allow_inf_nan=False)
-    cls, blank, id_key, id_attribute, timestamp = _PLANS[parsed["type"]]
-    values = blank.copy()
-    values[id_attribute] = item_id = parsed[id_key]
-    values["delta"] = delta = parsed["delta"]
-    if type(item_id) is not str or type(delta) is not str:
-        raise Mismatch
-    given = {"type", id_attribute, "delta"}
-    if len(parsed) > 3:
-        if len(parsed) > 4 or type(parsed["timestamp"]) is not int:
-            raise Mismatch
-        values["timestamp"] = timestamp.read(parsed["timestamp"])
-        given.add("timestamp")
-    # What `builder` does, without its copies.
-    event: Event = new_instance(cls)
-    set_values(event, values)
-    set_given(event, given)
-    set_extra(event, None)
-    set_private(event, None)
-    return event
+def with_shortcut(exact: _Decode) -> _Decode:
+    """Put the shortcut in front of a decoder. It is inline to save a call."""
+
+    # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
+    @wraps(exact)
+    def decode(data: Any, strict: bool = True, on_warning: Any = None) -> Any:
+        try:
+            parsed = from_json(data, allow_inf_nan=False)
+            plan = _PLANS.get(parsed["type"])
+            if plan is None:
+                return read_flat(parsed)
+            cls, blank, id_key, id_attribute, timestamp = plan
+            values = blank.copy()
+            values[id_attribute] = item_id = parsed[id_key]
+            values["delta"] = delta = parsed["delta"]
+            if type(item_id) is not str or type(delta) is not str:
+                raise Mismatch
+            given = {"type", id_attribute, "delta"}
+            if len(parsed) > 3:
+                if len(parsed) > 4 or type(parsed.get("timestamp")) is not int:
+                    return read_flat(parsed)
+                values["timestamp"] = timestamp.read(parsed["timestamp"])
+                given.add("timestamp")
+            # What `builder` does, without its copies.
+            event = new_instance(cls)
+            set_values(event, values)
+            set_given(event, given)
+            set_extra(event, None)
+            set_private(event, None)
+            return event
+        except MISSES:
+            pass
+        return exact(data, strict=strict, on_warning=on_warning)
+
+    return cast(_Decode, decode)

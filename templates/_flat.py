@@ -1,0 +1,26 @@
+"""What the backends' shortcuts have in common."""
+
+from typing import Any
+
+from . import _schema
+from ._shapes import Mismatch
+
+MISSES = (
+    Mismatch,
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+"""However a shortcut fails, the exact decoder has the last word."""
+
+_FLAT = frozenset({str, int, bool})
+
+
+def read_flat(parsed: Any) -> Any:
+    """Read an event with no nesting and no floats, on which all parsers agree."""
+    if not _FLAT.issuperset(map(type, parsed.values())):
+        raise Mismatch
+    return _schema.Event.read(parsed)
