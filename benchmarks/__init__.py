@@ -1,0 +1,1 @@
+"""Measures the generated packages beside their peers: `python -m benchmarks`."""
