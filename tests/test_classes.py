@@ -3,6 +3,7 @@ import json
 import pickle
 import re
 from pathlib import Path
+from typing import ClassVar
 
 import msgspec
 import pytest
@@ -89,11 +90,14 @@ def test_decoded_instances_can_be_changed_and_copied(agui, wire):
 
 def test_subclasses_encode_decode_and_reduce(agui):
     class Loud(agui.TextMessageChunkEvent):
+        volume: ClassVar[int | None] = None
+
         def shout(self):
             return self.delta.upper()
 
     event = Loud(message_id="m", delta="x")
     assert agui.decode(Loud, agui.encode(event)).shout() == "X"
+    assert Loud.volume is None
     reducer = agui.Reducer()
     reducer.apply(event)
     assert reducer.messages[0].content == "x"

@@ -238,6 +238,13 @@ def test_effect_on_messages(agui, history, events, expected, codes):
     assert (done.error, done.messages, done.codes) == (None, expected, codes)
 
 
+def test_results_that_come_much_later(agui):
+    ids = [f"c{n}" for n in range(600)]
+    events = [e for c in ids for e in call(c)] + [result(f"r{c}", c) for c in ids]
+    expected = [message_id for c in ids for message_id in (c, f"r{c}")]
+    assert [m["id"] for m in consume(agui, run(*events)).messages] == expected
+
+
 def test_every_type_is_handled_or_ignored_on_purpose(agui):
     chunks = {kind for kind in agui.EventType if kind.endswith("_CHUNK")}
     ignored = set(agui.EventType) - agui.Reducer()._effects.keys() - chunks

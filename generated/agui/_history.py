@@ -18,6 +18,10 @@ from .models import AssistantMessage, Message, ToolCall, ToolMessage
 _M = TypeVar("_M", bound=Message)
 _FOLLOWERS = ("tool", "activity")
 
+# A message is put straight into the flat list if its turn is this near the end.
+# Otherwise the list is rebuilt when it is next read.
+_NEAR_TURNS = 256
+
 
 class History:
     """Messages in order. Where ids repeat, a lookup finds the first."""
@@ -73,8 +77,9 @@ class History:
 
     def _add(self, message: Message, turn: int) -> None:
         self._turns[turn].append(message)
-        if turn == len(self._turns) - 1:
-            self._flat.append(message)
+        if len(self._turns) - turn <= _NEAR_TURNS:
+            following = sum(map(len, self._turns[turn + 1 :]))
+            self._flat.insert(len(self._flat) - following, message)
         else:
             self._flat_is_stale = True
         if self.by_id.get(message.id) is message:

@@ -1,5 +1,6 @@
 """All that depends on the class library: pydantic."""
 
+import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -38,8 +39,9 @@ class Model(BaseModel):
     def __init_subclass__(cls, **options: Any) -> None:
         """Read `= None` as `= optional()`: the wire has no null for an absent field."""
         super().__init_subclass__(**options)
-        for name, default in list(vars(cls).items()):
-            if default is None and not name.startswith("_"):
+        for name, annotation in inspect.get_annotations(cls).items():
+            is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
+            if is_field and vars(cls).get(name, ...) is None:
                 setattr(cls, name, optional())
 
 
