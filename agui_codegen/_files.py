@@ -29,14 +29,14 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         ) from None
 
 
-def read_text(path: Path, max_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int, errors: str = "strict") -> str:
     with opened(path) as file:
         content = file.read(max_bytes + 1)
     name = display_name(path)
     if len(content) > max_bytes:
         raise failure(name, f"it is over {max_bytes >> 20} MiB", "use a smaller file")
     try:
-        return content.decode("utf-8-sig")
+        return content.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         raise failure(
             name, f"it is not UTF-8 (byte {error.start})", "save it as UTF-8"

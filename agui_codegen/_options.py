@@ -131,6 +131,10 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, type], place: str) ->
         if key not in types:
             remedy = suggest(key, types, f"the keys are {', '.join(types)}")
             problems.append(Problem(place, f"unknown key {quote(key)}", remedy))
+        elif value == "":
+            problems.append(
+                Problem(f"{place}.{key}", "it is empty", "fill it in, or remove it")
+            )
         elif not isinstance(value, types[key]):
             remedy = (
                 "put a name that has dots in quotes"

@@ -165,6 +165,7 @@ def test_config_is_found_from_below_and_flags_win(tmp_path, monkeypatch):
         ('payloads.custom.app.progress = "p.json"', "in quotes"),
         ("payloads.tool = {}", 'did you mean "tools"?'),
         ("out = ", "not TOML"),
+        ('out = ""', "out: it is empty"),
         ("", "no output folder"),
     ],
 )

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from agui_codegen import CodegenError
 from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.findings import REMEDIES
 from agui_codegen._streams.recording import read_recording
@@ -139,6 +140,19 @@ def test_every_fault_and_no_cascade(bindings, recorded, events, expected):
     found = validate_recording(bindings, recorded(json_lines(events)))
     assert [(finding.line, finding.code) for finding in found] == expected
     assert all(finding.is_fault and finding.code in REMEDIES for finding in found)
+
+
+def test_bytes_that_are_not_events(bindings, recorded):
+    def codes(content):
+        return [f.code for f in validate_recording(bindings, recorded(content))]
+
+    lines = json_lines(GOOD).encode()
+    assert codes(lines[: lines.index(b"\x80")]) == ["truncated"]
+    assert codes(lines.replace(b"\x80", b"\xff")) == ["invalid-json"]
+    assert codes(b"# A note\n" + lines) == ["invalid-json"]
+    assert codes("# A note\n" + FORMS["indented array"]) == ["invalid-json"]
+    with pytest.raises(CodegenError, match="save it as UTF-8"):
+        codes(FORMS["sse"].encode("utf-16"))
 
 
 def test_sse_that_a_client_would_misread(bindings, recorded):

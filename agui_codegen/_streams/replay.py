@@ -41,7 +41,7 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             if errors and errors[0].line < frame.line:
                 break
             line, is_cut = frame.line, frame.is_cut
-            for event in replay.consumer.push(frame.text):
+            for event in replay.consumer.push(frame.data):
                 if event.type == "SUBAGENT_STARTED":
                     subagent = replay.consumer.run.subagents[event.subagent_run_id]
                     replay.subagents[subagent.id] = subagent

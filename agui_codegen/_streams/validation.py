@@ -78,13 +78,13 @@ class _Validation:
 
     def _decode(self, frame: Frame) -> Any:
         limit = self._agui.Limits().max_frame_bytes
-        if len(frame.text) > limit:
+        if len(data := frame.data) > limit:
             self._report(
                 "limit-exceeded", f"expected an event of at most {limit} bytes"
             )
             return None
         try:
-            return self._agui.decode_event(frame.text)
+            return self._agui.decode_event(data)
         except self._agui.LimitError as error:
             self._report(error.code, error.message)
         except self._agui.DecodeError as error:
