@@ -12,7 +12,7 @@ from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 
 _BACKEND_REQUIREMENTS = {
-    "pydantic": ("'pydantic>=2.12'",),
+    "pydantic": ("'pydantic>=2.14'",),
     "msgspec": ("'msgspec>=0.23'",),
     "dataclasses": (),
 }

@@ -118,6 +118,7 @@ def test_the_librarys_own_dump_is_wire_json(packages):
             assert json.loads(dump(event)) == agui.to_wire(event)
 
 
+@pytest.mark.filterwarnings("error")
 def test_run_input_is_a_fastapi_body(packages):
     agui, app = packages["pydantic"], FastAPI()
 

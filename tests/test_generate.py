@@ -41,7 +41,7 @@ def test_output_does_not_depend_on_its_surroundings(tmp_path):
         PYTHONUTF8="0",
     )
     assert done.returncode == 0
-    assert "pip install 'pydantic>=2.12' httpx" in done.stderr
+    assert "pip install 'pydantic>=2.14' httpx" in done.stderr
     for path in (tmp_path / "a/b").iterdir():
         assert path.read_bytes() == (snapshots.DEFAULT / path.name).read_bytes()
 

@@ -91,6 +91,9 @@ assign = object.__setattr__
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     """Return a function that makes an instance from attributes known to be valid."""
+    # The class exists by now. Left set, this would defer FastAPI's adapter too, which
+    # then warns on its first request.
+    cls.model_config["defer_build"] = False
     absent = dict.fromkeys(cls.model_fields)
     is_open = issubclass(cls, OpenModel)
 
