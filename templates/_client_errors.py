@@ -11,7 +11,7 @@ class ClientError(AguiError):
 
 
 class RequestError(ClientError):
-    """The run was not sent, as it leaves an interrupt or a tool call unanswered."""
+    """The run does not fit the thread: it leaves an interrupt unanswered, say."""
 
     code = "invalid-request"
 

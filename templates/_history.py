@@ -24,6 +24,11 @@ class History:
     """Messages in order. Where ids repeat, a lookup finds the first."""
 
     def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self._flat: list[Message] = []
+        self.reset(messages)
+
+    def reset(self, messages: Iterable[Message]) -> None:
+        """Hold other messages. The list that `messages` returns stays the same one."""
         self.by_id: dict[str, Message] = {}
         self.calls: dict[str, ToolCall] = {}
         self.results: dict[tuple[str, str], ToolMessage] = {}
@@ -33,7 +38,7 @@ class History:
         self._turns_calling: dict[str, list[int]] = {}
         self._turns_answering: dict[str, set[int]] = {}
         self._repeated: set[int] = set()
-        self._flat: list[Message] = []
+        self._flat.clear()
         self._flat_is_stale = False
         for message in messages:
             self.append(message)

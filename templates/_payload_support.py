@@ -22,7 +22,14 @@ def typed(shape: Shape, data: Any, label: str) -> Any:
 
 
 def typed_text(shape: Shape, text: str, label: str) -> Any:
-    return read(shape, load_json(text, DEFAULT_LIMITS.max_depth), label)
+    """Read a call's arguments. A call without any may have no text at all."""
+    try:
+        data = load_json(text or "{}", DEFAULT_LIMITS.max_depth)
+    except DecodeError as error:
+        raise DecodeError(
+            f"{label}: {error}", code=error.code, path=error.path
+        ) from None
+    return read(shape, data, label)
 
 
 def plain(shape: Shape, payload: Any, label: str) -> Any:

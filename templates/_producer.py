@@ -85,7 +85,8 @@ class ProducerRules:
                 "id-mismatch",
                 f"{event.type}: expected {key} {show(expected)}, as in {source},"
                 f" got {show(found)}",
-                (key, found),
+                # One wrong runId on RUN_STARTED is at odds with two others.
+                (key, expected if source == "RUN_STARTED" else found),
             )
 
     def _check_pending(self, listed: list[str] | None) -> None:

@@ -4,17 +4,23 @@ import copy
 from typing import Any
 
 from . import models
+from ._errors import ProtocolWarning, WarningHandler
 from ._limits import Limits
 from ._registry import as_json
 from ._run import Run, RunFailure, Step, Subagent
 
+_PLAIN_SUCCESS = (type(None), models.RunFinishedSuccessOutcome)
+
 
 class RunTracker:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, warn: WarningHandler, limits: Limits) -> None:
         self.run = Run()
+        self.is_of_earlier_stream = False
+        self._warn = warn
         self._max_depth = limits.max_depth
 
     def start(self, event: models.RunStartedEvent) -> None:
+        self.is_of_earlier_stream = False
         self.run = Run(
             status="running",
             thread_id=event.thread_id,
@@ -36,10 +42,16 @@ class RunTracker:
                 run.status = "cancelled"
             case models.RunFinishedSuccessOutcome(pending_tool_call_ids=[_, *_] as ids):
                 run._pending = dict.fromkeys(ids)
-            case _:
-                pass
+            case _ if not isinstance(event.outcome, _PLAIN_SUCCESS):
+                # As for an outcome that the schema lacks, and decoding removes.
+                message = (
+                    f"{event.type} /outcome: no status stands for it; read as success"
+                )
+                self._warn(ProtocolWarning("unknown-value", message, "/outcome"))
 
     def fail(self, event: models.RunErrorEvent) -> None:
+        if self.is_of_earlier_stream:  # This run failed before it could start.
+            self.run = Run(interrupts=list(self.run.interrupts))
         run = self.run
         run.status, run.error = "failed", RunFailure(event.message, event.code)
         run._steps.clear()

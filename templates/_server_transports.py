@@ -1,16 +1,9 @@
-"""Serves one run over server-sent events or WebSocket.
-
-A frame is sent before the agent is asked for the next, so a slow reader holds the
-agent back. The agent's task is cancelled when the client goes away.
-"""
+"""Serves one run over server-sent events or WebSocket."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-from starlette import status
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -20,7 +13,7 @@ from ._encoder import encode, encode_sse
 from ._errors import AguiError, LimitError, WarningHandler
 from ._input import decode_input
 from ._limits import Limits
-from ._server_run import Agent, checked_frames
+from ._server_run import Agent, Relay
 from .models import RunAgentInput
 
 _STREAM_HEADERS = [
@@ -28,6 +21,8 @@ _STREAM_HEADERS = [
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
+_CLOSE_INVALID = 1007
+_CLOSE_TOO_BIG = 1009
 _CLOSE_REASON_BYTES = 123
 
 
@@ -41,7 +36,8 @@ class Endpoint:
     limits: Limits
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(ClientDisconnect, WebSocketDisconnect):
+        # OSError is how an ASGI server may say that the client has gone.
+        with suppress(ClientDisconnect, WebSocketDisconnect, OSError):
             if scope["type"] == "websocket":
                 await self._serve_websocket(WebSocket(scope, receive, send))
             else:
@@ -70,20 +66,20 @@ class Endpoint:
                 )
 
         async def keep_alive() -> None:
-            while True:
-                await asyncio.sleep(self.keep_alive)
-                await write(b": keep-alive\n\n")
+            with suppress(OSError):
+                while True:
+                    await asyncio.sleep(self.keep_alive)
+                    await write(b": keep-alive\n\n")
 
         await send(
             {"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS}
         )
-        with suppress(OSError):  # How an ASGI server may say that the client has gone.
-            await _first_of(
-                self._run(request, encode_sse, write),
-                keep_alive(),
-                _disconnect(receive),
-            )
-            await write(b"", more=False)
+        comments = asyncio.create_task(keep_alive())
+        try:
+            await Relay(self.agent, request, encode_sse).run(write, receive)
+        finally:
+            comments.cancel()
+        await write(b"", more=False)
 
     async def _serve_websocket(self, socket: WebSocket) -> None:
         await socket.accept()
@@ -96,22 +92,14 @@ class Endpoint:
             )
         except AguiError as error:
             is_too_big = isinstance(error, LimitError)
-            code = (
-                status.WS_1009_MESSAGE_TOO_BIG
-                if is_too_big
-                else status.WS_1007_INVALID_FRAME_PAYLOAD_DATA
-            )
+            code = _CLOSE_TOO_BIG if is_too_big else _CLOSE_INVALID
             reason = str(error).encode()[:_CLOSE_REASON_BYTES].decode(errors="ignore")
             await socket.close(code, reason)
             return
-
-        async def run_and_close() -> None:
-            await self._run(
-                request, encode, lambda frame: socket.send_text(frame.decode())
-            )
+        relay = Relay(self.agent, request, encode)
+        await relay.run(lambda frame: socket.send_text(frame.decode()), socket.receive)
+        if not relay.client_is_gone:
             await socket.close()
-
-        await _first_of(run_and_close(), _disconnect(socket.receive))
 
     async def _body(self, request: Request) -> bytes:
         declared = request.headers.get("content-length", "")
@@ -129,33 +117,3 @@ class Endpoint:
     def _decode(self, body: bytes) -> RunAgentInput:
         self._check_size(len(body))
         return decode_input(body, on_warning=self.on_warning, limits=self.limits)
-
-    async def _run(
-        self,
-        request: RunAgentInput,
-        encoder: Callable[[Any], bytes],
-        write: Callable[[bytes], Awaitable[None]],
-    ) -> None:
-        async with aclosing(checked_frames(self.agent, request, encoder)) as frames:
-            async for frame in frames:
-                await write(frame)
-                # An agent that never waits must still give way to other tasks.
-                await asyncio.sleep(0)
-
-
-async def _disconnect(receive: Receive) -> None:
-    while not (await receive())["type"].endswith(".disconnect"):
-        pass
-
-
-async def _first_of(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Run jobs until one ends, then cancel the others and let them clean up."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -23,6 +23,8 @@ class Framer:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
+        if isinstance(chunk, str):
+            raise TypeError("expected the stream as bytes, got text; open it in binary")
         return chain.from_iterable(self._batches(chunk))
 
     def finish(self) -> bytes:

@@ -171,6 +171,51 @@ def test_frontend_tools(agui, api):
     assert (sent["messages"][-1]["error"], client.pending_tool_calls) == ("no", [])
 
 
+def test_a_call_to_an_offered_tool_is_answered_exactly_once(agui, api):
+    script = Script([START, ERROR], run())
+    tools = [agui.Tool(name="tool", description="")]
+    client = api.Client(
+        URL, messages=[caller("p", "c")], tools=tools, http_client=script.http
+    )
+    answer = api.tool_result(client.pending_tool_calls[0], "ok")
+    for wrong in (
+        [],
+        [answer, api.tool_result("c", "again")],
+        [answer, api.tool_result("other", "")],
+    ):
+        with pytest.raises(api.RequestError):
+            list(client.run(tool_results=wrong))
+    for _ in range(2):
+        list(client.run(tool_results=[answer]))
+    assert [m["role"] for m in script.bodies[1]["messages"]] == ["assistant", "tool"]
+
+
+def test_a_thread_has_one_run_at_a_time(api):
+    client = api.Client(URL, http_client=Script(run(), run()).http)
+    first = client.run("one")
+    next(first)
+    list(client.run("two"))
+    with pytest.raises(api.RequestError):
+        next(first)
+    assert [m.content for m in client.messages] == ["one", "two"]
+
+
+def test_a_line_that_breaks_after_the_run_loses_nothing(api):
+    def answer(request):
+        def body():
+            yield sse(
+                [{**e, "runId": json.loads(request.content)["runId"]} for e in run()]
+            )
+            raise httpx.ReadError("")
+
+        return httpx.Response(200, headers=STREAM, content=body())
+
+    client = api.Client(
+        URL, http_client=httpx.Client(transport=httpx.MockTransport(answer))
+    )
+    assert (len(list(client.run())), client.last_run.status) == (2, "succeeded")
+
+
 def breaking(error):
     class Body(httpx.SyncByteStream, httpx.AsyncByteStream):
         def __iter__(self):

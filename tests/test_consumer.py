@@ -99,6 +99,26 @@ def test_each_event_is_yielded_as_it_is_applied(agui):
         list(consumer.stream([]))
 
 
+def test_the_next_stream_starts_afresh_on_the_same_messages(agui):
+    consumer = agui.Consumer()
+    messages = consumer.messages
+    for wire in (
+        START,
+        event("MESSAGES_SNAPSHOT", messages=[message("1")]),
+        {**FINISH, "result": 1},
+    ):
+        consumer.push(wire)
+    for _ in range(2):
+        consumer.close()
+        consumer.push(ERROR)
+    assert (consumer.run.status, consumer.run.run_id, consumer.run.result) == (
+        "failed",
+        None,
+        None,
+    )
+    assert [held.id for held in messages] == ["1"]
+
+
 def test_push_and_astream_agree_with_stream(agui):
     events = run(event("TEXT_MESSAGE_CHUNK", messageId="m", delta="x"), event("NEW"))
     pushed = agui.Consumer(on_warning=id)

@@ -125,6 +125,8 @@ def test_any_fault_of_the_agent_ends_the_run_and_leaks_nothing(agui, server, cap
         yield agui.RunStartedEvent(thread_id=fault, run_id="r")
         if fault == "raises":
             raise RuntimeError("secret")
+        if fault == "cancelled":
+            raise asyncio.CancelledError
         faults = {
             "order": agui.TextMessageEndEvent(message_id="secret"),
             "value": agui.CustomEvent(name="secret", value=float("nan")),
@@ -135,7 +137,16 @@ def test_any_fault_of_the_agent_ends_the_run_and_leaks_nothing(agui, server, cap
             yield faults[fault]
             yield run.finish()
 
-    cases = ["silent", "raises", "order", "value", "ids", "no event", "stops"]
+    cases = [
+        "silent",
+        "raises",
+        "cancelled",
+        "order",
+        "value",
+        "ids",
+        "no event",
+        "stops",
+    ]
     with serving(server.agent_app(agent)) as address:
         for fault in cases:
             body = httpx.post(
@@ -224,6 +235,26 @@ def test_a_disconnect_cancels_a_waiting_agent(server, api, scheme):
 
     with serving(server.agent_app(agent)) as address:
         asyncio.run(leave_early(api.AsyncClient(f"{scheme}://{address}")))
+
+
+@pytest.mark.parametrize("scheme", ["http", "ws"])
+def test_an_agent_may_finish_its_work_after_the_run(server, api, scheme):
+    left, saved = threading.Event(), threading.Event()
+
+    async def agent(request):
+        run = server.RunWriter(request)
+        yield run.start()
+        yield run.finish()
+        await asyncio.to_thread(left.wait, 60)
+        await asyncio.sleep(0.2)
+        saved.set()
+
+    with serving(server.agent_app(agent)) as address:
+        for event in api.Client(f"{scheme}://{address}").run():
+            if event.type == "RUN_FINISHED":
+                break
+        left.set()
+        wait_for(saved.is_set)
 
 
 @pytest.mark.parametrize("asks", [False, True])

@@ -163,6 +163,12 @@ def test_a_request_settles_the_ids_and_what_is_pending(agui):
     assert faults(agui, earlier, producer=True, request=request) == ["id-mismatch"]
 
 
+def test_one_wrong_run_id_is_one_fault(agui):
+    request = agui.RunAgentInput(thread_id="t", run_id="r", messages=[])
+    events = [{**START, "runId": "wrong"}, FINISH]
+    assert faults(agui, events, producer=True, request=request) == ["id-mismatch"]
+
+
 def test_chunks_expand_in_lanes(agui):
     done = consume(
         agui,

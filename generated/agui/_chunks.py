@@ -7,13 +7,15 @@ The parent agent and each subagent have a lane, which holds at most one open ite
 chunk continues its lane's item or replaces it, and most other events close it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from . import models
 from ._errors import show
 from ._faults import Faults
+from ._registry import class_shape, make
 from .models import Event, EventType
 
 
@@ -23,9 +25,9 @@ class _Kind:
 
     id_attribute: str
     id_key: str
-    start: Callable[..., Event]
-    content: Callable[..., Event]
-    end: Callable[..., Event]
+    start: type[Event]
+    content: type[Event]
+    end: type[Event]
     opener_fields: dict[str, str]
     """What the first chunk settles: attributes, and their wire names."""
 
@@ -59,6 +61,17 @@ _KINDS: dict[str, _Kind] = {
     EventType.TOOL_CALL_CHUNK: _TOOL_CALL,
     EventType.REASONING_MESSAGE_CHUNK: _REASONING,
 }
+_FIELDS_WITH_RULES = {
+    *("type", "timestamp", "raw_event", "metadata", "subagent_run_id", "delta"),
+    *(
+        "message_id",
+        "role",
+        "name",
+        "tool_call_id",
+        "tool_call_name",
+        "parent_message_id",
+    ),
+}
 _CLOSES_ALL_LANES = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT"}
 _CLOSES_OWN_LANE = {
     *("TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END"),
@@ -76,9 +89,22 @@ class _Item:
     lane: str | None
     settled: dict[str, Any]
 
-    def event(self, make: Callable[..., Event], **fields: Any) -> Event:
+    def event(self, cls: Any, chunk: Any = None, **fields: Any) -> Event:
         fields[self.kind.id_attribute] = self.id
-        return make(subagent_run_id=self.lane, **fields)
+        for attribute in _added_fields(chunk.__class__, cls):
+            fields[attribute] = getattr(chunk, attribute)
+        event: Event = make(cls, subagent_run_id=self.lane, **fields)
+        return event
+
+
+@cache
+def _added_fields(chunk: type, explicit: type) -> set[str]:
+    """Return the fields that a later schema gave to both a chunk and its expansion."""
+    source, target = class_shape(chunk), class_shape(explicit)
+    if source is None or target is None:
+        return set()
+    shared = source.keys_by_attribute.keys() & target.keys_by_attribute.keys()
+    return shared - _FIELDS_WITH_RULES
 
 
 class ChunkExpander:
@@ -122,7 +148,7 @@ class ChunkExpander:
             )
             events = self._close(item.lane)
             events.append(
-                item.event(kind.start, metadata=chunk.metadata, **item.settled)
+                item.event(kind.start, chunk, metadata=chunk.metadata, **item.settled)
             )
             self.lanes[item.lane] = self._items[kind][item_id] = item
         else:
@@ -136,6 +162,7 @@ class ChunkExpander:
         if chunk.delta is not None or chunk.raw_event is not None or carries_metadata:
             content = item.event(
                 kind.content,
+                chunk,
                 delta=chunk.delta or "",
                 metadata=chunk.metadata,
                 raw_event=chunk.raw_event,

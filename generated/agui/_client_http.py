@@ -4,7 +4,7 @@
 """Runs over HTTP: a POST, answered with server-sent events."""
 
 import ssl
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
 from functools import cache
 from typing import Any
@@ -34,7 +34,7 @@ def events(
         response = stack.enter_context(client.stream(**_request(exchange)))
         if not _is_stream(response):
             raise _refusal(response, next(response.iter_bytes(BODY_BYTES), b""))
-        yield from exchange.consumer.stream(response.iter_bytes())
+        yield from exchange.consumer.stream(_body(exchange, response))
 
 
 async def async_events(
@@ -49,9 +49,31 @@ async def async_events(
                 raise _refusal(
                     response, await anext(response.aiter_bytes(BODY_BYTES), b"")
                 )
-            stream = exchange.consumer.astream(response.aiter_bytes())
+            stream = exchange.consumer.astream(_async_body(exchange, response))
             async for event in await enter(aclosing(stream)):
                 yield event
+
+
+def _body(exchange: Exchange, response: httpx.Response) -> Iterator[bytes]:
+    with _forgiving_once_over(exchange):
+        yield from response.iter_bytes()
+
+
+async def _async_body(
+    exchange: Exchange, response: httpx.Response
+) -> AsyncIterator[bytes]:
+    with _forgiving_once_over(exchange):
+        async for chunk in response.aiter_bytes():
+            yield chunk
+
+
+@contextmanager
+def _forgiving_once_over(exchange: Exchange) -> Iterator[None]:
+    try:
+        yield
+    except httpx.TransportError:
+        if not exchange.is_over:
+            raise
 
 
 @cache

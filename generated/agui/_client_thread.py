@@ -42,6 +42,13 @@ class Exchange:
     def is_websocket(self) -> bool:
         return self.url.lower().startswith(("ws://", "wss://"))
 
+    @property
+    def is_over(self) -> bool:
+        """Whether the requested run has ended, so that losing the line loses nothing."""
+        run = self.consumer.run
+        has_ended = run.status not in ("idle", "running", "truncated")
+        return has_ended and run.run_id in (self.run_id, None)
+
 
 class Thread:
     """One conversation with an agent, kept from run to run."""
@@ -91,7 +98,7 @@ class Thread:
         self._warn = on_warning or WarningLog()
         self._limits = limits
         self._view = self._consumer(messages, state, interrupts)
-        self._last_run = self._view.run
+        self._latest = self._view
         self._must_answer: set[str] = set()
 
     @property
@@ -116,7 +123,7 @@ class Thread:
     @property
     def last_run(self) -> Run:
         """The run that is going on, or else the latest."""
-        return self._last_run
+        return self._latest.run
 
     @property
     def interrupts(self) -> list[models.Interrupt]:
@@ -125,13 +132,24 @@ class Thread:
 
     @property
     def pending_tool_calls(self) -> list[models.ToolCall]:
-        """The calls of the latest run that have no result."""
-        calls = map(self._view.find_tool_call, self._view.run.pending_tool_call_ids)
-        return [call for call in calls if call is not None]
+        """The calls with no result: the latest run's, and any earlier ones to `tools`."""
+        history = self._view._conversation.history
+        offered = {tool.name for tool in self.tools}
+        earlier = [
+            call.id
+            for call in history.calls.values()
+            if call.function.name in offered and not history.is_answered(call.id)
+        ]
+        ids = dict.fromkeys([*earlier, *self._view.run.pending_tool_call_ids])
+        return [history.calls[call_id] for call_id in ids if call_id in history.calls]
 
     def find_message(self, message_id: str) -> Message | None:
         """Return the first message with this id."""
         return self._view.find_message(message_id)
+
+    def find_tool_call(self, tool_call_id: str) -> models.ToolCall | None:
+        """Return the first tool call with this id."""
+        return self._view.find_tool_call(tool_call_id)
 
     def snapshot_events(self) -> list[Event]:
         """Restate the messages and state as events, which a reducer turns back."""
@@ -160,16 +178,19 @@ class Thread:
         forwarded_props: Any,
     ) -> Exchange:
         """Prepare a run. The thread stays as it is until the run's first event."""
-        resume, tool_results = list(resume), list(tool_results)
+        resume = list(resume)
         _check_resume(self.interrupts, resume)
-        self._check_tool_results(tool_results)
-        messages = [*self.messages, *tool_results, *_user_messages(prompt)]
+        # After a failed run, the same call may bring what the thread already holds.
+        given: list[Message] = [*tool_results, *_user_messages(prompt)]
+        new = [message for message in given if not self.find_message(message.id)]
+        self._check_tool_results([m for m in new if isinstance(m, models.ToolMessage)])
+        messages = [*self.messages, *new]
         consumer = self._consumer(
             keep_results_with_calls(messages), self.state, self.interrupts
         )
         request = self._request(consumer, resume, forwarded_props)
         body = encode(request, limits=self._limits)
-        self._last_run = consumer.run
+        self._latest = consumer
         return Exchange(
             self.url,
             self.headers,
@@ -212,23 +233,36 @@ class Thread:
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
     def _check_tool_results(self, results: list[models.ToolMessage]) -> None:
-        if self._view.run.status != "succeeded":
-            return
-        answered = {result.tool_call_id for result in results}
+        history = self._view._conversation.history
+        pending = {call.id: call for call in self.pending_tool_calls}
+        answered: set[str] = set()
+        for call_id in (result.tool_call_id for result in results):
+            is_open = call_id in history.calls and not history.is_answered(call_id)
+            if call_id in answered or not (is_open or call_id in pending):
+                raise RequestError(
+                    f"call {show(call_id)} is unknown, or is answered twice"
+                )
+            answered.add(call_id)
+        awaiting_approval = {interrupt.tool_call_id for interrupt in self.interrupts}
         offered = {tool.name for tool in self.tools}
-        for call in self.pending_tool_calls:
-            if call.id in answered:
+        for call in pending.values():
+            if call.id in answered or call.id in awaiting_approval:
                 continue
             problem = (
                 f"call {show(call.id)} to {show(call.function.name)} has no result"
             )
             if call.function.name in offered or call.id in self._must_answer:
                 raise RequestError(f"{problem}; pass one in tool_results")
-            # A call of the agent's own, whose result it chose not to send.
-            self._warn(ProtocolWarning("unanswered-call", problem))
+            if not self.interrupts:
+                # A call of the agent's own, whose result it chose not to send.
+                self._warn(ProtocolWarning("unanswered-call", problem))
 
     def _observe(self, consumer: Consumer, event: Event) -> None:
-        self._view, self._last_run = consumer, consumer.run
+        if consumer is not self._latest:
+            raise RequestError(
+                "a later run has started on this thread, which has one at a time"
+            )
+        self._view = consumer
         if isinstance(event, models.RunFinishedEvent):
             listed = getattr(event.outcome, "pending_tool_call_ids", None)
             self._must_answer = set(listed or ())

@@ -66,16 +66,8 @@ def _settings(exchange: Exchange) -> dict[str, Any]:
     }
 
 
-def _is_over(exchange: Exchange) -> bool:
-    run = exchange.consumer.run
-    return run.status not in ("idle", "running") and run.run_id in (
-        exchange.run_id,
-        None,
-    )
-
-
 def _patience(exchange: Exchange) -> float | None:
-    return _LINGER_SECONDS if _is_over(exchange) else exchange.timeout
+    return _LINGER_SECONDS if exchange.is_over else exchange.timeout
 
 
 @contextmanager
@@ -89,7 +81,7 @@ def _connecting() -> Iterator[None]:
         raise ClientTimeoutError(
             "the agent did not accept the connection in time"
         ) from error
-    except (OSError, exceptions.WebSocketException) as error:
+    except (OSError, ValueError, exceptions.WebSocketException) as error:
         raise ConnectError(f"cannot reach the agent: {error}") from error
 
 
@@ -101,7 +93,7 @@ def _receiving(exchange: Exchange) -> Iterator[None]:
         try:
             yield
         except TimeoutError as error:
-            if not _is_over(exchange):
+            if not exchange.is_over:
                 raise ClientTimeoutError("the agent did not answer in time") from error
         except exceptions.ConnectionClosedError as error:
             theirs, ours = error.rcvd, error.sent
@@ -113,7 +105,7 @@ def _receiving(exchange: Exchange) -> Iterator[None]:
                 raise HTTPStatusError(_REFUSALS[theirs.code], theirs.reason) from error
             if ours and ours.code == CloseCode.MESSAGE_TOO_BIG:
                 raise frame_too_large(exchange.limits.max_frame_bytes) from error
-            if not _is_over(exchange):
+            if not exchange.is_over:
                 raise ConnectionLostError(
                     f"the connection to the agent broke: {error}"
                 ) from error

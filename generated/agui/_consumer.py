@@ -73,6 +73,7 @@ class Consumer(ThreadView):
         self._order = OrderRules(Faults())
         self._decode = with_shortcut(self._decode_exactly)
         self._received = 0
+        self._is_closed = False
         self._error: AguiError | None = None
 
     @property
@@ -84,7 +85,9 @@ class Consumer(ThreadView):
         """Take SSE bytes in any split, yield each event once applied, then close."""
         with self._guard():
             framer = self._start_stream()
-            for chunk in [chunks] if isinstance(chunks, bytes) else chunks:
+            for chunk in (
+                [bytes(chunks)] if isinstance(chunks, (bytes, bytearray)) else chunks
+            ):
                 yield from self._consume(framer.feed(chunk))
             yield from self._finish_stream(framer)
 
@@ -103,6 +106,8 @@ class Consumer(ThreadView):
     def push(self, data: object) -> list[Event]:
         """Take one event as JSON bytes, text or data; return the events that it gave."""
         with self._guard():
+            if self._is_closed:
+                self._start_over()
             limit = self._limits.max_frame_bytes
             if isinstance(data, (bytes, bytearray, str)) and len(data) > limit:
                 raise frame_too_large(limit)
@@ -112,11 +117,16 @@ class Consumer(ThreadView):
         """End the stream. Raises `TruncatedStreamError` unless its last run ended."""
         with self._guard():
             self._check_complete()
+            self._is_closed = True
 
     def _start_stream(self) -> Framer:
         if self._order.unfinished() is None:
-            self._order, self._received = OrderRules(Faults()), 0
+            self._start_over()
         return Framer(self._limits.max_frame_bytes)
+
+    def _start_over(self) -> None:
+        self._order, self._received, self._is_closed = OrderRules(Faults()), 0, False
+        self._tracker.is_of_earlier_stream = True
 
     def _finish_stream(self, framer: Framer) -> Iterator[Event]:
         if last := framer.finish():
@@ -128,7 +138,7 @@ class Consumer(ThreadView):
                     raise
                 problem = "expected the rest of this event, but the stream ended"
                 raise TruncatedStreamError(problem) from error
-        self._check_complete()
+        self.close()
 
     def _check_complete(self) -> None:
         if problem := self._order.unfinished():

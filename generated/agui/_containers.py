@@ -141,6 +141,7 @@ class Object(Map):
     """An object with declared members, which is read into an instance of a class.
 
     `extra` is the shape of any other members. They are kept in `extra_members`.
+    `presets` are the optional attributes that a constructor would fill in.
     """
 
     def __init__(
@@ -149,6 +150,7 @@ class Object(Map):
         *fields: Field,
         base: "Object | None" = None,
         extra: Shape = NOTHING,
+        presets: Sequence[str] = (),
         **constraints: Any,
     ) -> None:
         super().__init__(extra, **constraints)
@@ -159,12 +161,13 @@ class Object(Map):
         }
         self.required = {key for key, field in self.fields.items() if field.required}
         self.keys_by_attribute = {f.attribute: f.key for f in self.fields.values()}
-        self._build = builder(cls)
+        self._absent = dict.fromkeys(presets)
+        self.build = builder(cls)
 
     def for_subclass(self, cls: type) -> "Object":
         """Return the same shape, read into a subclass that a user wrote."""
         shape = copy.copy(self)
-        shape._build = lambda values: cls(**values)
+        shape.build = lambda values: cls(**values)
         return shape
 
     def read(self, data: Any) -> Any:
@@ -175,7 +178,7 @@ class Object(Map):
         ):
             raise Mismatch
         fields = self.fields
-        values: dict[str, Any] = {}
+        values: dict[str, Any] = self._absent.copy()
         for key, item in data.items():
             field = fields.get(key)
             if field is None:
@@ -184,7 +187,7 @@ class Object(Map):
                 values[field.attribute] = item
             else:
                 values[field.attribute] = field.shape.read(item)
-        return self._build(values)
+        return self.build(values)
 
     def members(self, instance: Any) -> dict[str, Any]:
         """Return what an instance holds, under the wire names."""

@@ -3,6 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """What each event does to the messages."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,12 +15,19 @@ from ._legacy import Translator
 from ._limits import Limits
 from ._patch import PatchError, apply_patch
 from ._reconcile import reconcile
-from ._registry import as_json, read
-from ._shapes import Mismatch
+from ._registry import as_json, make, read
+from ._unions import Tagged
 from .models import Message
 
 VERBATIM_KEY = "agui-codegen/verbatim"
 """Marks a snapshot as the whole conversation, to be taken just as it is."""
+
+assert isinstance(_schema.Message, Tagged)
+_TEXT_MESSAGES = {
+    role: shape
+    for role, shape in _schema.Message.objects().items()
+    if "content" in shape.fields and shape.required <= {"id", "role", "content"}
+}
 
 
 class Conversation:
@@ -55,7 +63,7 @@ class Conversation:
         messages = self.copies(event.messages)
         if (event.metadata or {}).get(VERBATIM_KEY) is not True:
             messages = reconcile(self.history.messages, messages)
-        self.history = History(messages)
+        self.history.reset(messages)
 
     def start_text(self, event: models.TextMessageStartEvent) -> None:
         self._start_message(event, event.role or "assistant", event.name)
@@ -65,18 +73,21 @@ class Conversation:
 
     def _start_message(self, event: Any, role: str, name: str | None) -> None:
         if event.message_id not in self.history.by_id:
-            data = {"id": event.message_id, "role": role, "content": ""}
-            if name is not None:
-                data["name"] = name
-            if event.subagent_run_id is not None:
-                data["subagentRunId"] = event.subagent_run_id
-            try:
-                self.history.append(_schema.Message.read(data))
-            except Mismatch:
+            shape = _TEXT_MESSAGES.get(role)
+            if shape is None:
                 self._skip(
                     event, f"the schema has no text message of role {show(role)}"
                 )
                 return
+            given = {"name": name, "subagent_run_id": event.subagent_run_id}
+            values = {
+                a: v
+                for a, v in given.items()
+                if v is not None and a in shape.keys_by_attribute
+            }
+            self.history.append(
+                shape.build({"id": event.message_id, "content": "", **values})
+            )
         self.end_message(event)
 
     def append_text(self, event: Any) -> None:
@@ -116,8 +127,8 @@ class Conversation:
         call_id, name = event.tool_call_id, event.tool_call_name
         call = self.history.calls.get(call_id)
         if call is None:
-            function = models.FunctionCall(name=name, arguments="")
-            call = models.ToolCall(id=call_id, function=function)
+            function = make(models.FunctionCall, name=name, arguments="")
+            call = make(models.ToolCall, id=call_id, function=function)
             self._place_call(call, event)
         else:
             if call_id not in self.calls_of_run:
@@ -146,8 +157,11 @@ class Conversation:
             holder_id = call.id
         tag = None if holder_id in self.history.by_id else event.subagent_run_id
         self.history.append(
-            models.AssistantMessage(
-                id=holder_id, tool_calls=[call], subagent_run_id=tag
+            make(
+                models.AssistantMessage,
+                id=holder_id,
+                tool_calls=[call],
+                subagent_run_id=tag,
             )
         )
 
@@ -180,14 +194,15 @@ class Conversation:
         return call
 
     def add_result(self, event: models.ToolCallResultEvent) -> None:
-        result = models.ToolMessage(
+        result = make(
+            models.ToolMessage,
             id=event.message_id,
             tool_call_id=event.tool_call_id,
             content=event.content,
             subagent_run_id=event.subagent_run_id,
         )
         if not isinstance(result.content, str):
-            result = read(_schema.ToolMessage, self._json(result), event.type)
+            result.content = copy.deepcopy(result.content)
         held = self.history.results.get((result.id, result.tool_call_id))
         if held is None:
             self.history.add_result(result)
@@ -208,8 +223,11 @@ class Conversation:
             activity = self.history.detached(held)
             activity.activity_type, activity.content = event.activity_type, content
         else:
-            activity = models.ActivityMessage(
-                id=event.message_id, activity_type=event.activity_type, content=content
+            activity = make(
+                models.ActivityMessage,
+                id=event.message_id,
+                activity_type=event.activity_type,
+                content=content,
             )
         activity.subagent_run_id = event.subagent_run_id
         self._merge_metadata(activity, event)
@@ -223,7 +241,7 @@ class Conversation:
         if new is not held:
             messages = list(self.history.messages)
             messages[next(i for i, m in enumerate(messages) if m is held)] = new
-            self.history = History(messages)
+            self.history.reset(messages)
 
     def patch_activity(self, event: models.ActivityDeltaEvent) -> None:
         held = self.history.by_id.get(event.message_id)

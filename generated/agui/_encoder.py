@@ -67,7 +67,7 @@ def tool_content(output: Any) -> Any:
         return output
     items = output if isinstance(output, (list, tuple)) else ()
     parts = _schema.ContentPart
-    shapes = parts.members.values() if isinstance(parts, Tagged) else ()
+    shapes = parts.objects().values() if isinstance(parts, Tagged) else ()
     if items and all(class_shape(type(item)) in shapes for item in items):
         return list(items)
     return encode(output).decode()

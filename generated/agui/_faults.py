@@ -31,5 +31,8 @@ class Faults:
     def excuse(self, subject: Hashable) -> None:
         self._subjects.add(subject)
 
+    def forget(self, subject: Hashable) -> None:
+        self._subjects.discard(subject)
+
     def start_run(self) -> None:
         self._subjects.clear()

@@ -109,8 +109,17 @@ class OrderRules:
             "failed": "after RUN_ERROR",
         }[self._phase]
         message = f"expected RUN_STARTED {when}, got {event.type}"
-        self._faults.report("outside-run", message)
+        self._faults.report("outside-run", message, self._left_open(event))
         self._phase, self.in_run = "stray", True
+
+    def _left_open(self, event: Event) -> tuple[str, str] | None:
+        """Name the open item that an event is for: its run finished too early."""
+        item_id = getattr(event, "message_id", None) or getattr(
+            event, "tool_call_id", ""
+        )
+        return next(
+            ((f.noun, item_id) for f in self._families if item_id in f.open), None
+        )
 
     def _start_run(self, event: models.RunStartedEvent) -> None:
         if self._phase == "open":
@@ -156,6 +165,8 @@ class OrderRules:
                 f"{event.type}: {family.noun} {show(item_id)} is already open",
                 (family.noun, item_id),
             )
+        else:
+            self._faults.forget((family.noun, item_id))
         self._check_owner(family, item_id, event, event.subagent_run_id)
         family.open[item_id] = None
         family.owners.setdefault(item_id, owner)

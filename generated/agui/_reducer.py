@@ -37,7 +37,7 @@ class ThreadView:
         self._warn = on_warning or WarningLog()
         self._limits = limits
         self._conversation = conversation = Conversation(messages, self._warn, limits)
-        self._tracker = tracker = RunTracker(limits)
+        self._tracker = tracker = RunTracker(self._warn, limits)
         self._state = {} if state is ... else as_json(state, limits.max_depth)
         self._state_drifted = False
         self._expander = ChunkExpander(Faults())

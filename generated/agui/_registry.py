@@ -3,7 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Finds the shape of a class or an alias, and takes instances apart with it."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from ._backend import simplify
 from ._containers import Object
@@ -11,6 +11,8 @@ from ._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, 
 from ._json import NotJson, copy_json, too_deep
 from ._limits import DEFAULT_LIMITS
 from ._shapes import UNKNOWN, Finding, Mismatch, Shape
+
+_T = TypeVar("_T")
 
 SHAPES: dict[object, Shape] = {}
 
@@ -30,6 +32,14 @@ def class_shape(cls: type) -> Object | None:
         if isinstance(shape, Object):
             return shape
     return None
+
+
+def make(cls: type[_T], **values: Any) -> _T:
+    """Make an instance unchecked: a growing message may not meet its bounds yet."""
+    shape = SHAPES[cls]
+    assert isinstance(shape, Object)
+    instance: _T = shape.build(values)
+    return instance
 
 
 def as_json(value: Any, max_depth: int = DEFAULT_LIMITS.max_depth) -> Any:

@@ -42,6 +42,13 @@ class Tagged(Shape):
         self.members = members
         self._tags = Choice(*members)
 
+    def objects(self) -> dict[str, Object]:
+        """Return the members by tag, once all are defined."""
+        targets = {tag: _target(member) for tag, member in self.members.items()}
+        return {
+            tag: shape for tag, shape in targets.items() if isinstance(shape, Object)
+        }
+
     def read(self, data: Any) -> Any:
         try:
             member = self.members[data[self.tag]]
@@ -131,10 +138,15 @@ class OneOf(AnyOf):
     _exclusive = True
 
 
-def _distance(shape: Shape, data: Any) -> tuple[int, int]:
-    """Judge from its top level alone how badly data fits: fatal faults, then others."""
+def _target(shape: Shape) -> Shape:
     while isinstance(shape, Later):
         shape = shape.target()
+    return shape
+
+
+def _distance(shape: Shape, data: Any) -> tuple[int, int]:
+    """Judge from its top level alone how badly data fits: fatal faults, then others."""
+    shape = _target(shape)
     if type(data) not in shape.kinds:
         return 1 << 30, 0
     if not isinstance(shape, Object):

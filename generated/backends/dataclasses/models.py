@@ -1437,6 +1437,11 @@ class _OpenBaseMessage(BaseMessage):
 
 
 # Earlier names, which the official SDK also keeps.
+SubAgentInfo: TypeAlias = SubagentInfo
+ImageInputPart: TypeAlias = ImagePart
+AudioInputPart: TypeAlias = AudioPart
+VideoInputPart: TypeAlias = VideoPart
+DocumentInputPart: TypeAlias = DocumentPart
 InputContent: TypeAlias = ContentPart
 InputContentPart: TypeAlias = ContentPart
 InputContentSource: TypeAlias = PartSource

@@ -17,9 +17,9 @@ def _is_none(value: object) -> bool:
     return value is None
 
 
-def optional(**constraints: Any) -> Any:
+def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
-    return Field(default=None, exclude_if=_is_none, **constraints)
+    return Field(default=default, exclude_if=_is_none, **constraints)
 
 
 class Model(BaseModel):
@@ -91,13 +91,16 @@ def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     # The class exists by now. Left set, this would defer FastAPI's adapter too, which
     # then warns on its first request.
     cls.model_config["defer_build"] = False
-    absent = dict.fromkeys(cls.model_fields)
+    defaults = {
+        name: None if field.is_required() else field.default
+        for name, field in cls.model_fields.items()
+    }
     is_open = issubclass(cls, OpenModel)
 
     def build(values: dict[str, Any]) -> Any:
         instance = new_instance(cls)
         set_extra(instance, values.pop("extra_members", {}) if is_open else None)
-        set_values(instance, absent | values)
+        set_values(instance, defaults | values)
         set_given(instance, set(values))
         set_private(instance, None)
         return instance
