@@ -131,9 +131,9 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, type], place: str) ->
         if key not in types:
             remedy = suggest(key, types, f"the keys are {', '.join(types)}")
             problems.append(Problem(place, f"unknown key {quote(key)}", remedy))
-        elif value == "":
+        elif isinstance(value, str) and (not value or "\0" in value):
             problems.append(
-                Problem(f"{place}.{key}", "it is empty", "fill it in, or remove it")
+                Problem(f"{place}.{key}", "it is empty, or has a NUL", "correct it")
             )
         elif not isinstance(value, types[key]):
             remedy = (

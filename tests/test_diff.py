@@ -75,6 +75,11 @@ CASES = [
     ({**INTEGER, "minimum": 1}, {**INTEGER, "exclusiveMinimum": 0}, None),
     ({"type": ["string", "null"]}, {"anyOf": [{"type": "null"}, STRING]}, None),
     ({"enum": ["a", "b"]}, {"oneOf": [{"const": "b"}, {"const": "a"}]}, None),
+    (
+        {"anyOf": [thing(["a"], a=STRING), thing(["b"], b=STRING)]},
+        {"anyOf": [thing(["b"], b=STRING), thing(["a"], a=STRING)]},
+        None,
+    ),
     (tagged("a", "b"), {**tagged("a", "b"), "description": "new"}, None),
 ]
 
@@ -95,6 +100,10 @@ def test_events_and_names(tmp_path):
     assert changes(tmp_path, minimal(A=STRING), minimal(B=STRING)) == [
         ("definition-removed", "A"),
         ("definition-added", "B"),
+    ]
+    nested = thing(a=thing())
+    assert changes(tmp_path, minimal(A=nested), minimal(A=nested, AA=STRING)) == [
+        ("definition-renamed", "AA")
     ]
     assert not BREAKS["event-added"] and not BREAKS["field-added"]
 

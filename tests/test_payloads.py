@@ -106,7 +106,7 @@ class Colour(enum.Enum):
 
 
 class Cat(pydantic.BaseModel):
-    kind: Literal["cat"]
+    kind: Literal["cat"] = "cat"
 
 
 class Message(pydantic.BaseModel):
@@ -142,7 +142,9 @@ def test_what_pydantic_writes_is_understood(tmp_path, backend):
         "more": 1,
     }
     assert agui.to_wire(payloads.read_state(state)) == state
-    assert payloads.make_custom_a_b_2(payloads.Cat()).name == "a.b"
+    assert payloads.make_custom_a_b_2(payloads.Cat()).value == {"kind": "cat"}
+    assert agui.decode(payloads.Cat, {}).kind is None
+    assert not hasattr(payloads, "Message2")
     for key, value in (
         ("point", [1, 1]),
         ("tags", ["a", "a"]),
@@ -151,6 +153,19 @@ def test_what_pydantic_writes_is_understood(tmp_path, backend):
     ):
         with pytest.raises(agui.DecodeError, match=key):
             payloads.read_state({**state, key: value})
+
+
+def test_different_schemas_of_one_name_are_refused(tmp_path):
+    for name, kind in ("a", "string"), ("b", "integer"):
+        save(
+            tmp_path / f"{name}.json",
+            {"items": {"$ref": "#/$defs/Id"}, "$defs": {"Id": {"type": kind}}},
+        )
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen.payloads]\ncustom = {a = "a.json", b = "b.json"}'
+    )
+    with pytest.raises(CodegenError, match=r"b\.json#/\$defs/Id: .*a\.json#/\$defs/Id"):
+        build(tmp_path, config=tmp_path / "pyproject.toml")
 
 
 def test_an_activity_must_be_an_object(tmp_path):

@@ -118,6 +118,34 @@ def test_a_new_event_needs_no_change_to_the_generator(tmp_path, backend):
     assert (done.error, done.messages, done.state, done.codes) == (None, [], {}, [])
 
 
+def test_a_later_schema_changes_what_the_fixed_code_builds(tmp_path, backend):
+    schema = add_event(bundled_schema(), "OtherStepEvent", "step_started")
+    definitions = schema["$defs"]
+    field_of(definitions, "AssistantMessage")["content"]["minLength"] = 1
+    field_of(definitions, "TextMessageContentEvent")["delta"]["minLength"] = 1
+    for name in "TextMessageChunkEvent", "TextMessageStartEvent":
+        field_of(definitions, name)["lang"] = {"type": "string"}
+    definitions["RunFinishedOutcome"]["oneOf"].append(
+        closed({"type": {"const": "new"}}, ["type"])
+    )
+    agui, warnings = build(tmp_path, schema, backend=backend), []
+    assert agui.EventType.STEP_STARTED == "STEP_STARTED"
+    assert {"on_step_started", "on_step_started_1"} <= set(dir(agui.Dispatcher))
+    chunks = [
+        event("TEXT_MESSAGE_CHUNK", messageId="m", lang="nb", delta=d)
+        for d in ("", "x")
+    ]
+    *events, finish = run(*chunks)
+    consumer = agui.Consumer(on_warning=warnings.append)
+    given = [
+        e
+        for wire in [*events, {**finish, "outcome": {"type": "new"}}]
+        for e in consumer.push(wire)
+    ]
+    assert (given[1].lang, consumer.messages[0].content) == ("nb", "x")
+    assert [warning.path for warning in warnings] == ["/outcome"]
+
+
 NAMES = {
     "class": "class_",
     "None": "none",

@@ -132,6 +132,10 @@ SNAPSHOT = event("STATE_SNAPSHOT", snapshot={})
             [(3, "invalid-value")],
         ),
         (run(CONTENT, *text("n"), call("c")[1]), [(2, "not-open"), (5, "not-open")]),
+        (run({"messageId": "m"}, CONTENT, END), [(2, "missing-field")]),
+        ([START, OPEN, END, {**FINISH, "type": 5}], [(4, "invalid-value")]),
+        ([START, OPEN, FINISH, END], [(3, "still-open")]),
+        (run(CONTENT, OPEN), [(2, "not-open"), (4, "still-open")]),
         ([START, OPEN], [(2, "truncated")]),
         ([], [(1, "truncated")]),
     ],
@@ -155,14 +159,24 @@ def test_bytes_that_are_not_events(bindings, recorded):
         codes(FORMS["sse"].encode("utf-16"))
 
 
-def test_sse_that_a_client_would_misread(bindings, recorded):
-    for content, code in (sse(GOOD).replace(b"\n\n", b"\n"), "invalid-json"), (
-        b" " + sse(GOOD),
-        "invalid-sse",
-    ):
-        recording = recorded(content)
-        assert validate_recording(bindings, recording)[0].code == code
-        assert replay_recording(bindings, recording).findings[-1].code == code
+BROKEN_ITEM = json.dumps(run(SNAPSHOT, END), indent=2).replace('"snapshot"', "snapshot")
+
+
+@pytest.mark.parametrize(
+    ("content", "codes"),
+    [
+        (sse(GOOD).replace(b"\n\n", b"\n"), ["invalid-sse"]),
+        (b" " + sse(GOOD), ["invalid-sse"]),
+        (json.dumps(GOOD).replace("}, {", "} {", 1), ["invalid-json"]),
+        (json.dumps(GOOD)[:-1], ["truncated"]),
+        (BROKEN_ITEM, ["invalid-json", "not-open"]),
+    ],
+    ids=range(5),
+)
+def test_faults_of_framing(bindings, recorded, content, codes):
+    recording = recorded(content)
+    assert [f.code for f in validate_recording(bindings, recording)] == codes
+    assert replay_recording(bindings, recording).findings[-1].code == codes[0]
 
 
 @pytest.mark.parametrize("path", shared_files("recordings/*.sse"))

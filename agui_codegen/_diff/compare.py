@@ -120,6 +120,14 @@ class _Comparison:
             old.name not in self._new.definitions
             and new.name not in self._old.definitions
         )
+        # An inline object is renamed too when a new definition takes its name.
+        is_displaced = (
+            not before.declared
+            and not after.declared
+            and old.name in self._new.definitions
+            and self._new.definitions[old.name].declared
+        )
+        is_renamed = is_renamed or is_displaced
         if old.name != new.name and not is_renamed:
             return False
         own_site = _site(new.name, after.place) if after.declared else site
@@ -211,7 +219,7 @@ class _Comparison:
             self._add(
                 f"type-{verb}",
                 site,
-                f"{_named(types_before)} became {_named(types_after)}",
+                f"{_named(before)} became {_named(after)}",
             )
         for kind in before.keys() | after.keys():
             if kind[0] in types_before & types_after:
@@ -383,7 +391,12 @@ def _as_record(model: Model, node: Node) -> Record:
     return body if isinstance(body, Record) else Record({}, body, ())
 
 
-def _named(types: set[str]) -> str:
+def _named(kinds: dict[_Kind, list[Node]]) -> str:
+    types = {
+        node.type if isinstance(node, Scalar) else name
+        for (name, _), nodes in kinds.items()
+        for node in nodes
+    }
     if "any" in types:
         return "any value" if "null" in types else "any value but null"
     return " or ".join(sorted(types)) or "nothing"

@@ -16,7 +16,7 @@ class FieldFacts:
     attribute: str
     required: bool
     constant: str | None
-    """The expression that fills it in, if it is required and can have one value."""
+    """The expression that fills it in, if it can have only one value."""
 
     resolved: Node | Record
 
@@ -26,7 +26,7 @@ class FieldFacts:
 
     @property
     def default(self) -> str | None:
-        return self.constant if self.required else "None"
+        return self.constant or (None if self.required else "None")
 
 
 class Backend(ABC):
@@ -85,7 +85,7 @@ class _Pydantic(Backend):
             # Not `alias`, which type checkers would take for the keyword.
             key = literal(field.key)
             options |= {"validation_alias": key, "serialization_alias": key}
-        if not options:
+        if not options and (field.required or not field.constant):
             return field.default
         if field.constant:
             options = {"default": field.constant, **options}

@@ -160,7 +160,7 @@ class ClassWriter:
         }
 
     def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
-        constant = self._layout.constant(name, field)
+        constant = self._layout.constant(name, field) or self._layout.preset(field)
         resolved = self._model.resolve(field.node)
         facts = FieldFacts(
             field.key, field.attribute, field.required, constant, resolved

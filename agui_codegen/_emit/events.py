@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from .._schema.model import STRING, Record, Scalar
-from .._schema.names import distinct_names, snake_case
+from .._schema.names import distinct_names, is_usual_event_type, snake_case
 from .._schema.protocol import Protocol
 from .layout import Layout
 
@@ -31,7 +31,10 @@ class DeltaPlan:
 
 def plan_events(protocol: Protocol, layout: Layout) -> list[EventPlan]:
     handlers = distinct_names(
-        protocol.events, lambda kind: f"on_{snake_case(kind)}", ["on_unhandled"]
+        protocol.events,
+        lambda kind: f"on_{snake_case(kind)}",
+        ["on_unhandled"],
+        is_usual_event_type,
     )
     return [
         EventPlan(kind, layout.event_members[kind], cls, handlers[kind])

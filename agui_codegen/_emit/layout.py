@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 
 from .._problems import failure, quote
 from .._schema.model import Field, Model, Record, Values
-from .._schema.names import attribute_name, distinct_names, member_name
+from .._schema.names import (
+    attribute_name,
+    distinct_names,
+    is_usual_event_type,
+    member_name,
+)
 from .._schema.protocol import Protocol
 from .source import literal
 
@@ -27,7 +32,7 @@ class Layout:
     @classmethod
     def of_protocol(cls, protocol: Protocol) -> "Layout":
         model = protocol.model
-        members = distinct_names(protocol.events, member_name)
+        members = distinct_names(protocol.events, member_name, (), is_usual_event_type)
         event_types = {name: members[kind] for kind, name in protocol.events.items()}
         parents = {}
         for name, definition in model.definitions.items():
@@ -70,6 +75,20 @@ class Layout:
             ):
                 own.append(stated)
         return own
+
+    def preset(self, field: Field) -> str | None:
+        """Return the default of a payload's optional constant, as pydantic writes a tag."""
+        node = self.model.resolve(field.node)
+        if self.event_types or field.required or not isinstance(node, Values):
+            return None
+        is_default = len(node.values) == 1 and field.notes.default == quote(
+            node.values[0]
+        )
+        return (
+            literal(node.values[0])
+            if is_default and isinstance(node.values[0], str)
+            else None
+        )
 
     def constant(self, name: str, field: Field, prefix: str = "") -> str | None:
         """Return the expression for a required field that can have only one value."""

@@ -69,6 +69,10 @@ class ShapeWriter:
         if record.is_open:
             options = {"extra": self._shape(record.others.values), **options}
         fields = list(record.fields.values())
+        if presets := [
+            field.attribute for field in fields if self._layout.preset(field)
+        ]:
+            options["presets"] = literal(presets)
         parent = self._layout.parents.get(name)
         if (
             parent in self._written

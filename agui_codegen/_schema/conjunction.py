@@ -48,6 +48,40 @@ class Expander:
             self.problems.append(endless(str(place)))
         return parts or ()
 
+    def are_alike(self, first: Place, second: Place) -> bool:
+        """Tell whether two schemas are written the same, and refer to ones that are."""
+        pending, assumed = [(first, second)], set()
+        while pending:
+            pair = pending.pop()
+            if pair in assumed:
+                continue
+            assumed.add(pair)
+            (text, inner), (other_text, other_inner) = map(self._outline, pair)
+            if text != other_text or inner.keys() != other_inner.keys():
+                return False
+            pending += [(inner[step], other_inner[step]) for step in inner]
+        return True
+
+    def _outline(self, place: Place) -> tuple[str, dict[str, Place]]:
+        """Return a schema's own assertions as text, and the schemas that it uses."""
+        inner = {
+            child.pointer.removeprefix(place.pointer): child
+            for child in place.children(keywords.CONTAINERS)
+        }
+        if target := self.target(place):
+            inner["$ref"] = target
+        stated = (
+            keywords.ASSERTIONS
+            - {*keywords.HOLD_ONE, *keywords.HOLD_LIST, "properties"}
+        ) | {"default"}
+        own = {key: place.get(key) for key in stated if key in place}
+        return (
+            json.dumps(
+                own if isinstance(place.schema, dict) else place.schema, sort_keys=True
+            ),
+            inner,
+        )
+
     def member_schemas(self, parts: Sequence[Place], key: str | None) -> list[Place]:
         """Return what applies to one member of an object; None is any undeclared one."""
         schemas = []

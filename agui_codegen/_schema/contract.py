@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from .._problems import CodegenError, Problem, quote
-from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
+from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Union, Values
 from .names import attribute_name
 from .protocol import Protocol
 
@@ -165,13 +165,16 @@ def _message_problems(protocol: Protocol) -> Iterator[Problem]:
             yield Problem(
                 place, f"the reducer relies on {name} being a Message", _REMEDY
             )
+    union = protocol.model.resolve(Ref("Message"))
+    tagging = protocol.model.tagging(union) if isinstance(union, Union) else None
+    if tagging is None or tagging.key != "role" or tagging.rest:
+        message = (
+            "the reducer relies on messages being objects that their role tells apart"
+        )
+        yield Problem(place, message, _REMEDY)
     for member in members:
         if isinstance(member, Ref):
             yield from _record_problems(protocol, member.name, ["id", "role"], False)
-        else:
-            yield Problem(
-                place, "the reducer relies on messages being objects", _REMEDY
-            )
 
 
 def _missing(protocol: Protocol, name: str) -> Problem:

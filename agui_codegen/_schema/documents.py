@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -80,13 +80,19 @@ class Place:
     def definitions(self) -> list[tuple[str, "Place"]]:
         return [item for key in keywords.CONTAINERS for item in self.named(key).items()]
 
+    def children(self, skipped: Collection[str] = ()) -> list["Place"]:
+        """Return the schemas written directly inside this one."""
+        named = [key for key in keywords.HOLD_NAMED if key not in skipped]
+        return [
+            *(self.at(key) for key in keywords.HOLD_ONE if key in self),
+            *(place for key in keywords.HOLD_LIST for place in self.listed(key)),
+            *(place for key in named for place in self.named(key).values()),
+        ]
+
     def walk(self) -> Iterator["Place"]:
-        """Yield this schema and those written inside it."""
+        """Yield this schema and all those written inside it."""
         yield self
-        children = [self.at(key) for key in keywords.HOLD_ONE if key in self]
-        children += [p for key in keywords.HOLD_LIST for p in self.listed(key)]
-        children += [p for key in keywords.HOLD_NAMED for p in self.named(key).values()]
-        for child in children:
+        for child in self.children():
             yield from child.walk()
 
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from .._problems import CodegenError, Problem, failure
+from .._problems import CodegenError, Problem, failure, quote
 from . import keywords
 from .conjunction import Choice, Conjunction, Expander, endless, notes_of
 from .documents import Documents, Place
@@ -45,6 +45,7 @@ class Interpreter:
         self._expander = Expander(documents)
         self._class_names = ClassNames(reserved_names)
         self._names: dict[Hashable, str] = {}
+        self._first_named: dict[str, Place] = {}
         self._queue: deque[tuple[Definition, Callable[[], Node | Record]]] = deque()
         self._in_progress: set[Hashable] = set()
         self._combinations = 0
@@ -62,8 +63,19 @@ class Interpreter:
         self._expander.expand([root])
 
     def declare(self, place: Place, wanted: str) -> str:
+        """Declare a schema. One that several files repeat under a name is one class."""
         if place not in self._names:
-            self._declare_as(place, self._class_names.claim(wanted))
+            first = self._first_named.setdefault(wanted, place)
+            if first.document is place.document:
+                self._declare_as(place, self._class_names.claim(wanted))
+            else:
+                self._names[place] = self._names[first]
+                if not self._expander.are_alike(first, place):
+                    # Numbering them would let a new file take over a name in use.
+                    message = f"{first} is called {quote(wanted)} too, and differs"
+                    self._expander.problems.append(
+                        Problem(str(place), message, "rename one of them")
+                    )
         return self._names[place]
 
     def finish(self) -> Model:
@@ -97,7 +109,8 @@ class Interpreter:
         interpret: Callable[[str], Node | Record],
     ) -> Ref:
         if key not in self._names:
-            name = self._names[key] = self._class_names.claim(hint[-_LONGEST_HINT:])
+            wanted = hint[-_LONGEST_HINT:] + "Object" * self._class_names.is_taken(hint)
+            name = self._names[key] = self._class_names.claim(wanted)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
             self._queue.append((definition, lambda: interpret(name)))
@@ -178,14 +191,13 @@ class Interpreter:
             self._expander.problems.append(endless(str(owner)))
             return Nothing()
         others = [part for part in whole.parts if whole.assertions(part)]
-        is_optional = sum(branch.get("type") != "null" for branch in branches) == 1
         members = [
             self._node(
                 [*others, branch],
-                hint + (_tag_of(branch) or ("" if is_optional else f"Option{number}")),
+                hint + _branch_name(branch, branches),
                 whole.settled | {choice},
             )
-            for number, branch in enumerate(branches, 1)
+            for branch in branches
         ]
         if keyword == "anyOf":
             return _any_of(members)
@@ -276,10 +288,20 @@ def name_of(place: Place) -> str:
     return str(place.get("title") or place.document.path.name.partition(".")[0])
 
 
-def _tag_of(branch: Place) -> str:
-    """Name an alternative by its constant, which unlike its position stays the same."""
-    tags = (member.get("const") for member in branch.named("properties").values())
-    return next((pascal_case(tag) for tag in tags if isinstance(tag, str)), "")
+def _branch_name(branch: Place, branches: list[Place]) -> str:
+    """Name an alternative by what it holds, which unlike its position stays the same."""
+    for member in branch.named("properties").values():
+        if isinstance(tag := member.get("const"), str):
+            return pascal_case(tag)
+    keys = sorted(branch.get("required") or branch.get("properties", ()))
+    is_only_object = not any(
+        b != branch and ("properties" in b or "required" in b) for b in branches
+    )
+    return (
+        ""
+        if is_only_object or not keys
+        else "With" + "".join(map(pascal_case, keys[:2]))
+    )
 
 
 def _field_keys(whole: Conjunction) -> list[str]:

@@ -87,15 +87,21 @@ def member_name(value: str) -> str:
     return name if name.isidentifier() else f"TYPE_{name}"
 
 
+def is_usual_event_type(kind: str) -> bool:
+    return member_name(kind) == kind
+
+
 def distinct_names(
     originals: Iterable[str],
     convert: Callable[[str], str],
     reserved: Iterable[str] = (),
+    has_priority: Callable[[str], bool] = lambda original: False,
 ) -> dict[str, str]:
     """Convert names, numbering all those that collide.
 
-    None of them keeps the plain name, so code that used it fails loudly rather than
-    start to mean another field. The result does not depend on the order given.
+    Unless one has priority, none keeps the plain name, so code that used it fails
+    loudly rather than start to mean another.
+    The result does not depend on the order given.
     """
     rivals: dict[str, list[str]] = defaultdict(list)
     for original in originals:
@@ -104,11 +110,11 @@ def distinct_names(
     taken = reserved | rivals.keys()
     names = {}
     for name, group in sorted(rivals.items()):
-        if len(group) == 1 and name not in reserved:
-            names[group[0]] = name
-            continue
+        keepers = group if len(group) == 1 else list(filter(has_priority, group))
+        if len(keepers) == 1 and name not in reserved:
+            names[keepers[0]] = name
         numbered = (f"{name.rstrip('_')}_{number}" for number in count(1))
-        for original in sorted(group):
+        for original in sorted(o for o in group if o not in names):
             names[original] = next(n for n in numbered if n not in taken)
             taken.add(names[original])
     return names
@@ -121,6 +127,9 @@ class ClassNames:
         self._reserved = frozenset(reserved)
         self._taken: set[str] = set()
         self._last_number: dict[str, int] = {}
+
+    def is_taken(self, wanted: str) -> bool:
+        return class_name(wanted) in self._taken
 
     def claim(self, wanted: str) -> str:
         name = stem = class_name(wanted)

@@ -14,7 +14,9 @@ def unsupported(place: Place) -> Iterator[Problem]:
         where = str(place.at(keyword))
         if keyword in keywords.UNSUPPORTED:
             message = f"the keyword {quote(keyword)} is not supported"
-            yield Problem(where, message, "remove it, or say the same with anyOf")
+            yield Problem(
+                where, message, "remove it, or restate it with supported keywords"
+            )
         elif keyword not in keywords.UNDERSTOOD and not keyword.startswith("x-"):
             otherwise = 'remove it, or start it with "x-" if it is an annotation'
             remedy = suggest(keyword, keywords.UNDERSTOOD, otherwise)

@@ -6,7 +6,7 @@ from typing import Any
 from .bindings import Bindings
 from .findings import Finding
 from .recording import Recording
-from .validation import CUT_SHORT, stray_findings
+from .validation import CUT_SHORT
 
 _SHOWN_WARNINGS = 50
 
@@ -35,10 +35,14 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             warnings.setdefault(warning.message, finding)
 
     replay = Replay(agui, agui.Consumer(*bindings.start, on_warning=note))
-    errors = stray_findings(recording)[:1]
+    errors = recording.faults[:1]
     try:
         for frame in recording.frames:
-            if errors and errors[0].line < frame.line:
+            if (
+                errors
+                and errors[0].line <= frame.line
+                and errors[0].code != "truncated"
+            ):
                 break
             line, is_cut = frame.line, frame.is_cut
             for event in replay.consumer.push(frame.data):

@@ -23,7 +23,9 @@ def salvage(bindings: Bindings, frames: list[Frame], index: int) -> Any:
     agui, protocol = bindings.agui, bindings.protocol
     members = _members(frames[index])
     stated = members.get("type")
-    wanted = stated[:100].upper() if isinstance(stated, str) else ""
+    wanted = (
+        stated[:100].upper() if isinstance(stated, str) else _likely_type(frames, index)
+    )
     close = difflib.get_close_matches(wanted, protocol.events, n=1, cutoff=0.9)
     record = protocol.model.record(protocol.events[close[0]]) if close else None
     if record is None:
@@ -64,6 +66,32 @@ def _members(frame: Frame) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return dict(reversed(_STRING_MEMBER.findall(frame.text)))
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _likely_type(frames: list[Frame], index: int) -> str:
+    """Take an event with no type for the start or end that its id's neighbours lack."""
+    members = _members(frames[index])
+    if "delta" in members or "content" in members:
+        return ""
+    key = next((key for key in ("toolCallId", *_IDS) if key in members), "")
+    before, after = (
+        [
+            str(m.get("type"))
+            for m in map(_members, part)
+            if key and m.get(key) == members[key]
+        ]
+        for part in (
+            frames[max(0, index - _NEIGHBOURS) : index],
+            frames[index + 1 : index + _NEIGHBOURS],
+        )
+    )
+    if key == "threadId":
+        return "RUN_STARTED" if index == 0 or (after and not before) else "RUN_FINISHED"
+    family = (before[-1:] or after[:1] or [""])[0].rpartition("_")[0]
+    start, end = (
+        ("STARTED", "FINISHED") if family in ("STEP", "SUBAGENT") else ("START", "END")
+    )
+    return f"{family}_{end if before else start}"
 
 
 def _borrowed_id(frames: list[Frame], index: int, kind: str, key: str) -> str:

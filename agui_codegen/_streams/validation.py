@@ -16,22 +16,12 @@ _WARNS_OF_TARGET = "REASONING_ENCRYPTED_VALUE"
 _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently")
 
 
-def stray_findings(recording: Recording) -> list[Finding]:
-    message = "a reader of server-sent events passes over this line"
-    return [
-        Finding(recording.name, n, "invalid-sse", message)
-        for n in recording.stray_lines
-    ]
-
-
 def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
     validation = _Validation(bindings, recording)
     for index, frame in enumerate(recording.frames):
         validation.check(index, frame)
     validation.close()
-    return sorted(
-        [*stray_findings(recording), *validation.findings], key=lambda f: f.line
-    )
+    return sorted([*recording.faults, *validation.findings], key=lambda f: f.line)
 
 
 class _Validation:
@@ -72,7 +62,10 @@ class _Validation:
         try:
             self._verifier.close()
         except self._agui.TruncatedStreamError as error:
-            if not (self._is_cut or self._recording.stray_lines):
+            if not (
+                self._is_cut
+                or any(f.code == "truncated" for f in self._recording.faults)
+            ):
                 self._line = last_line
                 self._report(error.code, error.message)
 
