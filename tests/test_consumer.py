@@ -5,6 +5,7 @@ import random
 import sys
 import tracemalloc
 from collections import deque
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given, settings
@@ -22,6 +23,7 @@ from .support import (
     event,
     message,
     pieces,
+    result,
     run,
     sse,
     text,
@@ -194,6 +196,18 @@ def test_frame_size_is_limited(agui):
         agui.Consumer(limits=limits).push(json.dumps(large[2]))
 
 
+@pytest.mark.parametrize("depth", [150, 600, 5000])
+def test_no_depth_gives_a_recursion_error(agui, depth):
+    part = {"type": "text", "text": "", "metadata": "DEEP"}
+    body = sse(run(result("r", "c", [part]))).replace(
+        b'"DEEP"', b"[" * depth + b"]" * depth
+    )
+    consumer = agui.Consumer(limits=agui.Limits(max_depth=10_000))
+    with pytest.raises(agui.LimitError) if depth > 200 else nullcontext():
+        list(consumer.stream([body]))
+    assert consumer.run.status == ("truncated" if depth > 200 else "succeeded")
+
+
 def test_a_flood_of_warnings_does_not_flood_the_log(agui, caplog):
     list(agui.Consumer().stream([sse(run(*[event("NEW")] * 1000))]))
     assert len(caplog.records) == 3
@@ -246,7 +260,7 @@ def test_any_bytes_in_any_split_give_one_result(packages, seed, noise):
                     str(done.error),
                 )
             )
-    assert all(result == results[0] for result in results)
+    assert all(other == results[0] for other in results)
 
 
 def lines_run(agui, stream):

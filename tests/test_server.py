@@ -257,6 +257,27 @@ def test_an_agent_may_finish_its_work_after_the_run(server, api, scheme):
         wait_for(saved.is_set)
 
 
+@pytest.mark.parametrize("scheme", ["http", "ws"])
+def test_closing_a_client_ends_its_run(server, api, scheme, caplog):
+    async def agent(request):
+        yield server.RunWriter(request).start()
+        await asyncio.Event().wait()
+
+    async def leave_early(url):
+        async with api.AsyncClient(url) as client:
+            async for _ in client.run():
+                break
+        return client.last_run.status
+
+    with serving(server.agent_app(agent)) as address:
+        with api.Client(f"{scheme}://{address}") as client:
+            events = client.run()
+            next(events)
+        assert (client.last_run.status, list(events)) == ("truncated", [])
+        assert asyncio.run(leave_early(client.url)) == "truncated"
+    assert not [record for record in caplog.records if record.exc_info]
+
+
 @pytest.mark.parametrize("asks", [False, True])
 def test_the_writer_keeps_the_producers_rules(agui, server, asks):
     request = agui.decode(agui.RunAgentInput, REQUEST)

@@ -1,13 +1,11 @@
 """Compares two protocols by what they accept, and by the names that Python gets."""
 
 import json
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass, replace
-from typing import Any
 
 from .._problems import quote
 from .._schema.model import (
-    Anything,
     Array,
     Field,
     Map,
@@ -25,18 +23,7 @@ from .._schema.model import (
 from .._schema.protocol import Protocol, load_protocol
 from .changes import Change
 from .constraints import constraint_changes
-
-_Kind = tuple[str, str | None]
-"""A JSON type and, for a member of a tagged union, its tag."""
-
-_JSON_TYPES = {
-    str: "string",
-    bool: "boolean",
-    int: "number",
-    float: "number",
-    list: "array",
-    dict: "object",
-}
+from .kinds import Kind, by_kind, describe
 
 
 @dataclass(frozen=True)
@@ -203,9 +190,7 @@ class _Comparison:
     def _alternatives(self, old: Node, new: Node, site: _Site) -> None:
         unions = self._old.final(old), self._new.final(new)
         by_tag = any(isinstance(node, Union) for node in unions)
-        before, after = _by_kind(self._old, old, by_tag), _by_kind(
-            self._new, new, by_tag
-        )
+        before, after = by_kind(self._old, old, by_tag), by_kind(self._new, new, by_tag)
         types_before, types_after = ({t for t, _ in kinds} for kinds in (before, after))
         if types_before != types_after:
             gained = types_after - types_before and "any" not in types_before
@@ -219,7 +204,7 @@ class _Comparison:
             self._add(
                 f"type-{verb}",
                 site,
-                f"{_named(before)} became {_named(after)}",
+                f"{describe(before)} became {describe(after)}",
             )
         for kind in before.keys() | after.keys():
             if kind[0] in types_before & types_after:
@@ -239,7 +224,7 @@ class _Comparison:
             )
 
     def _members(
-        self, kind: _Kind, old: list[Node], new: list[Node], site: _Site
+        self, kind: Kind, old: list[Node], new: list[Node], site: _Site
     ) -> None:
         """Compare the alternatives of one kind: alike ones with each other, then in order."""
         gone = sorted((node for node in old if node not in new), key=repr)
@@ -251,7 +236,7 @@ class _Comparison:
             for node in nodes:
                 self._variant(verb, kind, node, site)
 
-    def _variant(self, verb: str, kind: _Kind, node: Node, site: _Site) -> None:
+    def _variant(self, verb: str, kind: Kind, node: Node, site: _Site) -> None:
         name = (
             node.name if isinstance(node, Ref) else f"an alternative of type {kind[0]}"
         )
@@ -349,57 +334,10 @@ def _mixins(model: Model) -> set[str]:
     return lending - {name for body in bodies for name in references(body)}
 
 
-def _by_kind(model: Model, node: Node, by_tag: bool) -> dict[_Kind, list[Node]]:
-    kinds: dict[_Kind, list[Node]] = defaultdict(list)
-    values: dict[str, list[Any]] = defaultdict(list)
-    listings = []
-    for member in model.alternatives(node):
-        match member:
-            case Ref():
-                tagging = model.tagging(Union((member,), True)) if by_tag else None
-                kinds["object", min(tagging.classes) if tagging else None].append(
-                    member
-                )
-            case Values():
-                listings.append(member)
-                for value in member.values:
-                    values[_JSON_TYPES.get(type(value), "null")].append(value)
-            case Scalar():
-                kinds[
-                    "number" if member.type == "integer" else member.type, None
-                ].append(member)
-            case Anything():
-                kinds["any", None].append(Anything())
-                if member.nullable:
-                    kinds["null", None].append(Scalar("null"))
-            case Array() | Map():
-                kinds["array" if isinstance(member, Array) else "object", None].append(
-                    member
-                )
-            case _:
-                pass
-    extensible = len(listings) > 1 or any(listing.extensible for listing in listings)
-    for name, listed in values.items():
-        merged = Scalar("null") if name == "null" else Values(tuple(listed), extensible)
-        kinds[name, None].append(merged)
-    return dict(kinds)
-
-
 def _as_record(model: Model, node: Node) -> Record:
     body = model.resolve(node)
     assert isinstance(body, Record | Map)
     return body if isinstance(body, Record) else Record({}, body, ())
-
-
-def _named(kinds: dict[_Kind, list[Node]]) -> str:
-    types = {
-        node.type if isinstance(node, Scalar) else name
-        for (name, _), nodes in kinds.items()
-        for node in nodes
-    }
-    if "any" in types:
-        return "any value" if "null" in types else "any value but null"
-    return " or ".join(sorted(types)) or "nothing"
 
 
 def _listed(values: Values) -> str:

@@ -3,10 +3,13 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Answers to interrupts and tool calls, for the next run to carry."""
 
+from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
+from ._client_errors import RequestError
 from ._encoder import tool_content
+from ._errors import show
 from .models import Interrupt, ResumeEntry, ToolCall, ToolMessage
 
 
@@ -42,6 +45,31 @@ def tool_error(call: ToolCall | str, error: str) -> ToolMessage:
     return ToolMessage(
         id=str(uuid4()), tool_call_id=_id(call), content=error, error=error
     )
+
+
+def check_resume(interrupts: list[Interrupt], resume: list[ResumeEntry]) -> None:
+    """Refuse answers that do not cover the open interrupts, each exactly once."""
+    waiting = {interrupt.id: interrupt for interrupt in interrupts}
+    for entry in resume:
+        interrupt = waiting.pop(entry.interrupt_id, None)
+        if interrupt is None:
+            name = show(entry.interrupt_id)
+            raise RequestError(f"interrupt {name} is not open, or is answered twice")
+        if entry.status == "resolved" and _has_expired(interrupt):
+            raise RequestError(f"interrupt {show(interrupt.id)} has expired; cancel it")
+    if waiting:
+        names = ", ".join(map(show, waiting))
+        raise RequestError(
+            f"expected resume to answer or cancel each interrupt, but not {names}"
+        )
+
+
+def _has_expired(interrupt: Interrupt) -> bool:
+    try:
+        expiry = datetime.fromisoformat(interrupt.expires_at or "")
+    except ValueError:
+        return False
+    return expiry.replace(tzinfo=expiry.tzinfo or UTC) <= datetime.now(UTC)
 
 
 def _id(subject: Interrupt | ToolCall | str) -> str:

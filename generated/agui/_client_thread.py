@@ -5,13 +5,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
 import jiter
 
 from . import models
+from ._client_answers import check_resume
 from ._client_errors import RequestError
 from ._consumer import Consumer
 from ._encoder import encode
@@ -179,7 +179,7 @@ class Thread:
     ) -> Exchange:
         """Prepare a run. The thread stays as it is until the run's first event."""
         resume = list(resume)
-        _check_resume(self.interrupts, resume)
+        check_resume(self.interrupts, resume)
         # After a failed run, the same call may bring what the thread already holds.
         given: list[Message] = [*tool_results, *_user_messages(prompt)]
         new = [message for message in given if not self.find_message(message.id)]
@@ -273,29 +273,3 @@ def _user_messages(prompt: Prompt) -> list[models.UserMessage]:
         return [] if prompt is None else [prompt]
     content = prompt if isinstance(prompt, str) else list(prompt)
     return [models.UserMessage(id=str(uuid4()), content=content)]
-
-
-def _check_resume(
-    interrupts: list[models.Interrupt], resume: list[models.ResumeEntry]
-) -> None:
-    waiting = {interrupt.id: interrupt for interrupt in interrupts}
-    for entry in resume:
-        interrupt = waiting.pop(entry.interrupt_id, None)
-        if interrupt is None:
-            name = show(entry.interrupt_id)
-            raise RequestError(f"interrupt {name} is not open, or is answered twice")
-        if entry.status == "resolved" and _has_expired(interrupt):
-            raise RequestError(f"interrupt {show(interrupt.id)} has expired; cancel it")
-    if waiting:
-        names = ", ".join(map(show, waiting))
-        raise RequestError(
-            f"expected resume to answer or cancel each interrupt, but not {names}"
-        )
-
-
-def _has_expired(interrupt: models.Interrupt) -> bool:
-    try:
-        expiry = datetime.fromisoformat(interrupt.expires_at or "")
-    except ValueError:
-        return False
-    return expiry.replace(tzinfo=expiry.tzinfo or UTC) <= datetime.now(UTC)

@@ -3,9 +3,10 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Talks to an AG-UI agent over SSE or WebSocket. Needs httpx, jiter and websockets."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable
-from contextlib import aclosing, closing
-from typing import Any
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from contextlib import closing
+from typing import Any, Self
 
 from . import _client_http, _client_websocket
 from ._client_answers import approve, cancel, deny, resolve, tool_error, tool_result
@@ -41,7 +42,20 @@ __all__ = [
 
 
 class Client(Thread):
-    """One thread with an agent. A connection lasts for one run: none is left to close."""
+    """One thread with an agent. A connection lasts for one run."""
+
+    _events: Generator[Event, None, None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End a run that is still going on. The thread can go on afterwards."""
+        if self._events is not None:
+            self._events.close()
 
     def run(
         self,
@@ -67,6 +81,7 @@ class Client(Thread):
             events = _client_websocket.events(exchange)
         else:
             events = _client_http.events(exchange, self._http_client)
+        self._events = events
         with closing(events):
             for event in events:
                 self._observe(exchange.consumer, event)
@@ -75,6 +90,19 @@ class Client(Thread):
 
 class AsyncClient(Thread):
     """`Client` for asyncio."""
+
+    _hang_up: Callable[[], Awaitable[None]] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """End a run that is still going on. The thread can go on afterwards."""
+        if self._hang_up is not None:
+            await self._hang_up()
 
     async def run(
         self,
@@ -87,14 +115,25 @@ class AsyncClient(Thread):
         """Do what `Client.run` does.
 
         After a `break`, asyncio closes the connection on its next turn. To have it
-        closed before the next statement, wrap the call in `contextlib.aclosing`.
+        closed before you go on, await `aclose`, or use the client in `async with`.
         """
         exchange = self._prepare(prompt, resume, tool_results, forwarded_props)
         if exchange.is_websocket:
             events = _client_websocket.async_events(exchange)
         else:
             events = _client_http.async_events(exchange, self._http_client)
-        async with aclosing(events):
+        turn = asyncio.Lock()
+
+        async def hang_up() -> None:
+            async with (
+                turn
+            ):  # After a `break`, asyncio and `aclose` may both come here.
+                await events.aclose()
+
+        self._hang_up = hang_up
+        try:
             async for event in events:
                 self._observe(exchange.consumer, event)
                 yield event
+        finally:
+            await hang_up()

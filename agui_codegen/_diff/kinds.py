@@ -1,0 +1,75 @@
+"""Sorts the alternatives of a type into kinds, so that like is compared with like."""
+
+from collections import defaultdict
+from typing import Any
+
+from .._schema.model import (
+    Anything,
+    Array,
+    Map,
+    Model,
+    Node,
+    Ref,
+    Scalar,
+    Union,
+    Values,
+)
+
+Kind = tuple[str, str | None]
+"""A JSON type and, for a member of a tagged union, its tag."""
+
+_JSON_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+
+
+def by_kind(model: Model, node: Node, by_tag: bool) -> dict[Kind, list[Node]]:
+    kinds: dict[Kind, list[Node]] = defaultdict(list)
+    values: dict[str, list[Any]] = defaultdict(list)
+    listings = []
+    for member in model.alternatives(node):
+        match member:
+            case Ref():
+                tagging = model.tagging(Union((member,), True)) if by_tag else None
+                kinds["object", min(tagging.classes) if tagging else None].append(
+                    member
+                )
+            case Values():
+                listings.append(member)
+                for value in member.values:
+                    values[_JSON_TYPES.get(type(value), "null")].append(value)
+            case Scalar():
+                kinds[
+                    "number" if member.type == "integer" else member.type, None
+                ].append(member)
+            case Anything():
+                kinds["any", None].append(Anything())
+                if member.nullable:
+                    kinds["null", None].append(Scalar("null"))
+            case Array() | Map():
+                kinds["array" if isinstance(member, Array) else "object", None].append(
+                    member
+                )
+            case _:
+                pass
+    extensible = len(listings) > 1 or any(listing.extensible for listing in listings)
+    for name, listed in values.items():
+        merged = Scalar("null") if name == "null" else Values(tuple(listed), extensible)
+        kinds[name, None].append(merged)
+    return dict(kinds)
+
+
+def describe(kinds: dict[Kind, list[Node]]) -> str:
+    types = {
+        node.type if isinstance(node, Scalar) else name
+        for (name, _), nodes in kinds.items()
+        for node in nodes
+    }
+    if "any" in types:
+        return "any value" if "null" in types else "any value but null"
+    return " or ".join(sorted(types)) or "nothing"
