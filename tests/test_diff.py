@@ -108,6 +108,14 @@ def test_events_and_names(tmp_path):
     assert not BREAKS["event-added"] and not BREAKS["field-added"]
 
 
+def test_recursive_aliases_under_other_names(tmp_path):
+    def schema(target):
+        trees = {n: {"type": "array", "items": {"$ref": f"#/$defs/{n}"}} for n in "AB"}
+        return minimal(Thing=thing(a={"$ref": f"#/$defs/{target}"}), **trees)
+
+    assert changes(tmp_path, schema("A"), schema("B")) == []
+
+
 def test_order_and_mixins_are_no_change(tmp_path):
     schema = json.loads(json.dumps(bundled_schema(), sort_keys=True))
     definitions = schema["$defs"]

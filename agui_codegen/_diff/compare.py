@@ -50,6 +50,7 @@ class _Comparison:
         self._changes: list[Change] = []
         self._accounted_for: set[str] = set()
         self._visited: set[tuple[str, str]] = set()
+        self._in_progress: set[tuple[int, int]] = set()
         self._queue: deque[tuple[str, str, _Site]] = deque()
 
     def run(self) -> list[Change]:
@@ -98,7 +99,12 @@ class _Comparison:
             and self._follow(old, new, site)
         ):
             return
-        self._alternatives(old, new, site)
+        # Recursive aliases that are named differently would be unrolled for ever.
+        pair = id(old), id(new)
+        if pair not in self._in_progress:
+            self._in_progress.add(pair)
+            self._alternatives(old, new, site)
+            self._in_progress.remove(pair)
 
     def _follow(self, old: Ref, new: Ref, site: _Site) -> bool:
         """Leave two definitions to be compared in their own place, if they correspond."""
