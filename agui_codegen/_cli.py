@@ -220,7 +220,7 @@ def replay(
 
 
 def main() -> None:
-    # Formatting builds large trees, and collecting them costs a quarter of a short run.
+    # Formatting builds large trees, and collecting them costs an eighth of a short run.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -58,13 +58,10 @@ def test_same_verdict_messages_and_state(agui, expectations):
             ours.error,
             theirs["error"],
         )
+        assert ours.messages == theirs["messages"], seed
+        assert ours.state == theirs["state"], seed
         rejected += is_rejected
         if not is_rejected:
-            # When that client rejects a stream, it drops the events that it has queued.
-            assert (ours.messages, ours.state) == (
-                theirs["messages"],
-                theirs["state"],
-            ), seed
             accepted += 1
             types.update(event["type"] for event in case.events)
     assert accepted > CASES / 3 and rejected > CASES / 6

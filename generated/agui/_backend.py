@@ -78,7 +78,7 @@ class OpenModel(Model):
 
 
 # An instance is these four slots. Filling them directly takes half the time of
-# validating again, and a quarter of the time of `model_construct`.
+# validating again, and a sixth of the time of `model_construct`.
 new_instance = object.__new__
 set_values = vars(BaseModel)["__dict__"].__set__
 set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
@@ -86,7 +86,7 @@ set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
 set_private = vars(BaseModel)["__pydantic_private__"].__set__
 
 assign = object.__setattr__
-"""Sets a field that already has a value, in a third of the time of `setattr`."""
+"""Sets a field that already has a value, in half the time of `setattr`."""
 
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
