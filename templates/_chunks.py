@@ -60,14 +60,8 @@ _KINDS: dict[str, _Kind] = {
 }
 _FIELDS_WITH_RULES = {
     *("type", "timestamp", "raw_event", "metadata", "subagent_run_id", "delta"),
-    *(
-        "message_id",
-        "role",
-        "name",
-        "tool_call_id",
-        "tool_call_name",
-        "parent_message_id",
-    ),
+    *(kind.id_attribute for kind in _KINDS.values()),
+    *(attribute for kind in _KINDS.values() for attribute in kind.opener_fields),
 }
 _CLOSES_ALL_LANES = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT"}
 _CLOSES_OWN_LANE = {

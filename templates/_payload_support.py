@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from ._errors import DecodeError, EncodeError, show
+from ._errors import DecodeError, show
 from ._json import load_json
 from ._limits import DEFAULT_LIMITS
-from ._registry import as_json, read
+from ._registry import as_json, check_encodable, read
 from ._shapes import Shape
 from .models import ActivityDeltaEvent, ActivityMessage, ActivitySnapshotEvent, Message
 
@@ -35,10 +35,7 @@ def typed_text(shape: Shape, text: str, label: str) -> Any:
 def plain(shape: Shape, payload: Any, label: str) -> Any:
     """Return a payload as JSON data that its schema accepts."""
     data = as_json(payload)
-    try:
-        read(shape, data, label)
-    except DecodeError as error:
-        raise EncodeError(error.message, path=error.path) from None
+    check_encodable(shape, data, label)
     return data
 
 

@@ -122,9 +122,8 @@ class AsyncClient(Thread):
         turn = asyncio.Lock()
 
         async def hang_up() -> None:
-            async with (
-                turn
-            ):  # After a `break`, asyncio and `aclose` may both come here.
+            # After a `break`, asyncio and `aclose` may both come here.
+            async with turn:
                 await events.aclose()
 
         self._hang_up = hang_up

@@ -28,7 +28,6 @@ from .._schema.model import (
     Scalar,
     Union,
     Values,
-    references,
 )
 from .backends import Backend, FieldFacts
 from .layout import Layout
@@ -55,8 +54,9 @@ class ClassWriter:
         plans: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         for name, definition in self._model.definitions.items():
             if isinstance(definition.body, Record):
-                schemas[name] = self._class_schema(name, definition.body)
-                plans[name]["plan"] = self._class_plan(definition, definition.body)
+                own = self._layout.own_fields(name, definition.body)
+                schemas[name] = self._class_schema(name, own)
+                plans[name]["plan"] = self._class_plan(definition, definition.body, own)
             else:
                 # Wrapped, or a map of anything would be taken for a class.
                 schema = self._type_schema(definition.body, name)
@@ -93,9 +93,9 @@ class ClassWriter:
         assert isinstance(source, str)
         return source
 
-    def _class_schema(self, name: str, record: Record) -> dict[str, Any]:
+    def _class_schema(self, name: str, own: list[Field]) -> dict[str, Any]:
         properties = {}
-        for index, field in enumerate(self._layout.own_fields(name, record)):
+        for index, field in enumerate(own):
             schema = self._type_schema(field.node, name)
             properties[f"field{index}"] = (
                 schema if field.required else _any_of([schema, _NULL])
@@ -137,11 +137,12 @@ class ClassWriter:
             case _:
                 return {}
 
-    def _class_plan(self, definition: Definition, record: Record) -> dict[str, Any]:
+    def _class_plan(
+        self, definition: Definition, record: Record, own: list[Field]
+    ) -> dict[str, Any]:
         name, backend = definition.name, self._backend
         is_open = record.is_open and not self._layout.is_base(name)
         bases = backend.bases(self._layout.parents.get(name), is_open)
-        own = self._layout.own_fields(name, record)
         nested = [literal(f.attribute) for f in own if self._holds_objects(f.node)]
         takes_dicts = any(self._is_patch(field.node) for field in own)
         return {
@@ -245,15 +246,12 @@ class ClassWriter:
         ):
             return None
         tagging = self._model.tagging(node) if isinstance(node, Union) else None
-        if tagging is None or tagging.rest:
+        if tagging is None or tagging.rest or len(set(tagging.classes.values())) == 1:
             return literal(f"{self._layout.module}.{name}")
         records = [self._model.record(member) for member in tagging.classes.values()]
         attributes = {
             record.fields[tagging.key].attribute for record in records if record
         }
-        is_choice = len(set(tagging.classes.values())) > 1
-        if not is_choice:
-            return literal(f"{self._layout.module}.{name}")
         is_flat = isinstance(node, Union) and len(node.members) == len(records)
         return (
             self._backend.discriminator(attributes.pop())
@@ -269,9 +267,7 @@ def _steps_out_of_order(layout: Layout) -> tuple[set[_Step], set[_Step]]:
     so they become Any. Second are those of a class, which may name what comes later.
     """
     definitions = layout.model.definitions
-    needs = {name: list(references(d.body)) for name, d in definitions.items()}
-    for name, parent in layout.parents.items():
-        needs[name].insert(0, parent)
+    needs = layout.dependencies()
     aliases = {
         n: needs[n] for n, d in definitions.items() if not isinstance(d.body, Record)
     }

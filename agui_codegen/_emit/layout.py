@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .._problems import failure, quote
-from .._schema.model import Field, Model, Record, Values
+from .._schema.model import Field, Model, Record, Values, references
 from .._schema.names import (
     attribute_name,
     distinct_names,
@@ -49,6 +49,14 @@ class Layout:
         assert isinstance(enum, Values)
         ordered = {kind: members[kind] for kind in enum.values}
         return cls(model, "models", parents, ordered, event_types)
+
+    def dependencies(self) -> dict[str, list[str]]:
+        """Return the definitions that each one uses, its parent first."""
+        definitions = self.model.definitions
+        needs = {name: list(references(d.body)) for name, d in definitions.items()}
+        for name, parent in self.parents.items():
+            needs[name].insert(0, parent)
+        return needs
 
     def is_base(self, name: str) -> bool:
         return name in _BASES and name in self.parents.values()

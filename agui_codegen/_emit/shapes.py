@@ -17,7 +17,6 @@ from .._schema.model import (
     Scalar,
     Union,
     Values,
-    references,
 )
 from .._schema.names import snake_case
 from .._schema.patterns import to_python
@@ -41,11 +40,8 @@ class ShapeWriter:
     def write(self) -> list[Assignment]:
         """Return one assignment for each definition, each after those that it uses."""
         definitions = self._model.definitions
-        needs = {name: list(references(d.body)) for name, d in definitions.items()}
-        for name, parent in self._layout.parents.items():
-            needs[name].insert(0, parent)
         assignments = []
-        for name in dependency_order(needs)[0]:
+        for name in dependency_order(self._layout.dependencies())[0]:
             body = definitions[name].body
             if isinstance(body, Record):
                 assignment = Assignment(

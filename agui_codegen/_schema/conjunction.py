@@ -183,11 +183,11 @@ class Conjunction:
         """Return the members of `enum` or `const` that pass every other keyword."""
         listed = [[p.schema] for p in self.schemas_under("const")]
         listed += [p.schema for p in self.schemas_under("enum")]
-        checks = [_flat_schema(part) for part in self.parts]
+        others = Draft202012Validator({"allOf": list(map(_flat_schema, self.parts))})
         kept = {
             json.dumps(value, sort_keys=True): value
             for value in map(_whole, listed[0])
-            if Draft202012Validator({"allOf": checks}).is_valid(value)
+            if others.is_valid(value)
         }
         return Values(tuple(kept.values()), extensible=not self.has("const"))
 

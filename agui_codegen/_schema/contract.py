@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from .._problems import CodegenError, Problem, quote
-from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Union, Values
+from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
 from .protocol import Protocol
 
@@ -165,9 +165,7 @@ def _message_problems(protocol: Protocol) -> Iterator[Problem]:
             yield Problem(
                 place, f"the reducer relies on {name} being a Message", _REMEDY
             )
-    union = protocol.model.resolve(Ref("Message"))
-    tagging = protocol.model.tagging(union) if isinstance(union, Union) else None
-    if tagging is None or tagging.key != "role" or tagging.rest:
+    if protocol.model.classes_by("Message", "role") is None:
         message = (
             "the reducer relies on messages being objects that their role tells apart"
         )

@@ -54,12 +54,9 @@ class Interpreter:
         """Declare a file's definitions. A name that is already Python's is served first."""
         definitions = root.definitions
         claims = sorted(definitions, key=lambda d: (class_name(d[0]) != d[0], d[0]))
-        names = {
-            p: self._class_names.claim(n) for n, p in claims if p not in self._names
-        }
+        names = {place: self._class_names.claim(name) for name, place in claims}
         for _, place in definitions:
-            if place in names:
-                self._declare_as(place, names[place])
+            self._declare_as(place, names[place])
         self._expander.expand([root])
 
     def declare(self, place: Place, wanted: str) -> str:
@@ -294,14 +291,11 @@ def _branch_name(branch: Place, branches: list[Place]) -> str:
         if isinstance(tag := member.get("const"), str):
             return pascal_case(tag)
     keys = sorted(branch.get("required") or branch.get("properties", ()))
-    is_only_object = not any(
+    if keys and any(
         b != branch and ("properties" in b or "required" in b) for b in branches
-    )
-    return (
-        ""
-        if is_only_object or not keys
-        else "With" + "".join(map(pascal_case, keys[:2]))
-    )
+    ):
+        return "With" + "".join(map(pascal_case, keys[:2]))
+    return ""
 
 
 def _field_keys(whole: Conjunction) -> list[str]:

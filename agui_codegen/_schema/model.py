@@ -182,6 +182,14 @@ class Model:
                 return Tagging(key, by_tag, tuple(rest))
         return None
 
+    def classes_by(self, name: str, key: str) -> Mapping[str, str] | None:
+        """Return a definition's classes by tag, if it is a union that `key` tells apart."""
+        union = self.resolve(Ref(name))
+        tagging = self.tagging(union) if isinstance(union, Union) else None
+        if tagging is None or tagging.key != key or tagging.rest:
+            return None
+        return tagging.classes
+
     def _is_plain_choice(self, node: Node) -> bool:
         """Tell whether flattening a member keeps its meaning: no class comes twice."""
         final = self.final(node)

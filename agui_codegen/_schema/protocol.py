@@ -11,7 +11,7 @@ from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
 from .documents import Documents
 from .interpreter import Interpreter
-from .model import Model, Ref, Union
+from .model import Model, Ref
 
 
 @dataclass(frozen=True)
@@ -67,16 +67,15 @@ def load_protocol(schema: str | Path, reserved_names: Iterable[str] = ()) -> Pro
 
 
 def _events(model: Model) -> Mapping[str, str]:
-    union = model.resolve(Ref("Event"))
-    tagging = model.tagging(union) if isinstance(union, Union) else None
-    if tagging is None or tagging.key != "type" or tagging.rest:
+    classes = model.classes_by("Event", "type")
+    if classes is None:
         raise failure(
             model.definitions["Event"].place,
             'expected a oneOf of objects, each with its own required "type" constant'
             + _culprits(model),
             "give every event a type of its own, and list that type in EventType",
         )
-    return tagging.classes
+    return classes
 
 
 def _culprits(model: Model) -> str:

@@ -8,10 +8,9 @@ from typing import Any
 from . import _schema
 from ._decoder import label_of
 from ._deltas import DELTA_FRAMES
-from ._errors import DecodeError, EncodeError
 from ._json import dump_json
 from ._limits import DEFAULT_LIMITS, Limits
-from ._registry import as_json, class_shape, read
+from ._registry import as_json, check_encodable, class_shape
 from ._shapes import Mismatch
 from ._unions import Tagged
 from .models import BaseEvent
@@ -32,10 +31,7 @@ def to_wire(value: object, *, limits: Limits = DEFAULT_LIMITS) -> Any:
 
 def _check(value: object, data: Any) -> None:
     if shape := class_shape(type(value)):
-        try:
-            read(shape, data, label_of(shape))
-        except DecodeError as error:
-            raise EncodeError(error.message, path=error.path) from None
+        check_encodable(shape, data, label_of(shape))
     elif isinstance(value, (list, tuple)):
         for item, item_data in zip(value, data, strict=True):
             _check(item, item_data)

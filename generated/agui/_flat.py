@@ -3,10 +3,13 @@
 # Schema: urn:agui-codegen:schema:1.0
 """What the backends' shortcuts have in common."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from . import _schema
 from ._shapes import Mismatch
+
+Decode = TypeVar("Decode", bound=Callable[..., Any])
 
 MISSES = (
     Mismatch,

@@ -80,6 +80,14 @@ def read(
         raise too_deep(DEFAULT_LIMITS.max_depth) from None
 
 
+def check_encodable(shape: Shape, data: Any, label: str) -> None:
+    """Refuse to write JSON data that could not be read back."""
+    try:
+        read(shape, data, label)
+    except DecodeError as error:
+        raise EncodeError(error.message, path=error.path) from None
+
+
 def _read_faulty(
     shape: Shape, data: Any, label: str, on_unknown: WarningHandler | None
 ) -> Any:

@@ -10,20 +10,18 @@ then becomes an instance of the public class, which has the same layout.
 """
 
 import operator
-from collections.abc import Callable
 from functools import reduce, wraps
 from types import GenericAlias
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 
 from . import _schema
 from ._containers import Array, Object
-from ._flat import MISSES
+from ._flat import MISSES, Decode
 from ._shapes import ANY, BOOLEAN, Constant, Integer, Shape, String
 from ._unions import AnyOf, Tagged
 
-_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 _INT64 = 2**63 - 1
 _LITERAL: Any = Literal
 
@@ -110,7 +108,7 @@ assert isinstance(_schema.Event, Tagged)
 _decode_twin = msgspec.json.Decoder(_twins(_schema.Event)).decode
 
 
-def with_shortcut(exact: _Decode) -> _Decode:
+def with_shortcut(exact: Decode) -> Decode:
     """Put the shortcut in front of a decoder. It is inline to save a call."""
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
@@ -124,4 +122,4 @@ def with_shortcut(exact: _Decode) -> _Decode:
             pass
         return exact(data, strict=strict, on_warning=on_warning)
 
-    return cast(_Decode, decode)
+    return cast(Decode, decode)

@@ -1,16 +1,14 @@
 """A quicker way to decode flat events. It gives the exact result, or hands over."""
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from ._containers import Object
 from ._deltas import DELTA_SHAPES
-from ._flat import MISSES, read_flat
+from ._flat import MISSES, Decode, read_flat
 from ._json import parse_text
 from ._shapes import Mismatch
 
-_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 _new: Any = object.__new__
 
 
@@ -30,7 +28,7 @@ _PLANS = {
 }
 
 
-def with_shortcut(exact: _Decode) -> _Decode:
+def with_shortcut(exact: Decode) -> Decode:
     """Put the shortcut in front of a decoder. It is inline to save a call."""
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
@@ -58,4 +56,4 @@ def with_shortcut(exact: _Decode) -> _Decode:
             pass
         return exact(data, strict=strict, on_warning=on_warning)
 
-    return cast(_Decode, decode)
+    return cast(Decode, decode)

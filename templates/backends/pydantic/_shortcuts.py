@@ -1,18 +1,15 @@
 """A quicker way to decode flat events. It gives the exact result, or hands over."""
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic_core import from_json
 
 from ._backend import new_instance, set_extra, set_given, set_private, set_values
 from ._containers import Object
 from ._deltas import DELTA_SHAPES
-from ._flat import MISSES, read_flat
+from ._flat import MISSES, Decode, read_flat
 from ._shapes import Mismatch
-
-_Decode = TypeVar("_Decode", bound=Callable[..., Any])
 
 
 def _plan(shape: Object) -> tuple[Any, ...]:
@@ -27,7 +24,7 @@ def _plan(shape: Object) -> tuple[Any, ...]:
 _PLANS = {plan[1]["type"].value: plan for plan in map(_plan, DELTA_SHAPES)}
 
 
-def with_shortcut(exact: _Decode) -> _Decode:
+def with_shortcut(exact: Decode) -> Decode:
     """Put the shortcut in front of a decoder. It is inline to save a call."""
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
@@ -61,4 +58,4 @@ def with_shortcut(exact: _Decode) -> _Decode:
             pass
         return exact(data, strict=strict, on_warning=on_warning)
 
-    return cast(_Decode, decode)
+    return cast(Decode, decode)
