@@ -36,8 +36,8 @@ class Framer:
         # Piece by piece, so that memory stays small if a whole stream comes at once.
         for start in range(0, len(chunk), _PIECE_BYTES):
             if finished := self._finished_frames(chunk[start : start + _PIECE_BYTES]):
-                if len(finished) <= limit and _is_one_line_each(finished):
-                    yield finished[len(b"data: ") :].split(b"\n\ndata: ")
+                if len(finished) <= limit and (payloads := _plain_payloads(finished)):
+                    yield payloads
                 else:
                     yield filter(None, map(self._data_of, finished.split(b"\n\n")))
             # The line breaks at either end are not part of the frame.
@@ -74,10 +74,13 @@ class Framer:
         return b"" if data.isspace() else data
 
 
-def _is_one_line_each(frames: bytes) -> bool:
-    """Recognise what nearly every producer writes, which one `split` takes apart."""
-    further_frames = frames.count(b"\n\ndata: {")
-    return frames.startswith(b"data: {") and frames.count(b"\n") == 2 * further_frames
+def _plain_payloads(frames: bytes) -> list[bytes] | None:
+    """Cut up frames that are each one `data` line, as nearly every producer's are."""
+    if not frames.startswith(b"data: "):
+        return None
+    payloads = frames[len(b"data: ") :].split(b"\n\ndata: ")
+    none_is_blank = min(payloads) >= b"{"
+    return payloads if none_is_blank and b"\n" not in b"".join(payloads) else None
 
 
 def frame_too_large(limit: int) -> LimitError:

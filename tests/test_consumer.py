@@ -101,6 +101,32 @@ def test_each_event_is_yielded_as_it_is_applied(agui):
         list(consumer.stream([]))
 
 
+@pytest.mark.parametrize("family", ["TEXT_MESSAGE", "REASONING_MESSAGE"])
+def test_a_delta_amid_others_is_judged_like_the_first(agui, family):
+    opener, delta, end = text("m", "a", family=family, subagentRunId="s")
+    other = {"TEXT_MESSAGE": "REASONING_MESSAGE"}.get(family, "TEXT_MESSAGE")
+    flow = [START, opener, delta, delta]
+    for rest, code in [
+        ([{**delta, "type": f"{other}_CONTENT"}], "not-open"),
+        ([{**delta, "messageId": "n"}], "not-open"),
+        ([{**delta, "subagentRunId": "t"}], "owner-mismatch"),
+        ([end, delta], "not-open"),
+        ([ERROR, delta], "outside-run"),
+    ]:
+        refused = consume(agui, [*flow, *rest])
+        assert (refused.error.code, refused.error.position) == (code, 4 + len(rest))
+        assert refused.messages[0]["content"] == "aa"
+
+    halves = [{**delta, "delta": half} for half in ("\ud83d", "\ude42")]
+    noted = {**delta, "metadata": {"k": 1}}
+    [grown] = consume(agui, [*flow, *halves, noted, delta, end, FINISH]).messages
+    assert (grown["content"], grown["metadata"]) == ("aa🙂aa", {"k": 1})
+
+    gone = event("MESSAGES_SNAPSHOT", messages=[message("x", "reasoning")])
+    skipped = consume(agui, [*flow, gone, delta, delta, ERROR])
+    assert skipped.codes == ["missing-target"] * 2
+
+
 def test_the_next_stream_starts_afresh_on_the_same_messages(agui):
     consumer = agui.Consumer()
     messages = consumer.messages

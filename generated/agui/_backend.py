@@ -85,8 +85,16 @@ set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
 set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
 set_private = vars(BaseModel)["__pydantic_private__"].__set__
 
-assign = object.__setattr__
-"""Sets a field that already has a value, in half the time of `setattr`."""
+
+class _Fields:
+    """Shares the fields of an instance, but not the `__setattr__` of its class."""
+
+
+def unguarded(instance: object) -> Any:
+    """Return an object through which an instance's fields are set most quickly."""
+    fields = _Fields()
+    fields.__dict__ = instance.__dict__
+    return fields
 
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:

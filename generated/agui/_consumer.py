@@ -39,11 +39,7 @@ from ._sse import Framer, frame_too_large
 from ._version import check_version
 from .models import Event, EventType, Message, RunStartedEvent
 
-_DELTAS = {
-    EventType.TEXT_MESSAGE_CONTENT,
-    EventType.TOOL_CALL_ARGS,
-    EventType.REASONING_MESSAGE_CONTENT,
-}
+_TEXT_DELTAS = {EventType.TEXT_MESSAGE_CONTENT, EventType.REASONING_MESSAGE_CONTENT}
 _END_MARKERS = (b"[DONE]", "[DONE]")
 
 
@@ -72,6 +68,7 @@ class Consumer(ThreadView):
         self._translator = Translator(self._warn)
         self._order = OrderRules(Faults())
         self._decode = with_shortcut(self._decode_exactly)
+        self._growing_by: type[Event] | None = None
         self._received = 0
         self._is_closed = False
         self._error: AguiError | None = None
@@ -148,24 +145,38 @@ class Consumer(ThreadView):
             raise error
 
     def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
-        decode, order, expander = self._decode, self._order, self._expander
-        rules, effects, lanes = order.rules, self._effects, expander.lanes
+        decode, conversation = self._decode, self._conversation
         for frame in frames:
-            decoded = decode(frame)
-            if decoded is None:
-                pass
-            elif (kind := decoded.type) in _DELTAS and order.in_run and not lanes:
-                # What the case below comes to for most events. It saves 0.2 us of each.
-                rules[kind](decoded)
-                effects[kind](decoded)
+            decoded: Any = decode(frame)
+            # Most events only lengthen the message that the one before did, and so need
+            # no checks or lookups. Doing that here saves a fifth of a chat's time.
+            if (
+                type(decoded) is self._growing_by
+                and decoded.message_id == (growing := conversation.growing).id
+                and decoded.subagent_run_id is None
+                and decoded.metadata is None
+                and not "\udc00" <= (delta := decoded.delta) < "\ue000"
+            ):
+                text, growing.content = growing.content, ""  # As in `append_text`.
+                text += delta
+                growing.content, text = text, ""
                 yield decoded
-            else:
-                for event in expander.expand(decoded):
-                    order.check(event)
-                    if effect := effects.get(event.type):
-                        effect(event)
+            elif decoded is not None:
+                for event in self._expander.expand(decoded):
+                    self._apply(event)
                     yield event
             self._received += 1
+
+    def _apply(self, event: Event) -> None:
+        self._order.check(event)
+        if effect := self._effects.get(event.type):
+            effect(event)
+        may_go_on = (
+            event.type in _TEXT_DELTAS
+            and self._conversation.growing is not None
+            and not self._expander.lanes
+        )
+        self._growing_by = type(event) if may_go_on else None
 
     def _decode_exactly(self, frame: object, **unused: object) -> Event | None:
         try:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _schema, models
-from ._backend import assign
+from ._backend import unguarded
 from ._errors import ProtocolWarning, WarningHandler, show
 from ._history import History
 from ._legacy import Translator
@@ -41,6 +41,8 @@ class Conversation:
         self.history = History(self.copies(messages))
         self.calls_of_run: set[str] = set()
         self._calls_to_restate: set[str] = set()
+        self.growing: Any = None
+        """The message that the latest text or reasoning delta went to, if any."""
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
         data = [self._json(message) for message in messages]
@@ -92,18 +94,19 @@ class Conversation:
 
     def append_text(self, event: Any) -> None:
         message: Any = self.history.by_id.get(event.message_id)
-        text = getattr(message, "content", None)
-        if type(text) is not str:
+        if type(getattr(message, "content", None)) is not str:
             if self._writable(event) is None:
+                self.growing = None
                 return
-            text = message.content = ""
-        delta = event.delta
+            message.content = ""
+        self.growing = growing = unguarded(message)
+        text, delta = growing.content, event.delta
         if "\udc00" <= delta < "\ue000":
             text, delta = _join_surrogates(text, delta)
         # With no other reference to it, CPython grows the string without copying it.
-        assign(message, "content", "")
+        growing.content = ""
         text += delta
-        assign(message, "content", text)
+        growing.content = text
         if event.metadata is not None:
             self._merge_metadata(message, event)
 
@@ -169,16 +172,16 @@ class Conversation:
         call = self._call(event.tool_call_id, event)
         if call is None:
             return
-        function = call.function
+        function = unguarded(call.function)
         text, delta = function.arguments, event.delta
         if call.id in self._calls_to_restate:
             self._calls_to_restate.remove(call.id)
             text = ""
         elif "\udc00" <= delta < "\ue000":
             text, delta = _join_surrogates(text, delta)
-        assign(function, "arguments", "")  # As in `append_text`.
+        function.arguments = ""  # As in `append_text`.
         text += delta
-        assign(function, "arguments", text)
+        function.arguments = text
         if event.metadata is not None:
             self._merge_metadata(call, event)
 

@@ -42,7 +42,7 @@ class OrderRules:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._phase: Literal["new", "open", "stray", "finished", "failed"] = "new"
-        self.in_run = False
+        self._in_run = False
         self._run_id: str | None = None
         self._texts = text = _Family("text message", "TEXT_MESSAGE_START")
         self._calls = call = _Family("tool call", "TOOL_CALL_START")
@@ -54,15 +54,17 @@ class OrderRules:
         self._subagents = _Family("subagent", "SUBAGENT_STARTED")
         self._families = text, call, thought, span, self._activities, self._subagents
         self._steps: dict[tuple[str | None, str], None] = {}
-        self.rules: dict[str, Callable[[Any], None]] = {
+        self._rules: dict[str, Callable[[Any], None]] = {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: self._fail_run,
             EventType.TEXT_MESSAGE_START: partial(self._open_message, text),
-            EventType.TEXT_MESSAGE_CONTENT: self._continue_text,
+            EventType.TEXT_MESSAGE_CONTENT: partial(self._continue_message, text),
             EventType.TEXT_MESSAGE_END: partial(self._close_message, text),
             EventType.REASONING_MESSAGE_START: partial(self._open_message, thought),
-            EventType.REASONING_MESSAGE_CONTENT: self._continue_thought,
+            EventType.REASONING_MESSAGE_CONTENT: partial(
+                self._continue_message, thought
+            ),
             EventType.REASONING_MESSAGE_END: partial(self._close_message, thought),
             EventType.REASONING_START: partial(self._open_message, span),
             EventType.REASONING_END: partial(self._close_message, span),
@@ -82,9 +84,9 @@ class OrderRules:
         }
 
     def check(self, event: Event) -> None:
-        if not self.in_run:
+        if not self._in_run:
             self._check_between_runs(event)
-        rule = self.rules.get(event.type)
+        rule = self._rules.get(event.type)
         if rule is not None:
             rule(event)
 
@@ -110,7 +112,7 @@ class OrderRules:
         }[self._phase]
         message = f"expected RUN_STARTED {when}, got {event.type}"
         self._faults.report("outside-run", message, self._left_open(event))
-        self._phase, self.in_run = "stray", True
+        self._phase, self._in_run = "stray", True
 
     def _left_open(self, event: Event) -> tuple[str, str] | None:
         """Name the open item that an event is for: its run finished too early."""
@@ -135,7 +137,7 @@ class OrderRules:
             for family in self._families:
                 family.open.clear()
                 family.owners.clear()
-        self._phase, self.in_run, self._run_id = "open", True, event.run_id
+        self._phase, self._in_run, self._run_id = "open", True, event.run_id
         if event.input is not None:
             self._note_owners(event.input.messages, dict.setdefault)
 
@@ -151,10 +153,10 @@ class OrderRules:
             )
             for item in items:
                 self._faults.excuse(item)
-        self._phase, self.in_run = "finished", False
+        self._phase, self._in_run = "finished", False
 
     def _fail_run(self, event: models.RunErrorEvent) -> None:
-        self._phase, self.in_run = "failed", False
+        self._phase, self._in_run = "failed", False
 
     def _open(
         self, family: _Family, item_id: str, event: Any, owner: str | None
@@ -201,16 +203,8 @@ class OrderRules:
     def _open_message(self, family: _Family, event: Any) -> None:
         self._open(family, event.message_id, event, event.subagent_run_id)
 
-    def _continue_text(self, event: models.TextMessageContentEvent) -> None:
-        # Most events are these, and most of these need no more than this test.
-        if (
-            event.subagent_run_id is not None
-            or event.message_id not in self._texts.open
-        ):
-            self._check_open(self._texts, event.message_id, event)
-
-    def _continue_thought(self, event: models.ReasoningMessageContentEvent) -> None:
-        self._check_open(self._thoughts, event.message_id, event)
+    def _continue_message(self, family: _Family, event: Any) -> None:
+        self._check_open(family, event.message_id, event)
 
     def _close_message(self, family: _Family, event: Any) -> None:
         self._check_open(family, event.message_id, event)

@@ -8,8 +8,10 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-assign = setattr
-"""Sets a field that already has a value."""
+
+def unguarded(instance: object) -> Any:
+    """Return an object through which an instance's fields are set most quickly."""
+    return instance
 
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:

@@ -22,8 +22,9 @@ def constant(value: _T, name: str | None = None) -> _T:
     return msgspec.field(default_factory=repeat(value).__next__, name=name)
 
 
-assign = setattr
-"""Sets a field that already has a value."""
+def unguarded(instance: object) -> Any:
+    """Return an object through which an instance's fields are set most quickly."""
+    return instance
 
 
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
