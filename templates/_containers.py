@@ -75,7 +75,7 @@ class Map(Shape):
         min_properties: int = 0,
         max_properties: int | None = None,
     ) -> None:
-        self._values = values
+        self.values = values
         self._keys = keys
         self._size = Size("member", min_properties, max_properties)
         self.constrained = self._size.bounded or keys is not STRING
@@ -92,9 +92,9 @@ class Map(Shape):
     def read(self, data: Any) -> Any:
         if type(data) is not dict or (self.constrained and self.unmet(data)):
             raise Mismatch
-        if self._values is ANY:
+        if self.values is ANY:
             return data
-        return dict(zip(data, map(self._values.read, data.values()), strict=True))
+        return dict(zip(data, map(self.values.read, data.values()), strict=True))
 
     def review(self, data: Any, path: str, findings: list[Finding]) -> Any:
         super().review(data, path, findings)
@@ -110,7 +110,7 @@ class Map(Shape):
     def _review_member(
         self, key: str, item: Any, path: str, findings: list[Finding]
     ) -> Any:
-        return self._values.review(item, path, findings)
+        return self.values.review(item, path, findings)
 
 
 class Field:
@@ -179,7 +179,7 @@ class Object(Map):
         for key, item in data.items():
             field = fields.get(key)
             if field is None:
-                values.setdefault("extra_members", {})[key] = self._values.read(item)
+                values.setdefault("extra_members", {})[key] = self.values.read(item)
             elif type(item) is field.plain:
                 values[field.attribute] = item
             else:
@@ -193,7 +193,7 @@ class Object(Map):
             value = getattr(instance, field.attribute)
             if value is not None or field.required:
                 members[key] = value
-        if self._values is not NOTHING:
+        if self.values is not NOTHING:
             for key, value in (getattr(instance, "extra_members", None) or {}).items():
                 members.setdefault(key, value)
         return members
@@ -234,8 +234,8 @@ class Object(Map):
             if item is None and not field.required and len(findings) > start:
                 findings[-1].problem += " (leave an optional field out instead)"
             return kept
-        if self._values is not NOTHING:
-            return self._values.review(item, path, findings)
+        if self.values is not NOTHING:
+            return self.values.review(item, path, findings)
         problem = "the schema has no such field"
         if key in self.keys_by_attribute:
             problem += _wire_name_hint(key, self.keys_by_attribute[key])

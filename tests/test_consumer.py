@@ -234,6 +234,18 @@ def test_no_depth_gives_a_recursion_error(agui, depth):
     assert consumer.run.status == ("truncated" if depth > 200 else "succeeded")
 
 
+@pytest.mark.parametrize("depth", [2, 7, 200])
+def test_nesting_is_limited_to_the_level(agui, depth):
+    def custom(levels):
+        return event("CUSTOM", name="n", value=json.loads("[" * levels + "]" * levels))
+
+    limits = agui.Limits(max_depth=depth)
+    assert consume(agui, run(custom(depth - 1)), limits=limits).error is None
+    assert (
+        type(consume(agui, run(custom(depth)), limits=limits).error) is agui.LimitError
+    )
+
+
 def test_a_flood_of_warnings_does_not_flood_the_log(agui, caplog):
     list(agui.Consumer().stream([sse(run(*[event("NEW")] * 1000))]))
     assert len(caplog.records) == 3

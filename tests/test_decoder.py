@@ -58,6 +58,17 @@ def outcome(agui, decode, text):
     return type(decoded), repr(decoded), decoded, agui.encode_sse(decoded)
 
 
+OPEN_CONTENT = [
+    "[-0,-0.0,1.0,1E5,0.1,1e-999,18446744073709551616,-9223372036854775809]",
+    '{"a":1,"b":{"":null},"\\u0061":2}',
+    '[{"n":-1e999}]',
+    f"[{'9' * 400}.0]",
+    f"[{'9' * 5000}]",
+    '["Infinity","\\ud83d"]',
+    "[01]",
+    "[1,]",
+    *("[" * depth + "]" * depth for depth in (198, 199, 200)),
+]
 RESPELLINGS = [
     ("", ""),
     ('"type"', '"typ\\u0065"'),
@@ -79,6 +90,8 @@ RESPELLINGS = [
     ('"value": 1', '"value":1e999'),
     ('"value": 0', '"value":-123456789012345678901234567890'),
     ('"a"', '"\t"'),
+    *(("{", f'{{"rawEvent":{raw},') for raw in ["null", *OPEN_CONTENT]),
+    *(("{", f'{{"metadata":{{"k":{raw}}},') for raw in OPEN_CONTENT),
 ]
 
 

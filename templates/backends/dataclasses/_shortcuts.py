@@ -1,13 +1,15 @@
-"""A quicker way to decode flat events. It gives the exact result, or hands over."""
+"""A quicker way to decode events. It gives the exact result, or hands over."""
 
 from functools import wraps
 from typing import Any, cast
 
+from . import _schema
 from ._containers import Object
 from ._deltas import DELTA_SHAPES
-from ._flat import MISSES, Decode, read_flat
-from ._json import parse_text
+from ._json import could_be_too_deep, parse_text
+from ._limits import DEFAULT_LIMITS
 from ._shapes import Mismatch
+from ._shortcut_support import MISSES, Decode
 
 _new: Any = object.__new__
 
@@ -28,7 +30,7 @@ _PLANS = {
 }
 
 
-def with_shortcut(exact: Decode) -> Decode:
+def with_shortcut(exact: Decode, max_depth: int = DEFAULT_LIMITS.max_depth) -> Decode:
     """Put the shortcut in front of a decoder. It is inline to save a call."""
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
@@ -38,7 +40,9 @@ def with_shortcut(exact: Decode) -> Decode:
             parsed = parse_text(data.decode() if type(data) is bytes else data)
             plan = _PLANS.get(parsed["type"])
             if plan is None or len(parsed) > 3 + ("timestamp" in parsed):
-                return read_flat(parsed)
+                if could_be_too_deep(data, max_depth):
+                    raise Mismatch
+                return _schema.Event.read(parsed)
             cls, initialize, id_key, timestamp = plan
             item_id, delta = parsed[id_key], parsed["delta"]
             if type(item_id) is not str or type(delta) is not str:

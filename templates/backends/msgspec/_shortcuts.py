@@ -1,9 +1,9 @@
-"""A quicker way to decode flat events. It gives the exact result, or hands over.
+"""A quicker way to decode events. It gives the exact result, or hands over.
 
 msgspec cannot decode the public classes exactly: `X | None` lets a forbidden null in,
-and `type` cannot be both a field and a tag. So each event that is made of scalars has
-a private twin, a subclass that accepts only what is surely valid. The decoded twin
-then becomes an instance of the public class, which has the same layout.
+and `type` cannot be both a field and a tag. So each event that is made of scalars and
+open JSON has a private twin, a subclass that accepts only what is surely valid. The
+decoded twin then becomes an instance of the public class, which has the same layout.
 """
 
 import operator
@@ -14,9 +14,11 @@ from typing import Annotated, Any, Literal, cast
 import msgspec
 
 from . import _schema
-from ._containers import Array, Object
-from ._flat import MISSES, Decode
-from ._shapes import ANY, BOOLEAN, Constant, Integer, Shape, String
+from ._containers import Array, Map, Object
+from ._json import could_be_too_deep
+from ._limits import DEFAULT_LIMITS
+from ._shapes import ANY, BOOLEAN, NOT_NULL, Constant, Integer, Shape, String
+from ._shortcut_support import MISSES, Decode
 from ._unions import AnyOf, Tagged
 
 _INT64 = 2**63 - 1
@@ -33,7 +35,11 @@ def _surely_valid(shape: Shape) -> Any:
         case _ if shape is BOOLEAN:
             return bool
         case _ if shape is ANY:
-            return str | int | float | bool | None
+            return Any
+        case _ if shape is NOT_NULL:
+            return str | int | float | bool | list[Any] | dict[str, Any]
+        case Map(constrained=False) if type(shape) is Map and shape.values is ANY:
+            return dict[str, Any]
         case String(patterns=[]) if not shape.size.bounded:
             return str
         case String(patterns=[(_, pattern)]) if not shape.size.bounded:
@@ -105,16 +111,18 @@ assert isinstance(_schema.Event, Tagged)
 _decode_twin = msgspec.json.Decoder(_twins(_schema.Event)).decode
 
 
-def with_shortcut(exact: Decode) -> Decode:
+def with_shortcut(exact: Decode, max_depth: int = DEFAULT_LIMITS.max_depth) -> Decode:
     """Put the shortcut in front of a decoder. It is inline to save a call."""
+    short = 2 * max_depth  # Testing the length first saves most events a call.
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
     @wraps(exact)
     def decode(data: Any, strict: bool = True, on_warning: Any = None) -> Any:
         try:
-            event = _decode_twin(data)
-            event.__class__ = event._public
-            return event
+            if len(data) <= short or not could_be_too_deep(data, max_depth):
+                event = _decode_twin(data)
+                event.__class__ = event._public
+                return event
         except MISSES:
             pass
         return exact(data, strict=strict, on_warning=on_warning)
