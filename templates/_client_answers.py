@@ -63,7 +63,7 @@ def check_resume(interrupts: list[Interrupt], resume: list[ResumeEntry]) -> None
 
 def _has_expired(interrupt: Interrupt) -> bool:
     try:
-        expiry = datetime.fromisoformat(interrupt.expires_at or "")
+        expiry = datetime.fromisoformat((interrupt.expires_at or "").upper())
     except ValueError:
         return False
     return expiry.replace(tzinfo=expiry.tzinfo or UTC) <= datetime.now(UTC)

@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -30,7 +30,12 @@ def events(
         client = client or stack.enter_context(httpx.Client(**_settings(exchange)))
         response = stack.enter_context(client.stream(**_request(exchange)))
         if not _is_stream(response):
-            raise _refusal(response, next(response.iter_bytes(BODY_BYTES), b""))
+            start = b""
+            with suppress(
+                httpx.RequestError
+            ):  # The refusal matters more than its body.
+                start = next(response.iter_bytes(), b"")
+            raise _refusal(response, start)
         yield from exchange.consumer.stream(_body(exchange, response))
 
 
@@ -43,9 +48,10 @@ async def async_events(
             client = client or await enter(httpx.AsyncClient(**_settings(exchange)))
             response = await enter(client.stream(**_request(exchange)))
             if not _is_stream(response):
-                raise _refusal(
-                    response, await anext(response.aiter_bytes(BODY_BYTES), b"")
-                )
+                start = b""
+                with suppress(httpx.RequestError):
+                    start = await anext(response.aiter_bytes(), b"")
+                raise _refusal(response, start)
             stream = exchange.consumer.astream(_async_body(exchange, response))
             async for event in await enter(aclosing(stream)):
                 yield event
@@ -108,7 +114,7 @@ def _is_stream(response: httpx.Response) -> bool:
 
 
 def _refusal(response: httpx.Response, start: bytes) -> ClientError:
-    body = start.decode(errors="replace")
+    body = start[:BODY_BYTES].decode(errors="replace")
     if response.is_success:
         return wrong_content_type(response.headers.get("content-type", ""), body)
     return HTTPStatusError(response.status_code, body)

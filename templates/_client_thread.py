@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import jiter
@@ -11,6 +12,7 @@ from . import models
 from ._client_answers import check_resume
 from ._client_errors import RequestError
 from ._consumer import Consumer
+from ._decoder import decode
 from ._encoder import encode
 from ._errors import ProtocolWarning, WarningHandler, WarningLog, show
 from ._input import decode_input
@@ -19,6 +21,8 @@ from ._reconcile import keep_results_with_calls
 from ._registry import as_json
 from ._run import Run
 from .models import Event, Message
+
+_T = TypeVar("_T")
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
 
@@ -57,9 +61,9 @@ class Thread:
         thread_id: str | None = None,
         messages: Iterable[Message | Mapping[str, Any]] = (),
         state: Any = ...,
-        interrupts: Iterable[models.Interrupt] = (),
-        tools: Iterable[models.Tool] = (),
-        context: Iterable[models.Context] = (),
+        interrupts: Iterable[models.Interrupt | Mapping[str, Any]] = (),
+        tools: Iterable[models.Tool | Mapping[str, Any]] = (),
+        context: Iterable[models.Context | Mapping[str, Any]] = (),
         headers: Mapping[str, str] | None = None,
         timeout: float | None = 300.0,
         http_client: Any = None,
@@ -86,17 +90,19 @@ class Thread:
         """
         self.url = url
         self.thread_id = str(uuid4()) if thread_id is None else thread_id
-        self.tools = list(tools)
-        self.context = list(context)
         self.headers = dict(headers or {})
         self._timeout = timeout
         self._http_client = http_client
         self._send_protocol_version = send_protocol_version
         self._warn = on_warning or WarningLog()
         self._limits = limits
-        self._view = self._consumer(messages, state, interrupts)
+        self.tools = self._objects(models.Tool, tools)
+        self.context = self._objects(models.Context, context)
+        waiting = self._objects(models.Interrupt, interrupts)
+        self._view = self._consumer(messages, state, waiting)
         self._latest = self._view
         self._must_answer: set[str] = set()
+        self._incomplete_calls: set[str] = set()
 
     @property
     def messages(self) -> list[Message]:
@@ -129,16 +135,13 @@ class Thread:
 
     @property
     def pending_tool_calls(self) -> list[models.ToolCall]:
-        """The calls with no result: the latest run's, and any earlier ones to `tools`."""
-        history = self._view._conversation.history
-        offered = {tool.name for tool in self.tools}
-        earlier = [
-            call.id
-            for call in history.calls.values()
-            if call.function.name in offered and not history.is_answered(call.id)
+        """The calls with no result: the latest run's, and any earlier ones to `tools`.
+
+        A call is left out until its end has come, since its arguments may be cut short.
+        """
+        return [
+            c for c in self._unanswered_calls() if c.id not in self._incomplete_calls
         ]
-        ids = dict.fromkeys([*earlier, *self._view.run.pending_tool_call_ids])
-        return [history.calls[call_id] for call_id in ids if call_id in history.calls]
 
     def find_message(self, message_id: str) -> Message | None:
         """Return the first message with this id."""
@@ -166,6 +169,11 @@ class Thread:
             )
         except ValueError:
             return None
+
+    def _objects(self, cls: type[_T], items: Iterable[object]) -> list[_T]:
+        read = partial(decode, cls, strict=False, on_warning=self._warn)
+        objects = (i if isinstance(i, cls) else read(as_json(i)) for i in items)
+        return [item for item in objects if item is not None]
 
     def _prepare(
         self,
@@ -229,9 +237,20 @@ class Thread:
         data = as_json(present, self._limits.max_depth + 1)
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
+    def _unanswered_calls(self) -> list[models.ToolCall]:
+        history = self._view._conversation.history
+        offered = {tool.name for tool in self.tools}
+        earlier = [
+            call.id
+            for call in history.calls.values()
+            if call.function.name in offered and not history.is_answered(call.id)
+        ]
+        ids = dict.fromkeys([*earlier, *self._view.run.pending_tool_call_ids])
+        return [history.calls[call_id] for call_id in ids if call_id in history.calls]
+
     def _check_tool_results(self, results: list[models.ToolMessage]) -> None:
         history = self._view._conversation.history
-        pending = {call.id: call for call in self.pending_tool_calls}
+        pending = {call.id: call for call in self._unanswered_calls()}
         answered: set[str] = set()
         for call_id in (result.tool_call_id for result in results):
             is_open = call_id in history.calls and not history.is_answered(call_id)
@@ -248,10 +267,11 @@ class Thread:
             problem = (
                 f"call {show(call.id)} to {show(call.function.name)} has no result"
             )
-            if call.function.name in offered or call.id in self._must_answer:
+            is_ours = call.function.name in offered or call.id in self._must_answer
+            if is_ours and call.id not in self._incomplete_calls:
                 raise RequestError(f"{problem}; pass one in tool_results")
             if not self.interrupts:
-                # A call of the agent's own, whose result it chose not to send.
+                # It was cut short, or is the agent's own, which need not send a result.
                 self._warn(ProtocolWarning("unanswered-call", problem))
 
     def _observe(self, consumer: Consumer, event: Event) -> None:
@@ -260,9 +280,14 @@ class Thread:
                 "a later run has started on this thread, which has one at a time"
             )
         self._view = consumer
-        if isinstance(event, models.RunFinishedEvent):
+        if isinstance(event, models.ToolCallStartEvent):
+            self._incomplete_calls.add(event.tool_call_id)
+        elif isinstance(event, models.ToolCallEndEvent):
+            self._incomplete_calls.discard(event.tool_call_id)
+        elif isinstance(event, models.RunFinishedEvent):
             listed = getattr(event.outcome, "pending_tool_call_ids", None)
             self._must_answer = set(listed or ())
+            self._incomplete_calls -= self._must_answer
 
 
 def _user_messages(prompt: Prompt) -> list[models.UserMessage]:

@@ -60,6 +60,8 @@ def _settings(exchange: Exchange) -> dict[str, Any]:
         "additional_headers": exchange.headers,
         "max_size": exchange.limits.max_frame_bytes,
         "close_timeout": _LINGER_SECONDS,
+        # A busy agent or a slow reader misses a pong. Only `timeout` may end a wait.
+        "ping_interval": None,
     }
 
 

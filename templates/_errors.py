@@ -3,13 +3,15 @@
 import json
 import logging
 import re
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 _SHOWN_CHARACTERS = 80
 _LOGGED_REPEATS = 3
-_LOGGED_IN_ALL = 100
+_LOGGED_OF_A_CODE = 20
+_LOG_PERIOD_SECONDS = 60
 
 
 class AguiError(Exception):
@@ -92,26 +94,26 @@ WarningHandler = Callable[[ProtocolWarning], object]
 
 
 class WarningLog:
-    """The default `on_warning`: logs, and falls silent rather than flood the log."""
+    """The default `on_warning`: logs, but pauses rather than flood the log."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._logged = 0
+        self._period_end = 0.0
 
     def __call__(self, warning: ProtocolWarning) -> None:
-        if self._logged >= _LOGGED_IN_ALL:
+        counts = self._counts
+        if (now := time.monotonic()) >= self._period_end:
+            counts.clear()
+            self._period_end = now + _LOG_PERIOD_SECONDS
+        code, message = warning.code, warning.message
+        if counts[code] >= _LOGGED_OF_A_CODE or counts[message] >= _LOGGED_REPEATS:
             return
-        self._counts[warning.message] += 1
-        count = self._counts[warning.message]
-        if count > _LOGGED_REPEATS:
-            return
-        self._logged += 1
-        note = ""
-        if self._logged == _LOGGED_IN_ALL:
-            note = " (no further warnings are logged)"
-        elif count == _LOGGED_REPEATS:
-            note = " (further repeats are not logged)"
-        logging.getLogger(__package__).warning("%s%s", warning.message, note)
+        counts.update((code, message))
+        if counts[code] == _LOGGED_OF_A_CODE:
+            message += f" (further {code} warnings are not logged for now)"
+        elif counts[message] == _LOGGED_REPEATS:
+            message += " (further repeats are not logged for now)"
+        logging.getLogger(__package__).warning("%s", message)
 
 
 def show(value: object) -> str:

@@ -55,6 +55,9 @@ class RunTracker:
         run = self.run
         run.status, run.error = "failed", RunFailure(event.message, event.code)
         run._steps.clear()
+        for subagent in run.subagents.values():
+            if subagent.status == "running":
+                subagent.status = "abandoned"
         if event.usage is not None:
             run.usage = copy.deepcopy(event.usage)
 

@@ -1,8 +1,7 @@
 """Talks to an AG-UI agent over SSE or WebSocket. Needs httpx, jiter and websockets."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
-from contextlib import closing
+from collections.abc import AsyncGenerator, Generator, Iterable
+from contextlib import aclosing, closing
 from typing import Any, Self
 
 from . import _client_http, _client_websocket
@@ -16,6 +15,7 @@ from ._client_errors import (
     HTTPStatusError,
     RequestError,
 )
+from ._client_stoppable import Stoppable
 from ._client_thread import Prompt, Thread
 from .models import Event, ResumeEntry, ToolMessage
 
@@ -50,7 +50,7 @@ class Client(Thread):
         self.close()
 
     def close(self) -> None:
-        """End a run that is still going on. The thread can go on afterwards."""
+        """End a run that is still going on, from the OS thread that iterates it."""
         if self._events is not None:
             self._events.close()
 
@@ -88,7 +88,7 @@ class Client(Thread):
 class AsyncClient(Thread):
     """`Client` for asyncio."""
 
-    _hang_up: Callable[[], Awaitable[None]] | None = None
+    _events: Stoppable | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -97,9 +97,9 @@ class AsyncClient(Thread):
         await self.aclose()
 
     async def aclose(self) -> None:
-        """End a run that is still going on. The thread can go on afterwards."""
-        if self._hang_up is not None:
-            await self._hang_up()
+        """End a run that is still going on, from any task. Its loop ends quietly."""
+        if self._events is not None:
+            await self._events.aclose()
 
     async def run(
         self,
@@ -119,17 +119,8 @@ class AsyncClient(Thread):
             events = _client_websocket.async_events(exchange)
         else:
             events = _client_http.async_events(exchange, self._http_client)
-        turn = asyncio.Lock()
-
-        async def hang_up() -> None:
-            # After a `break`, asyncio and `aclose` may both come here.
-            async with turn:
-                await events.aclose()
-
-        self._hang_up = hang_up
-        try:
-            async for event in events:
+        self._events = source = Stoppable(events)
+        async with aclosing(source):
+            while (event := await source.next()) is not None:
                 self._observe(exchange.consumer, event)
                 yield event
-        finally:
-            await hang_up()

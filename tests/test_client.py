@@ -190,6 +190,30 @@ def test_a_call_to_an_offered_tool_is_answered_exactly_once(agui, api):
     assert [m["role"] for m in script.bodies[1]["messages"]] == ["assistant", "tool"]
 
 
+def test_a_call_that_was_cut_short_is_not_offered(api):
+    script, warnings = (
+        Script([START, *call("c", '{"path": "/ho')[:2], ERROR], run()),
+        [],
+    )
+    client = api.Client(
+        URL,
+        tools=[{"name": "tool", "description": ""}],
+        http_client=script.http,
+        on_warning=warnings.append,
+    )
+    assert [client.pending_tool_calls for _ in client.run("go")] == [[]] * 4
+    list(client.run("again"))
+    assert client.last_run.status == "succeeded"
+    assert [warning.code for warning in warnings] == ["unanswered-call"]
+
+
+def test_stored_interrupts_may_be_dicts(api):
+    expired = {"id": "i", "reason": "x", "expiresAt": "2001-01-01t00:00:00z"}
+    client = api.Client(URL, interrupts=[expired])
+    with pytest.raises(api.RequestError, match="expired"):
+        list(client.run(resume=[api.approve(client.interrupts[0])]))
+
+
 def test_a_thread_has_one_run_at_a_time(api):
     client = api.Client(URL, http_client=Script(run(), run()).http)
     first = client.run("one")
@@ -216,10 +240,11 @@ def test_a_line_that_breaks_after_the_run_loses_nothing(api):
     assert (len(list(client.run())), client.last_run.status) == (2, "succeeded")
 
 
-def breaking(error):
+def breaking(error, status=200, headers=STREAM, is_empty=False):
     class Body(httpx.SyncByteStream, httpx.AsyncByteStream):
         def __iter__(self):
-            yield sse([START, *text("m", "par")[:2]])
+            if not is_empty:
+                yield sse([START, *text("m", "par")[:2]])
             if error:
                 raise error
 
@@ -227,7 +252,7 @@ def breaking(error):
             for chunk in self:
                 yield chunk
 
-    return httpx.Response(200, headers=STREAM, stream=Body())
+    return httpx.Response(status, headers=headers, stream=Body())
 
 
 @pytest.mark.parametrize("is_async", [False, True])
@@ -241,6 +266,18 @@ def breaking(error):
             [],
         ),
         (lambda: httpx.Response(200, html="<p>"), "ContentTypeError", "text/html", []),
+        (
+            lambda: breaking(httpx.ReadError(""), 401),
+            "HTTPStatusError",
+            "401: data",
+            [],
+        ),
+        (
+            lambda: breaking(httpx.ReadTimeout(""), 200, {}, True),
+            "ContentTypeError",
+            "text/event-stream",
+            [],
+        ),
         (lambda: httpx.ConnectError("refused"), "ConnectError", "refused", []),
         (
             lambda: breaking(httpx.ReadTimeout("")),

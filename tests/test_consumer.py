@@ -22,6 +22,7 @@ from .support import (
     consume,
     event,
     message,
+    patch,
     pieces,
     result,
     run,
@@ -246,11 +247,23 @@ def test_nesting_is_limited_to_the_level(agui, depth):
     )
 
 
-def test_a_flood_of_warnings_does_not_flood_the_log(agui, caplog):
+def test_a_flood_of_warnings_does_not_flood_the_log(agui, caplog, monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 0)
     list(agui.Consumer().stream([sse(run(*[event("NEW")] * 1000))]))
     assert len(caplog.records) == 3
-    list(agui.Consumer().stream([sse(run(*(event(f"NEW_{n}") for n in range(1000))))]))
-    assert len(caplog.records) == 103
+    consumer = agui.Consumer()
+    flood = [event(f"NEW_{n}") for n in range(1000)]
+    list(consumer.stream([sse(run(*flood, patch("remove", "/a")))]))
+    assert len(caplog.records) == 24 and "/a" in caplog.messages[-1]
+    monkeypatch.setattr("time.monotonic", lambda: 60)
+    list(consumer.stream([sse(run(flood[0]))]))
+    assert len(caplog.records) == 25
+
+
+def test_pushed_text_is_measured_in_bytes(agui):
+    consumer = agui.Consumer(limits=agui.Limits(max_frame_bytes=100))
+    with pytest.raises(agui.LimitError):
+        consumer.push(json.dumps({**ERROR, "message": "東" * 30}, ensure_ascii=False))
 
 
 NOISE = [

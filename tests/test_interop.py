@@ -12,10 +12,21 @@ from pydantic_ai.ui.ag_ui import AGUIAdapter
 from starlette.applications import Starlette
 from starlette.routing import Route
 
+from examples import chat
 from generated.agui.client import Client, approve
 
 from .servers import server_process, serving
-from .support import REFERENCE, ROOT, cli, needs_reference, python, submodule
+from .support import (
+    REFERENCE,
+    ROOT,
+    cli,
+    event,
+    message,
+    needs_reference,
+    python,
+    submodule,
+    text,
+)
 
 
 def notes_agent(folder):
@@ -132,6 +143,15 @@ def test_the_chat_example(tmp_path):
         "Notes so far: 1.",
     ):
         assert said in done.stdout
+
+
+def test_the_chat_example_shows_each_reply_once_and_whole(capsys):
+    replies = [message(name, "assistant", name) for name in ("m", "n")]
+    snapshot = event("MESSAGES_SNAPSHOT", messages=replies)
+    printer = chat.Printer([])
+    for data in [*text("m", "\ud83d", "\ude42\t\x1b"), snapshot, snapshot]:
+        printer.dispatch(chat.agui.decode_event(data))
+    assert capsys.readouterr().out == "agent: 🙂\t\\x1b\nagent: n\n"
 
 
 def test_the_payloads_example(tmp_path):

@@ -217,11 +217,16 @@ def test_a_slow_reader_holds_the_agent_back_and_leaving_stops_it(
 
 
 @pytest.mark.parametrize("scheme", ["http", "ws"])
-def test_a_disconnect_cancels_a_waiting_agent(server, api, scheme):
+@pytest.mark.parametrize("last", ["RUN_STARTED", "RUN_FINISHED"])
+def test_a_disconnect_cancels_a_waiting_agent(agui, server, api, scheme, last):
     cancelled = threading.Event()
 
     async def agent(request):
-        yield server.RunWriter(request).start()
+        if last == "RUN_STARTED":
+            yield server.RunWriter(request).start()
+        else:
+            yield agui.RunStartedEvent(thread_id=request.thread_id, run_id="earlier")
+            yield agui.RunFinishedEvent(thread_id=request.thread_id, run_id="earlier")
         try:
             await asyncio.Event().wait()
         except asyncio.CancelledError:
@@ -229,8 +234,9 @@ def test_a_disconnect_cancels_a_waiting_agent(server, api, scheme):
             raise
 
     async def leave_early(client):
-        async for _ in client.run():
-            break
+        async for event in client.run():
+            if event.type == last:
+                break
         assert await asyncio.to_thread(cancelled.wait, 30)
 
     with serving(server.agent_app(agent)) as address:
@@ -269,12 +275,20 @@ def test_closing_a_client_ends_its_run(server, api, scheme, caplog):
                 break
         return client.last_run.status
 
+    async def stop_from_another_task(url):
+        client = api.AsyncClient(url)
+        async with asyncio.TaskGroup() as tasks:
+            async for _ in client.run():
+                tasks.create_task(client.aclose())
+        return client.last_run.status
+
     with serving(server.agent_app(agent)) as address:
         with api.Client(f"{scheme}://{address}") as client:
             events = client.run()
             next(events)
         assert (client.last_run.status, list(events)) == ("truncated", [])
-        assert asyncio.run(leave_early(client.url)) == "truncated"
+        for leave in leave_early, stop_from_another_task:
+            assert asyncio.run(leave(client.url)) == "truncated"
     assert not [record for record in caplog.records if record.exc_info]
 
 

@@ -106,7 +106,8 @@ class Consumer(ThreadView):
             if self._is_closed:
                 self._start_over()
             limit = self._limits.max_frame_bytes
-            if isinstance(data, (bytes, bytearray, str)) and len(data) > limit:
+            wire = data.encode(errors="replace") if isinstance(data, str) else data
+            if isinstance(wire, (bytes, bytearray)) and len(wire) > limit:
                 raise frame_too_large(limit)
             return list(self._consume((data,)))
 
@@ -199,7 +200,8 @@ class Consumer(ThreadView):
 
     def _start_run(self, event: RunStartedEvent) -> None:
         super()._start_run(event)
-        self._translator.start_run(event.thread_id, event.run_id, len(self.messages))
+        known_ids = len(self._conversation.history.by_id)
+        self._translator.start_run(event.thread_id, event.run_id, known_ids)
         check_version(event.protocol_version, self._warn)
 
     @contextmanager

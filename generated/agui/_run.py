@@ -38,7 +38,11 @@ class Subagent:
     parent_subagent_run_id: str | None = None
     parent_tool_call_id: str | None = None
     parent_message_id: str | None = None
-    status: Literal["running", "succeeded", "suspended", "failed"] = "running"
+    status: Literal["running", "succeeded", "suspended", "failed", "abandoned"] = (
+        "running"
+    )
+    """`abandoned` is one that was still running when its run failed."""
+
     result: Any = None
     error: RunFailure | None = None
     interrupt_ids: list[str] = field(default_factory=list)

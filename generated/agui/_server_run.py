@@ -36,28 +36,30 @@ class Relay:
         self._request = request
         self._encode = encode
         self._last_type: str | None = None
+        self._run_id: str | None = None
         self._is_closing = False
 
     async def run(
         self, write: Callable[[bytes], Awaitable[None]], receive: Receive
     ) -> None:
-        """Relay until the agent returns. Cancel it if the client leaves inside a run."""
+        """Relay until the agent returns. Cancel it if the client leaves before the end."""
         tasks = [
             asyncio.create_task(job)
             for job in (self._relay(write), self._watch(receive))
         ]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            if (
-                self._last_type in ("RUN_FINISHED", "RUN_ERROR")
-                or self._is_closing
-                or tasks[0].done()
-            ):
+            if self._has_answered() or self._is_closing or tasks[0].done():
                 await tasks[0]  # It may still be saving the thread, or cleaning up.
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _has_answered(self) -> bool:
+        """Tell whether the requested run has ended. Earlier ones may be sent first."""
+        has_ended = self._last_type in ("RUN_FINISHED", "RUN_ERROR")
+        return has_ended and self._run_id in (None, self._request.run_id)
 
     async def _watch(self, receive: Receive) -> None:
         while not (await receive())["type"].endswith(".disconnect"):
@@ -84,6 +86,8 @@ class Relay:
                     frame = self._encode(_with_version(event))
                     verifier.check(event)
                     self._last_type = event.type
+                    if isinstance(event, RunStartedEvent):
+                        self._run_id = event.run_id
                     yield frame
             finally:
                 self._is_closing = True
