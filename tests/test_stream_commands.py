@@ -8,9 +8,11 @@ from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.findings import REMEDIES
 from agui_codegen._streams.recording import read_recording
 from agui_codegen._streams.replay import as_json, replay_recording
+from agui_codegen._streams.transcript import transcript
 from agui_codegen._streams.validation import validate_recording
 
 from .support import (
+    ERROR,
     FINISH,
     START,
     call,
@@ -131,7 +133,31 @@ SNAPSHOT = event("STATE_SNAPSHOT", snapshot={})
             run(SNAPSHOT, patch("add", "a", value=1), patch("remove", "/a")),
             [(3, "invalid-value")],
         ),
+        (
+            run(SNAPSHOT, *(patch("remove", p) for p in ["/a/0", "/b", "/a/1/c"])),
+            [(3, "patch-failed"), (4, "patch-failed")],
+        ),
+        (
+            run(
+                {"subagentRunId": "s", "name": "n"},
+                *text("m", subagentRunId="s"),
+                event("SUBAGENT_FINISHED", subagentRunId="s"),
+            ),
+            [(2, "missing-field")],
+        ),
+        (
+            [
+                START,
+                *call("c", "{}")[1:],
+                {**FINISH, "outcome": {"type": "success", "pendingToolCallIds": ["c"]}},
+            ],
+            [(2, "not-open")],
+        ),
         (run(CONTENT, *text("n"), call("c")[1]), [(2, "not-open"), (5, "not-open")]),
+        (
+            run({**OPEN, "type": None, "role": "user"}, CONTENT, END),
+            [(2, "invalid-value")],
+        ),
         (run({"messageId": "m"}, CONTENT, END), [(2, "missing-field")]),
         ([START, OPEN, END, {**FINISH, "type": 5}], [(4, "invalid-value")]),
         ([START, OPEN, FINISH, END], [(3, "still-open")]),
@@ -154,6 +180,7 @@ def test_bytes_that_are_not_events(bindings, recorded):
     assert codes(lines[: lines.index(b"\x80")]) == ["truncated"]
     assert codes(lines.replace(b"\x80", b"\xff")) == ["invalid-json"]
     assert codes(b"# A note\n" + lines) == ["invalid-json"]
+    assert codes(b"[INFO] starting\n" + lines) == ["invalid-json"]
     assert codes("# A note\n" + FORMS["indented array"]) == ["invalid-json"]
     with pytest.raises(CodegenError, match="save it as UTF-8"):
         codes(FORMS["sse"].encode("utf-16"))
@@ -170,13 +197,46 @@ BROKEN_ITEM = json.dumps(run(SNAPSHOT, END), indent=2).replace('"snapshot"', "sn
         (json.dumps(GOOD).replace("}, {", "} {", 1), ["invalid-json"]),
         (json.dumps(GOOD)[:-1], ["truncated"]),
         (BROKEN_ITEM, ["invalid-json", "not-open"]),
+        (
+            json.dumps(run(SNAPSHOT, END)).replace('"snapshot"', "snapshot"),
+            ["invalid-json", "not-open"],
+        ),
+        (json.dumps(GOOD).replace("[", "[,"), ["invalid-json"]),
+        (json.dumps(GOOD).replace("]", ",]"), ["invalid-json"]),
     ],
-    ids=range(5),
+    ids=range(8),
 )
 def test_faults_of_framing(bindings, recorded, content, codes):
     recording = recorded(content)
     assert [f.code for f in validate_recording(bindings, recording)] == codes
-    assert replay_recording(bindings, recording).findings[-1].code == codes[0]
+    replay = replay_recording(bindings, recording)
+    assert (replay.findings[-1].code, replay.runs[-1].status) == (codes[0], "truncated")
+
+
+def test_an_id_of_an_earlier_run_that_is_used_otherwise(bindings, recorded):
+    events = [
+        *run(*text("m", role="user"), *call("c")),
+        *run(*text("m"), *call("c", name="other")),
+    ]
+    found = validate_recording(bindings, recorded(json_lines(events)))
+    assert [(f.line, f.code, f.is_fault) for f in found] == [
+        (8, "id-conflict", False),
+        (10, "tool-renamed", False),
+    ]
+
+
+def test_replay_shows_how_each_run_ended(bindings, recorded):
+    helper = event("SUBAGENT_STARTED", subagentRunId="s", name="helper")
+    events = [START, helper, ERROR, *({**e, "runId": "r2"} for e in run())]
+    replay = replay_recording(bindings, recorded(json_lines(events)))
+    assert transcript(replay).splitlines() == [
+        "subagent helper (abandoned)",
+        "",
+        "run r",
+        "| outcome: failed: boom",
+        "run r2",
+        "| outcome: succeeded",
+    ]
 
 
 @pytest.mark.parametrize("path", shared_files("recordings/*.sse"))

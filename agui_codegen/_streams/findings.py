@@ -35,6 +35,7 @@ REMEDIES = {
     "reopened-differently": "Repeat the first values, or use another id.",
     "patch-failed": "Base patches on what the client holds (see --input), or send a snapshot.",
     "missing-target": "Create the target first, or pass --input if it is in the history.",
+    "tool-renamed": "Give each tool call an id of its own.",
     "id-conflict": "Give each message an id of its own.",
 }
 

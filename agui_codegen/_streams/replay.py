@@ -15,11 +15,15 @@ _SHOWN_WARNINGS = 50
 class Replay:
     agui: Any
     consumer: Any
-    subagents: dict[str, Any] = field(default_factory=dict)
-    """Those of every run in the stream."""
+    runs: list[Any] = field(default_factory=list)
+    """Every run of the stream, the latest last."""
 
     findings: list[Finding] = field(default_factory=list)
     """The warnings, and then the error that ended the stream, if one did."""
+
+    @property
+    def subagents(self) -> dict[str, Any]:
+        return {tag: s for run in self.runs for tag, s in run.subagents.items()}
 
 
 def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
@@ -45,22 +49,34 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             ):
                 break
             line, is_cut = frame.line, frame.is_cut
-            for event in replay.consumer.push(frame.data):
-                if event.type == "SUBAGENT_STARTED":
-                    subagent = replay.consumer.run.subagents[event.subagent_run_id]
-                    replay.subagents[subagent.id] = subagent
+            previous = replay.consumer.run
+            replay.consumer.push(frame.data)
+            if replay.consumer.run is not previous and previous.status != "idle":
+                replay.runs.append(previous)
         replay.consumer.close()
     except agui.AguiError as error:
         code, message = error.code, str(error)
         if is_cut and code == "invalid-json":
             code, message = "truncated", CUT_SHORT
         errors = errors or [Finding(recording.name, line, code, message)]
+    replay.runs.append(run := replay.consumer.run)
+    if errors and run.status != "failed":  # The consumer never saw a fault of framing.
+        run.status = "truncated"
     replay.findings = [*warnings.values(), *errors]
     return replay
 
 
 def as_json(replay: Replay) -> dict[str, Any]:
-    consumer, run = replay.consumer, replay.consumer.run
+    consumer = replay.consumer
+    run = run_as_json(replay.agui, consumer.run)
+    return {
+        "messages": [replay.agui.to_wire(message) for message in consumer.messages],
+        "state": consumer.state,
+        "run": {**run, "stateDrifted": consumer.state_drifted},
+    }
+
+
+def run_as_json(agui: Any, run: Any) -> dict[str, Any]:
     subagents = [
         {
             "id": subagent.id,
@@ -80,22 +96,17 @@ def as_json(replay: Replay) -> dict[str, Any]:
         {"name": s.name, "subagentRunId": s.subagent_run_id} for s in run.open_steps
     ]
     return {
-        "messages": [replay.agui.to_wire(message) for message in consumer.messages],
-        "state": consumer.state,
-        "run": {
-            "status": run.status,
-            "threadId": run.thread_id,
-            "runId": run.run_id,
-            "parentRunId": run.parent_run_id,
-            "result": run.result,
-            "error": _failure(run.error),
-            "interrupts": replay.agui.to_wire(run.interrupts),
-            "pendingToolCallIds": run.pending_tool_call_ids,
-            "usage": replay.agui.to_wire(run.usage),
-            "openSteps": steps,
-            "subagents": subagents,
-            "stateDrifted": consumer.state_drifted,
-        },
+        "status": run.status,
+        "threadId": run.thread_id,
+        "runId": run.run_id,
+        "parentRunId": run.parent_run_id,
+        "result": run.result,
+        "error": _failure(run.error),
+        "interrupts": agui.to_wire(run.interrupts),
+        "pendingToolCallIds": run.pending_tool_call_ids,
+        "usage": agui.to_wire(run.usage),
+        "openSteps": steps,
+        "subagents": subagents,
     }
 
 

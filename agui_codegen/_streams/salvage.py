@@ -10,6 +10,7 @@ import re
 from typing import Any
 
 from .._schema.model import STRING, Array, Map, Ref, Values
+from .._schema.protocol import Protocol
 from .bindings import Bindings
 from .recording import Frame
 
@@ -23,9 +24,13 @@ def salvage(bindings: Bindings, frames: list[Frame], index: int) -> Any:
     agui, protocol = bindings.agui, bindings.protocol
     members = _members(frames[index])
     stated = members.get("type")
-    wanted = (
-        stated[:100].upper() if isinstance(stated, str) else _likely_type(frames, index)
-    )
+    if isinstance(stated, str):
+        wanted = stated[:100].upper()
+    else:
+        fitting = _fitting_types(protocol, members)
+        wanted = fitting[0] if len(fitting) == 1 else _likely_type(frames, index)
+        if fitting and wanted not in fitting:
+            return None
     close = difflib.get_close_matches(wanted, protocol.events, n=1, cutoff=0.9)
     record = protocol.model.record(protocol.events[close[0]]) if close else None
     if record is None:
@@ -66,6 +71,18 @@ def _members(frame: Frame) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return dict(reversed(_STRING_MEMBER.findall(frame.text)))
     return parsed if isinstance(parsed, dict) else {}
+
+
+def _fitting_types(protocol: Protocol, members: dict[str, Any]) -> list[str]:
+    """Return the event types that these members suit, and that require most of them."""
+    scores = {}
+    for kind, name in protocol.events.items():
+        record = protocol.model.record(name)
+        fields = record.fields if record else {}
+        required = [f for f in fields.values() if f.required and f.key != "type"]
+        if members.keys() <= fields.keys() and all(f.key in members for f in required):
+            scores[kind] = sum(not protocol.model.constant(f) for f in required)
+    return [kind for kind, score in scores.items() if score == max(scores.values())]
 
 
 def _likely_type(frames: list[Frame], index: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._terminal import one_line
-from .replay import Replay, as_json
+from .replay import Replay, as_json, run_as_json
 
 _NESTED = "| "
 _DEEPEST = 20
@@ -27,7 +27,12 @@ def transcript(replay: Replay) -> str:
     if result["state"] != {}:
         drifted = " (may have drifted)" if result["run"]["stateDrifted"] else ""
         lines += _entry(f"state{drifted}", _json(result["state"]))
-    lines += _outcome(result["run"])
+    for run in replay.runs:
+        outcome = list(_outcome(run_as_json(replay.agui, run)))
+        if len(replay.runs) > 1:
+            heading = one_line(f"run {run.run_id or '(not started)'}")
+            outcome = [heading, *(_NESTED + line for line in outcome)]
+        lines += outcome
     return "\n".join(lines)
 
 

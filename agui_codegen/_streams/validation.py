@@ -1,9 +1,12 @@
 """Finds every fault in a recording: against the schema, the order and the state."""
 
 import json
+from collections import defaultdict
 from typing import Any
 
+from .._problems import quote
 from .bindings import Bindings
+from .doubts import Doubts
 from .findings import Finding
 from .recording import Frame, Recording
 from .salvage import salvage
@@ -13,6 +16,7 @@ CUT_SHORT = "expected the rest of this event, but the stream ended"
 
 # For other events, a missing target only follows from a fault of order.
 _WARNS_OF_TARGET = "REASONING_ENCRYPTED_VALUE"
+_CLASHES = ("id-conflict", "tool-renamed")
 _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently")
 
 
@@ -33,9 +37,10 @@ class _Validation:
         self._line = self._run_line = 1
         self._is_cut = False
         self._is_guess = False
+        self._is_out_of_order = False
         self._state_is_known = bindings.request is not None
-        self._state_is_lost = False
-        self._unsettled_activities: set[str] = set()
+        self._doubts: defaultdict[str | None, Doubts] = defaultdict(Doubts)
+        """By the id of an activity, or None for the state."""
         self._warnings: list[Any] = []
         self._verifier = agui.Verifier(
             producer=True, request=bindings.request, on_fault=self._report_order
@@ -54,6 +59,7 @@ class _Validation:
             self._run_line = (
                 frame.line if event.type == "RUN_STARTED" else self._run_line
             )
+            self._is_out_of_order = False
             self._verifier.check(event)
             self._reduce(event)
 
@@ -101,41 +107,52 @@ class _Validation:
             pass  # The verifier has reported the chunk.
         except self._agui.LimitError as error:
             self._report(error.code, error.message)
-        if event.type in ("STATE_SNAPSHOT", "STATE_DELTA"):
-            self._follow_state(event)
-        elif event.type in ("ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA"):
-            self._follow_activity(event)
-        elif not self._is_guess:
-            for warning in self._warnings:
-                is_opener = warning.code == "id-conflict" and event.type.endswith(
-                    "_START"
-                )
-                if is_opener or event.type == _WARNS_OF_TARGET:
-                    self._report(warning.code, warning.message, warning.path, False)
-
-    def _follow_state(self, event: Any) -> None:
-        """Report a failed patch, unless the state was already in doubt."""
         if event.type == "STATE_SNAPSHOT":
-            self._state_is_known, self._state_is_lost = True, False
-        self._state_is_lost |= self._is_guess
-        for warning in self._warnings if not self._state_is_lost else ():
-            self._report(
-                warning.code, warning.message, warning.path, self._state_is_known
-            )
-            self._state_is_lost = True
-
-    def _follow_activity(self, event: Any) -> None:
-        unsettled = self._unsettled_activities
-        if event.type == "ACTIVITY_SNAPSHOT":
-            unsettled.discard(event.message_id)
-        if not self._is_guess and event.message_id not in unsettled:
+            self._state_is_known = True
+            self._follow_document(None, None)
+        elif event.type == "STATE_DELTA":
+            self._follow_document(None, event.delta)
+        elif event.type in ("ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA"):
+            self._follow_document(event.message_id, getattr(event, "patch", None))
+        elif not (self._is_guess or self._is_out_of_order):
             for warning in self._warnings:
-                is_fault = warning.code == "patch-failed"
+                is_opener = event.type.endswith("_START")
+                is_clash = is_opener and warning.code in _CLASHES
+                if is_clash or event.type == _WARNS_OF_TARGET:
+                    self._report(warning.code, warning.message, warning.path, False)
+            if event.type == "TEXT_MESSAGE_START" and not self._warnings:
+                self._check_role(event)
+
+    def _check_role(self, event: Any) -> None:
+        """Warn of text that a consumer adds to an earlier message of another role."""
+        held = self._reducer.find_message(event.message_id)
+        if held is not None and held.role != (event.role or "assistant"):
+            message = (
+                f"{event.type}: {quote(held.id[:80])} is already a message of role"
+                f" {quote(held.role)}, to which the text is added"
+            )
+            self._report("id-conflict", message, "/messageId", False)
+
+    def _follow_document(self, key: str | None, patch: list[Any] | None) -> None:
+        """Report a failed patch, unless it concerns a place that was already in doubt."""
+        if patch is None:
+            self._doubts.pop(key, None)
+        doubts = self._doubts[key]
+        if self._is_guess:
+            doubts.add_everything()
+            return
+        for warning in self._warnings:
+            is_known = key is not None or self._state_is_known
+            is_fault = is_known and warning.code == "patch-failed"
+            if not doubts.concern(patch or ()):
                 self._report(warning.code, warning.message, warning.path, is_fault)
-        if self._is_guess or self._warnings:
-            unsettled.add(event.message_id)
+            if is_fault:
+                doubts.add(patch or ())
+            else:
+                doubts.add_everything()
 
     def _report_order(self, error: Any) -> None:
+        self._is_out_of_order = True
         # A guessed id or name is no evidence of a second fault.
         if not (self._is_guess and error.code in _DEPEND_ON_VALUES):
             self._report(error.code, error.message)

@@ -95,13 +95,19 @@ class ProducerRules:
     def _check_pending(self, listed: list[str] | None) -> None:
         if listed is None:
             return
-        earlier = self._left_from_before - self._unanswered.keys()
-        if [call for call in listed if call not in earlier] != list(self._unanswered):
+        own = [c for c in listed if c in self._unanswered or not self._is_excused(c)]
+        if own != list(self._unanswered):
             self._faults.report(
                 "wrong-pending-calls",
                 "RUN_FINISHED: expected pendingToolCallIds to be the unanswered calls in"
                 f" order, {_show_all(self._unanswered)}, got {_show_all(listed)}",
             )
+
+    def _is_excused(self, call: str) -> bool:
+        """Tell whether a call is an earlier run's, or its missing start was reported."""
+        return call in self._left_from_before or self._faults.is_known(
+            ("tool call", call)
+        )
 
     def _announce(self, subagent: str) -> None:
         if subagent in self._tags_used:

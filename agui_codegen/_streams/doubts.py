@@ -1,0 +1,45 @@
+"""Remembers where a patch failed, so that failures which follow from it are known."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_Path = tuple[str, ...]
+
+# Adding or removing an item moves its neighbours, so the whole array is concerned.
+_ITEM = re.compile(r"/(\d+|-)\Z")
+_DEEPEST = 200
+
+
+class Doubts:
+    """The places of one document that may differ from what its producer holds."""
+
+    def __init__(self) -> None:
+        self._places: set[_Path] = set()
+        self._ancestors: set[_Path] = set()
+
+    def add_everything(self) -> None:
+        self._places.add(())
+
+    def add(self, operations: Iterable[Any]) -> None:
+        for path in _paths(operations):
+            self._places.add(path)
+            self._ancestors.update(_ancestors(path))
+
+    def concern(self, operations: Iterable[Any]) -> bool:
+        """Tell whether a patch touches such a place, or what is around or inside one."""
+        return any(
+            path in self._ancestors
+            or not self._places.isdisjoint([path, *_ancestors(path)])
+            for path in _paths(operations)
+        )
+
+
+def _paths(operations: Iterable[Any]) -> Iterator[_Path]:
+    for operation in operations:
+        for pointer in operation.path, getattr(operation, "from_", operation.path):
+            yield tuple(_ITEM.sub("", pointer).split("/")[1:_DEEPEST])
+
+
+def _ancestors(path: _Path) -> list[_Path]:
+    return [path[:length] for length in range(len(path))]
