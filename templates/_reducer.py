@@ -10,7 +10,7 @@ from ._errors import ProtocolWarning, WarningHandler, WarningLog
 from ._faults import Faults
 from ._limits import DEFAULT_LIMITS, Limits
 from ._patch import PatchError, apply_patch
-from ._registry import as_json
+from ._registry import as_json, without_dicts
 from ._run import Run
 from ._run_tracker import RunTracker
 from .models import Event, EventType, Message
@@ -156,7 +156,7 @@ class Reducer(ThreadView):
 
     def apply(self, event: Event) -> None:
         """Apply one event. A malformed chunk raises `SequenceError`."""
-        for explicit in self._expander.expand(event):
+        for explicit in self._expander.expand(without_dicts(event)):
             effect = self._effects.get(explicit.type)
             if effect is not None:
                 effect(explicit)

@@ -5,6 +5,7 @@ from ._errors import TruncatedStreamError
 from ._faults import FaultHandler, Faults
 from ._order import OrderRules
 from ._producer import ProducerRules
+from ._registry import without_dicts
 from .models import Event, RunAgentInput
 
 
@@ -35,7 +36,7 @@ class Verifier:
         if event.type == "RUN_ERROR":
             # It abandons all that is open, even a chunk that was refused.
             self._expander.close_all()
-        for explicit in self._expander.expand(event):
+        for explicit in self._expander.expand(without_dicts(event)):
             self._order.check(explicit)
             if self._producer is not None:
                 self._producer.check(explicit)

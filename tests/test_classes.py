@@ -88,6 +88,23 @@ def test_decoded_instances_can_be_changed_and_copied(agui, wire):
     )
 
 
+def test_dicts_may_be_added_to_an_event_later(agui):
+    delta, snapshot = agui.StateDeltaEvent(delta=[]), agui.MessagesSnapshotEvent(
+        messages=[]
+    )
+    delta.delta.append(operation := {"op": "remove", "path": "/a"})
+    snapshot.messages = [{"id": "1", "role": "user", "content": "hi"}]
+    reducer, verifier = agui.Reducer(state={"a": 1}), agui.Verifier(producer=True)
+    for changed in agui.RunStartedEvent(thread_id="t", run_id="r"), delta, snapshot:
+        verifier.check(changed)
+        reducer.apply(changed)
+    assert (reducer.state, reducer.messages[0].content, delta.delta) == (
+        {},
+        "hi",
+        [operation],
+    )
+
+
 def test_subclasses_encode_decode_and_reduce(agui):
     class Loud(agui.TextMessageChunkEvent):
         volume: ClassVar[int | None] = None

@@ -16,6 +16,12 @@ _T = TypeVar("_T")
 
 SHAPES: dict[object, Shape] = {}
 
+_LISTS_OF_OBJECTS = {
+    "STATE_DELTA": "delta",
+    "ACTIVITY_DELTA": "patch",
+    "MESSAGES_SNAPSHOT": "messages",
+}
+
 
 def shape_of(definition: object) -> Shape:
     """Return the shape of a generated class or alias, or of a subclass."""
@@ -110,6 +116,14 @@ def _read_faulty(
 def _describe(label: str, finding: Finding) -> str:
     place = f"{label} {escape(finding.path)}" if finding.path else label
     return f"{place}: {finding.problem}"
+
+
+def without_dicts(event: Any) -> Any:
+    """Return an event, or a copy in which the dicts added to its list are objects."""
+    attribute = _LISTS_OF_OBJECTS.get(event.type)
+    if attribute and dict in map(type, getattr(event, attribute)):
+        event = read(shape_of(type(event)), as_json(event), event.type)
+    return event
 
 
 def convert_dicts(instance: Any, *attributes: str) -> None:
