@@ -42,6 +42,10 @@ def tagged(*tags):
     return {"oneOf": [thing(["kind"], kind={"const": tag}) for tag in tags]}
 
 
+def listing(items):
+    return {"type": "array", "items": items}
+
+
 CASES = [
     (thing(), thing(a=STRING), "field-added"),
     (thing(), thing(["a"], a=STRING), "required-field-added"),
@@ -80,6 +84,18 @@ CASES = [
         {"anyOf": [thing(["b"], b=STRING), thing(["a"], a=STRING)]},
         None,
     ),
+    (
+        {"anyOf": [listing(thing(a=STRING)), listing(thing(b=STRING))]},
+        {"anyOf": [listing(thing(b=STRING)), listing(thing(a=STRING))]},
+        None,
+    ),
+    (
+        {"oneOf": [thing("kv", k={"const": "x"}, v={"const": "y"}), STRING]},
+        {"oneOf": [thing("kv", v={"const": "y"}, k={"const": "x"}), STRING]},
+        None,
+    ),
+    (STRING, {"anyOf": [{"enum": ["a"]}, STRING]}, None),
+    ({"type": "boolean"}, {"enum": [False, True]}, None),
     (tagged("a", "b"), {**tagged("a", "b"), "description": "new"}, None),
 ]
 
@@ -106,6 +122,22 @@ def test_events_and_names(tmp_path):
         ("definition-renamed", "AA")
     ]
     assert not BREAKS["event-added"] and not BREAKS["field-added"]
+
+
+def test_a_map_that_becomes_a_class_breaks_python(tmp_path):
+    old, new = minimal(A={"type": "object"}), minimal(A=thing(a={}, is_open=True))
+    assert changes(tmp_path, old, new) == [
+        ("map-became-class", "A"),
+        ("field-added", "A.a"),
+    ]
+
+
+def test_a_variant_that_gains_a_tag_is_still_there(tmp_path):
+    new = bundled_schema()
+    new["$defs"]["TextPart"]["properties"]["type"] = {"enum": ["text", "markdown"]}
+    assert changes(tmp_path, bundled_schema(), new) == [
+        ("type-widened", "TextPart.type")
+    ]
 
 
 def test_recursive_aliases_under_other_names(tmp_path):

@@ -18,6 +18,7 @@ BREAKS: dict[str, tuple[str, ...]] = {
     "field-made-required": (_PRODUCERS, _PYTHON),
     "field-made-optional": (_CONSUMERS, _PYTHON),
     "attribute-renamed": (_PYTHON,),
+    "map-became-class": (_PYTHON,),
     "type-changed": _ALL,
     "type-narrowed": (_PRODUCERS, _PYTHON),
     "type-widened": (_CONSUMERS, _PYTHON),

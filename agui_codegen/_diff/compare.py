@@ -23,7 +23,7 @@ from .._schema.model import (
 from .._schema.protocol import Protocol, load_protocol
 from .changes import Change
 from .constraints import constraint_changes
-from .kinds import Kind, by_kind, describe
+from .kinds import Kind, aligned, by_kind, describe
 
 
 @dataclass(frozen=True)
@@ -197,6 +197,8 @@ class _Comparison:
         unions = self._old.final(old), self._new.final(new)
         by_tag = any(isinstance(node, Union) for node in unions)
         before, after = by_kind(self._old, old, by_tag), by_kind(self._new, new, by_tag)
+        if site.place != "Event":  # An event under another type is another event.
+            after = aligned(before, after)
         types_before, types_after = ({t for t, _ in kinds} for kinds in (before, after))
         if types_before != types_after:
             gained = types_after - types_before and "any" not in types_before
@@ -271,6 +273,8 @@ class _Comparison:
                 if not self._follow(before, after, site):
                     self._enqueue(before.name, after.name, site)
             case ((Ref() | Map()), (Ref() | Map())):
+                if isinstance(new, Ref) and _as_record(self._new, new).is_open:
+                    self._add("map-became-class", site, "a dict became a class")
                 self._records(
                     _as_record(self._old, old), _as_record(self._new, new), site
                 )

@@ -59,9 +59,24 @@ def by_kind(model: Model, node: Node, by_tag: bool) -> dict[Kind, list[Node]]:
                 pass
     extensible = len(listings) > 1 or any(listing.extensible for listing in listings)
     for name, listed in values.items():
-        merged = Scalar("null") if name == "null" else Values(tuple(listed), extensible)
-        kinds[name, None].append(merged)
+        is_whole_type = name == "null" or (name == "boolean" and len(set(listed)) == 2)
+        if Scalar(name) not in kinds[name, None]:  # Else the listing adds nothing.
+            merged = (
+                Scalar(name) if is_whole_type else Values(tuple(listed), extensible)
+            )
+            kinds[name, None].append(merged)
     return dict(kinds)
+
+
+def aligned(
+    before: dict[Kind, list[Node]], after: dict[Kind, list[Node]]
+) -> dict[Kind, list[Node]]:
+    """Return `after`, with a class whose tag has changed under the kind that it had."""
+    vacated = {repr(before[kind]): kind for kind in before.keys() - after.keys()}
+    return {
+        kind if kind in before else vacated.get(repr(nodes), kind): nodes
+        for kind, nodes in after.items()
+    }
 
 
 def describe(kinds: dict[Kind, list[Node]]) -> str:

@@ -29,6 +29,7 @@ from .model import (
     Ref,
     Scalar,
     Union,
+    likely_tags,
     parts,
 )
 from .names import ClassNames, attribute_name, class_name, distinct_names, pascal_case
@@ -287,15 +288,25 @@ def name_of(place: Place) -> str:
 
 def _branch_name(branch: Place, branches: list[Place]) -> str:
     """Name an alternative by what it holds, which unlike its position stays the same."""
-    for member in branch.named("properties").values():
-        if isinstance(tag := member.get("const"), str):
+    own = _innermost(branch)
+    has_rival = any(
+        other != own and ("properties" in other or "required" in other)
+        for other in map(_innermost, branches)
+    )
+    members = own.named("properties")
+    for key in likely_tags(members) if has_rival or own == branch else ():
+        if isinstance(tag := members[key].get("const"), str):
             return pascal_case(tag)
-    keys = sorted(branch.get("required") or branch.get("properties", ()))
-    if keys and any(
-        b != branch and ("properties" in b or "required" in b) for b in branches
-    ):
-        return "With" + "".join(map(pascal_case, keys[:2]))
-    return ""
+    keys = sorted(own.get("required") or members)
+    return "With" + "".join(map(pascal_case, keys[:2])) if keys and has_rival else ""
+
+
+def _innermost(place: Place) -> Place:
+    """Return what an array or a map is of, or else the schema itself."""
+    for keyword in "items", "additionalProperties":
+        if isinstance(place.get(keyword), dict) and "properties" not in place:
+            return _innermost(place.at(keyword))
+    return place
 
 
 def _field_keys(whole: Conjunction) -> list[str]:

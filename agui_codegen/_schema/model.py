@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 Constraints: TypeAlias = Mapping[str, Any]
 """Bounds by their keyword. `pattern` and `multipleOf` hold tuples, as they add up."""
 
-_USUAL_TAGS = ("type", "role", "op")
+_USUAL_TAGS = ("type", "role", "op", "kind")
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,7 @@ class Model:
         if len(names) < (2 if rest else 1):
             return None
         records = [record for name in names if (record := self.record(name))]
-        for key in dict.fromkeys([*_USUAL_TAGS, *records[0].fields]):
+        for key in likely_tags(records[0].fields):
             tags = [self.tags(record, key) for record in records]
             by_tag = {
                 t: name for name, own in zip(names, tags, strict=True) for t in own
@@ -204,6 +204,11 @@ class Model:
         if isinstance(values, Values) and all(type(v) is str for v in values.values):
             return values.values
         return ()
+
+
+def likely_tags(keys: Collection[str]) -> list[str]:
+    """Rank an object's keys as tags, in a way that does not depend on their order."""
+    return [key for key in dict.fromkeys([*_USUAL_TAGS, *sorted(keys)]) if key in keys]
 
 
 def parts(body: Node | Record) -> Iterator[Node]:
