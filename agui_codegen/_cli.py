@@ -81,7 +81,7 @@ def generate(
         str | None, typer.Argument(help=f"{_SCHEMA}; by default {DEFAULT_SCHEMA}.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The package's own folder.")
+        str | None, typer.Option(metavar="DIR", help="The package's own folder.")
     ] = None,
     backend: Annotated[
         str | None,

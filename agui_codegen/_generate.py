@@ -33,9 +33,11 @@ def generate(
     Raises:
         CodegenError: The job cannot be done. The folder is as it was.
     """
+    if isinstance(extras, str):
+        extras = [extras]
     options = load_options(None if config is None else Path(config)).overridden(
         schema=None if schema is None else Path(schema),
-        out=None if out is None else Path(out),
+        out=out,
         backend=backend,
         extras=None if extras is None else tuple(extras),
     )

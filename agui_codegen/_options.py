@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._files import read_text
 from ._problems import CodegenError, Problem, failure, quote, suggest
@@ -29,14 +29,21 @@ _PAYLOAD_KEYS = {"state": str, "custom": dict, "activities": dict, "tools": dict
 _TOML_TYPES: dict[type, str] = {str: "a string", list: "an array", dict: "a table"}
 
 
+class Source(NamedTuple):
+    """A schema's file, and the pointer or anchor that follows its "#"."""
+
+    file: Path
+    fragment: str
+
+
 @dataclass(frozen=True)
 class Payloads:
     """The JSON Schema files of an application's own data."""
 
-    state: Path | None = None
-    custom: Mapping[str, Path] = field(default_factory=dict)
-    activities: Mapping[str, Path] = field(default_factory=dict)
-    tools: Mapping[str, Path] = field(default_factory=dict)
+    state: Source | None = None
+    custom: Mapping[str, Source] = field(default_factory=dict)
+    activities: Mapping[str, Source] = field(default_factory=dict)
+    tools: Mapping[str, Source] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.state or self.custom or self.activities or self.tools)
@@ -52,6 +59,10 @@ class Options:
 
     def overridden(self, **given: Any) -> "Options":
         """Return these options with those that are not None in their place."""
+        if given.get("out") == "":  # As from a variable that is not set.
+            raise failure("out", "it is empty", "name the package's own folder")
+        if given.get("out") is not None:
+            given["out"] = Path(given["out"])
         options = replace(self, **{k: v for k, v in given.items() if v is not None})
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
         problems += _choice_problems("with", options.extras, _EXTRA_NAMES)
@@ -109,13 +120,17 @@ def _options_from(table: Any, path: Path) -> Options:
     if problems:
         raise CodegenError(*problems)
 
-    def files(group: str) -> dict[str, Path]:
+    def source(reference: str) -> Source:
+        file, _, fragment = reference.partition("#")
+        return Source(path.parent / file, fragment)
+
+    def files(group: str) -> dict[str, Source]:
         named = payloads.get(group, {})
         _check_keys(named, dict.fromkeys(named, str), f"{place}.payloads.{group}")
-        return {name: path.parent / file for name, file in named.items()}
+        return {name: source(reference) for name, reference in named.items()}
 
     schema = table.get("schema", DEFAULT_SCHEMA)
-    state = path.parent / payloads["state"] if "state" in payloads else None
+    state = source(payloads["state"]) if "state" in payloads else None
     return Options(
         schema=schema if schema in BUNDLED_SCHEMAS else path.parent / schema,
         out=path.parent / table["out"] if "out" in table else None,

@@ -262,8 +262,8 @@ class Conversation:
 
     def set_encrypted_value(self, event: models.ReasoningEncryptedValueEvent) -> None:
         history = self.history
-        holders = history.calls if event.subtype == "tool-call" else history.by_id
-        target: Any = holders.get(event.entity_id)
+        holders: dict[str, Any] = {"tool-call": history.calls, "message": history.by_id}
+        target: Any = holders.get(event.subtype, {}).get(event.entity_id)
         if not hasattr(target, "encrypted_value"):
             self._skip(event, f"no {event.subtype} {show(event.entity_id)} can hold it")
             return

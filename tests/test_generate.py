@@ -176,6 +176,11 @@ def test_bad_config_is_refused(tmp_path, table, expected):
     assert expected in str(refusal.value)
 
 
+def test_an_empty_out_is_not_the_working_folder(tmp_path):
+    assert cli("generate", "--out", "", cwd=tmp_path).returncode == 2
+    assert not list(tmp_path.iterdir())
+
+
 def test_version_and_usage():
     assert cli("--version").stdout == f"agui-codegen {agui_codegen.__version__}\n"
     assert cli("generate", "--nonsense").returncode == 2

@@ -2,6 +2,7 @@ import asyncio
 import datetime
 import enum
 import json
+import shutil
 from typing import Annotated, Literal
 
 import pydantic
@@ -166,6 +167,12 @@ def test_different_schemas_of_one_name_are_refused(tmp_path):
     )
     with pytest.raises(CodegenError, match=r"b\.json#/\$defs/Id: .*a\.json#/\$defs/Id"):
         build(tmp_path, config=tmp_path / "pyproject.toml")
+
+
+def test_the_projects_folder_may_have_a_hash_in_its_name(tmp_path):
+    folder = shutil.copytree(EXAMPLE.parent, tmp_path / "C#")
+    agui = build(tmp_path, config=folder / "pyproject.toml")
+    assert submodule(agui, "payloads").Progress(percent=1).percent == 1
 
 
 def test_an_activity_must_be_an_object(tmp_path):

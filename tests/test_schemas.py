@@ -167,6 +167,7 @@ NAMES = {
     "": "field_empty",
     "$": "field_u0024",
     "extra_members": "extra_members_",
+    "register": "register_",
     "fooBar": "foo_bar_1",
     "foo_bar": "foo_bar_2",
 }
@@ -226,6 +227,13 @@ def test_any_name_works(tmp_path, backend):
     assert [getattr(agui, name)().n for name in python_names] == list(classes)
 
 
+def test_an_open_object_may_declare_extra_members(tmp_path, backend):
+    team = {"type": "object", "properties": {"extraMembers": {"type": "integer"}}}
+    agui = build(tmp_path, with_definitions(Team=team), backend=backend)
+    decoded = agui.decode(agui.Team, {"extraMembers": 1, "x": 2})
+    assert (decoded.extra_members_, decoded.extra_members) == (1, {"x": 2})
+
+
 TEXTS = [
     '"""; raise SystemExit; """',
     "ends in \\",
@@ -235,6 +243,7 @@ TEXTS = [
     "\\N{x} \\u12 \x00\r\u2028",
     "a\n'''\n  # fmt: off",
     '"' * 7,
+    "a_Later0_b",
 ]
 
 
@@ -253,7 +262,7 @@ def test_text_stays_text(tmp_path, backend):
     for index, text in enumerate(TEXTS):
         cls = getattr(agui, f"Text{index}")
         assert cls().a == text and cls.__doc__.split() == text.split()
-        assert accepts(agui, f"Alias{index}", text)
+        assert accepts(agui, f"Alias{index}", text) and cls(a=text) == cls()
     assert agui.to_wire(agui.QuoteEvent()) == event(TEXTS[0])
     assert python("-m", "black", "--check", Path(agui.__file__).parent).returncode == 0
 
@@ -380,6 +389,28 @@ def field_of(definitions, name):
                 delta={"type": "integer"}
             ),
             "delta being of type string",
+        ),
+        (
+            lambda d: field_of(d, "SystemMessage").update(content={"type": "array"}),
+            "SystemMessage.content being of type text",
+        ),
+        (
+            lambda d: d["UserMessage"]["required"].append("name"),
+            'UserMessage, and has no value for "name"',
+        ),
+        (
+            lambda d: field_of(d, "ToolCall").pop("encryptedValue"),
+            "ToolCall.encryptedValue, which is gone",
+        ),
+        (
+            lambda d: field_of(d, "AssistantMessage")["toolCalls"].update(items={}),
+            "toolCalls being of type ToolCall[]",
+        ),
+        (
+            lambda d: field_of(d, "ActivitySnapshotEvent")["replace"].update(
+                default=False
+            ),
+            "replace meaning true",
         ),
         (lambda d: d["ToolCallArgsEvent"]["required"].pop(), "delta being required"),
         (

@@ -61,9 +61,11 @@ class _Msgspec(Backend):
         return [parent or "Model", "kw_only=True"]
 
     def default(self, field: FieldFacts) -> str | None:
-        # msgspec refuses a name that needs escapes. The package's own codec does not.
+        # msgspec refuses a name that needs escapes, or that `extra_members` has too.
+        # The package's own codec does not go by these names.
+        key = "extraMembers_" if field.key == "extraMembers" else field.key
         can_name = not re.search(r'["\\\x00-\x1f\ud800-\udfff]', field.key)
-        options = {"name": literal(field.key)} if field.needs_alias and can_name else {}
+        options = {"name": literal(key)} if field.needs_alias and can_name else {}
         if field.constant:
             return call("constant", [field.constant], **options)
         if options and field.default:

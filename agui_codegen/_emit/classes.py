@@ -7,6 +7,7 @@ plain annotations for every backend, and its output needs no patching.
 
 import json
 from collections import defaultdict
+from itertools import count
 from typing import Any
 
 from datamodel_code_generator import DataModelType, LiteralType, PythonVersion
@@ -48,6 +49,9 @@ class ClassWriter:
         self._model = layout.model
         self._backend = backend
         self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
+        # A prefix that none of the schema's own names and strings contain.
+        text = repr(layout.model)
+        self._later = next(p for n in count() if (p := f"_Later{n}_") not in text)
 
     def write(self) -> str:
         schemas: dict[str, Any] = {}
@@ -115,7 +119,7 @@ class ClassWriter:
         match node:
             case Ref() if (owner, node.name) in self._forward_steps:
                 # A $ref would come out quoted. The template takes the prefix off.
-                return {"customTypePath": f"later._Later_{node.name}"}
+                return {"customTypePath": f"later.{self._later}{node.name}"}
             case Ref() if (owner, node.name) not in self._recursive_steps:
                 return {"$ref": f"#/$defs/{node.name}"}
             case Scalar():
@@ -147,6 +151,7 @@ class ClassWriter:
         takes_dicts = any(self._is_patch(field.node) for field in own)
         return {
             "name": name,
+            "later": self._later,
             "decorator": backend.decorator,
             "bases": f"({', '.join(bases)})" if bases else "",
             "docstring": docstring(_described(definition.notes), 4),

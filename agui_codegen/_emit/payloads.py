@@ -2,10 +2,9 @@
 
 import copy
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from .._options import Payloads
+from .._options import Payloads, Source
 from .._problems import failure, quote
 from .._schema.documents import Document, Documents, Place, find
 from .._schema.interpreter import Interpreter, name_of
@@ -53,7 +52,7 @@ def plan_payloads(payloads: Payloads) -> PayloadsPlan:
     documents = Documents()
     interpreter = Interpreter(documents, [*_DISPATCHERS, *_IMPORTED_NAMES])
 
-    def declare(files: dict[str, Path], noun: str) -> list[PayloadPlan]:
+    def declare(files: dict[str, Source], noun: str) -> list[PayloadPlan]:
         # An activity's handler must not take the place of `on_activity_delta`.
         taken = ("snapshot", "delta") if noun == "Content" else ()
         suffixes = distinct_names(files, snake_case, taken)
@@ -89,12 +88,13 @@ def plan_payloads(payloads: Payloads) -> PayloadsPlan:
     )
 
 
-def _load(documents: Documents, path: Path) -> Place:
-    file, _, fragment = str(path).partition("#")
-    document = documents.load(Path(file))
-    place = find(document, fragment.replace("\\", "/"))
+def _load(documents: Documents, source: Source) -> Place:
+    place = find(documents.load(source.file), source.fragment)
     if place is None:
-        raise failure(path, "the file has no such schema", "correct what follows the #")
+        where = f"{source.file}#{source.fragment}"
+        raise failure(
+            where, "the file has no such schema", "correct what follows the #"
+        )
     return place
 
 

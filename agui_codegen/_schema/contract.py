@@ -9,12 +9,14 @@ from .names import attribute_name
 from .protocol import Protocol
 
 # Each field is "name:kind", or just "name" for a string; "?" marks an optional one.
+# A kind is a JSON type, "map", "any", "text" (a string, among others) or a definition,
+# with "[]" for an array of it.
 _TAGGED = "subagentRunId? metadata?:map"
 _DELTA = f"delta rawEvent?:any {_TAGGED}"
 _CHUNK = f"delta? rawEvent?:any {_TAGGED}"
 _MESSAGE = f"id role {_TAGGED}"
 _EVENTS = {
-    "RunStarted": "threadId runId parentRunId? protocolVersion? input?:object",
+    "RunStarted": "threadId runId parentRunId? protocolVersion? input?:RunAgentInput",
     "RunFinished": "threadId runId result?:any outcome?:object usage?:array",
     "RunError": "message code? usage?:array",
     "StepStarted": "stepName subagentRunId?",
@@ -37,7 +39,7 @@ _EVENTS = {
     "ReasoningEncryptedValue": "subtype entityId encryptedValue subagentRunId?",
     "StateSnapshot": "snapshot:any",
     "StateDelta": "delta:array",
-    "MessagesSnapshot": "messages:array metadata?:map",
+    "MessagesSnapshot": "messages:Message[] metadata?:map",
     "ActivitySnapshot": f"messageId activityType content:map replace?:boolean {_TAGGED}",
     "ActivityDelta": f"messageId activityType patch:array {_TAGGED}",
     "SubagentStarted": (
@@ -50,15 +52,15 @@ _EVENTS = {
 _CORE = {
     **{f"{name}Event": fields for name, fields in _EVENTS.items()},
     "BaseEvent": "type",
-    "AssistantMessage": f"{_MESSAGE} content? toolCalls?:array",
-    "ToolMessage": f"{_MESSAGE} content:any toolCallId",
+    "AssistantMessage": f"{_MESSAGE} content? toolCalls?:ToolCall[] encryptedValue?",
+    "ToolMessage": f"{_MESSAGE} content:any toolCallId encryptedValue?",
     "ActivityMessage": f"{_MESSAGE} activityType content:map",
-    "ReasoningMessage": f"{_MESSAGE} content",
-    "ToolCall": "id function:object metadata?:map",
+    "ReasoningMessage": f"{_MESSAGE} content encryptedValue?",
+    "ToolCall": "id function:FunctionCall metadata?:map encryptedValue?",
     "FunctionCall": "name arguments",
-    "RunAgentInput": "threadId runId messages:array",
-    "RunFinishedSuccessOutcome": "pendingToolCallIds?:array",
-    "RunFinishedInterruptOutcome": "interrupts:array",
+    "RunAgentInput": "threadId runId messages:Message[]",
+    "RunFinishedSuccessOutcome": "pendingToolCallIds?:string[]",
+    "RunFinishedInterruptOutcome": "interrupts:Interrupt[]",
     "RunFinishedCancelledOutcome": "",
     "SubagentFinishedSuspendedOutcome": "interruptIds?:array",
     "Interrupt": "id",
@@ -110,6 +112,11 @@ _BUILT = {
     ),
     "payloads": ("CustomEvent", "ActivitySnapshotEvent", "Tool"),
 }
+# What the reducer takes an absent field to mean, as JSON text.
+_DEFAULTS = {
+    ("TextMessageStartEvent", "role"): '"assistant"',
+    ("ActivitySnapshotEvent", "replace"): "true",
+}
 _REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
 
 
@@ -122,6 +129,7 @@ def check_contract(protocol: Protocol, features: Collection[str]) -> None:
             needs[name] = f"{needs.get(name, '')} {fields}"
     built = {name for feature in features for name in _BUILT[feature]}
     problems = [*_event_problems(protocol), *_message_problems(protocol)]
+    problems += [*_text_problems(protocol), *_default_problems(protocol)]
     for name, fields in needs.items():
         problems += _record_problems(protocol, name, fields.split(), name in built)
     if "ContentPart" not in protocol.model.definitions:
@@ -175,6 +183,31 @@ def _message_problems(protocol: Protocol) -> Iterator[Problem]:
             yield from _record_problems(protocol, member.name, ["id", "role"], False)
 
 
+def _text_problems(protocol: Protocol) -> Iterator[Problem]:
+    """Check that the reducer can make the message of each role that text may have."""
+    model = protocol.model
+    start = model.record("TextMessageStartEvent")
+    if "Message" not in model.definitions or not (start and "role" in start.fields):
+        return
+    roles = model.resolve(start.fields["role"].node)
+    for role, name in (model.classes_by("Message", "role") or {}).items():
+        if isinstance(roles, Values) and role in roles.values and name not in _CORE:
+            record = model.record(name)
+            content = record.fields.get("content") if record else None
+            mark = "" if content and content.required else "?"
+            needs = ["id", "role", f"content{mark}:text"]
+            yield from _record_problems(protocol, name, needs, True)
+
+
+def _default_problems(protocol: Protocol) -> Iterator[Problem]:
+    for (name, key), default in _DEFAULTS.items():
+        record = protocol.model.record(name)
+        field = record.fields.get(key) if record else None
+        if field and field.notes.default not in (None, default):
+            message = f"the reducer relies on an absent {name}.{key} meaning {default}"
+            yield Problem(field.place, message, _REMEDY)
+
+
 def _missing(protocol: Protocol, name: str) -> Problem:
     message = f"the generated code relies on {name}, which is missing or not an object"
     return Problem(f"{protocol.file}#/$defs/{name}", message, _REMEDY)
@@ -219,8 +252,18 @@ def _record_problems(
 
 
 def _is_kind(model: Model, node: Node, kind: str, may_be_null: bool) -> bool:
-    allowed = {kind, "null"} if may_be_null else {kind}
-    return kind == "any" or all(_kind(m) in allowed for m in model.alternatives(node))
+    members = model.alternatives(node)
+    members = [m for m in members if not (may_be_null and _kind(m) == "null")]
+    if kind == "text":
+        return any(_kind(member) in ("string", "any") for member in members)
+    if kind.endswith("[]"):
+        return all(
+            isinstance(m, Array) and _is_kind(model, m.items, kind[:-2], False)
+            for m in members
+        )
+    if kind in model.definitions:
+        return all(m in model.alternatives(Ref(kind)) for m in members)
+    return kind == "any" or all(_kind(member) == kind for member in members)
 
 
 def _kind(node: Node) -> str:

@@ -10,7 +10,7 @@ from itertools import count
 # What the annotations and defaults in a class body refer to, and what bases define.
 _RESERVED_ATTRIBUTES = frozenset(
     {
-        *("bool", "dict", "float", "int", "list", "str", "self", "mro"),
+        *("bool", "dict", "float", "int", "list", "str", "self", "mro", "register"),
         *("cast", "constant", "optional", "msgspec", "extra_members"),
         *("construct", "copy", "from_orm", "json", "parse_file", "parse_obj"),
         *("parse_raw", "schema", "schema_json", "update_forward_refs", "validate"),
