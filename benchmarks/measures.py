@@ -24,6 +24,7 @@ Packages = Mapping[str, Any]
 Row = list[str]
 
 _READ_BYTES = 16 * 1024
+_RAW_EVENT = b',"rawEvent":{"event":"on_chat_model_stream","tags":["step:1"],"data":{}}'
 
 # The peer's compiler keeps improving over the first 50,000 events of `chat`, so that
 # stream is reported both early and late.
@@ -42,9 +43,10 @@ def _compared(label: str, peer: float, ours: list[float], events: int) -> Row:
 
 
 def decoding(packages: Packages) -> Iterator[Row]:
-    frames = [frame[6:] for frame in workloads.stream("chat").split(b"\n\n")[:-1]]
+    chat = [frame[6:] for frame in workloads.stream("chat").split(b"\n\n")[:-1]]
+    with_raw = [frame[:-1] + _RAW_EVENT + b"}" for frame in chat]
 
-    def decode_all(decode: Callable[[bytes], object]) -> None:
+    def decode_all(decode: Callable[[bytes], object], frames: list[bytes]) -> None:
         for frame in frames:
             decode(frame)
 
@@ -53,13 +55,18 @@ def decoding(packages: Packages) -> Iterator[Row]:
         "untyped": msgspec.json.decode,
         **{name: package.decode_event for name, package in packages.items()},
     }
-    times = best_times({n: partial(decode_all, d) for n, d in decoders.items()}, 60)
-    ours = [times[name] for name in packages]
-    yield _compared("`decode_event`, `chat`", times["peer"], ours, len(frames))
-    limit = _compared(
-        "untyped `msgspec.json.decode`", times["peer"], [times["untyped"]], len(frames)
-    )
-    yield [*limit[:2], "", "", limit[2]]
+    for label, frames in ("`chat`", chat), ("`chat` with `rawEvent`", with_raw):
+        jobs = {n: partial(decode_all, d, frames) for n, d in decoders.items()}
+        times = best_times(jobs, 60)
+        peer, ours = times["peer"], [times[name] for name in packages]
+        yield _compared(f"`decode_event`, {label}", peer, ours, len(frames))
+        limit = _compared(
+            f"untyped `msgspec.json.decode`, {label}",
+            peer,
+            [times["untyped"]],
+            len(frames),
+        )
+        yield [*limit[:2], "", "", limit[2]]
 
 
 def encoding(packages: Packages) -> Iterator[Row]:

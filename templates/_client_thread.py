@@ -10,11 +10,12 @@ import jiter
 
 from . import models
 from ._client_answers import check_resume
+from ._client_calls import CallLedger
 from ._client_errors import RequestError
 from ._consumer import Consumer
 from ._decoder import decode
 from ._encoder import encode
-from ._errors import ProtocolWarning, WarningHandler, WarningLog, show
+from ._errors import WarningHandler, WarningLog
 from ._input import decode_input
 from ._limits import DEFAULT_LIMITS, Limits
 from ._reconcile import keep_results_with_calls
@@ -101,8 +102,7 @@ class Thread:
         waiting = self._objects(models.Interrupt, interrupts)
         self._view = self._consumer(messages, state, waiting)
         self._latest = self._view
-        self._must_answer: set[str] = set()
-        self._incomplete_calls: set[str] = set()
+        self._calls = CallLedger(self._warn)
 
     @property
     def messages(self) -> list[Message]:
@@ -139,9 +139,7 @@ class Thread:
 
         A call is left out until its end has come, since its arguments may be cut short.
         """
-        return [
-            c for c in self._unanswered_calls() if c.id not in self._incomplete_calls
-        ]
+        return self._calls.pending(self._view, self.tools)
 
     def find_message(self, message_id: str) -> Message | None:
         """Return the first message with this id."""
@@ -188,7 +186,8 @@ class Thread:
         # After a failed run, the same call may bring what the thread already holds.
         given: list[Message] = [*tool_results, *_user_messages(prompt)]
         new = [message for message in given if not self.find_message(message.id)]
-        self._check_tool_results([m for m in new if isinstance(m, models.ToolMessage)])
+        results = [m for m in new if isinstance(m, models.ToolMessage)]
+        self._calls.check_results(self._view, self.tools, results)
         messages = [*self.messages, *new]
         consumer = self._consumer(
             keep_results_with_calls(messages), self.state, self.interrupts
@@ -237,57 +236,13 @@ class Thread:
         data = as_json(present, self._limits.max_depth + 1)
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
-    def _unanswered_calls(self) -> list[models.ToolCall]:
-        history = self._view._conversation.history
-        offered = {tool.name for tool in self.tools}
-        earlier = [
-            call.id
-            for call in history.calls.values()
-            if call.function.name in offered and not history.is_answered(call.id)
-        ]
-        ids = dict.fromkeys([*earlier, *self._view.run.pending_tool_call_ids])
-        return [history.calls[call_id] for call_id in ids if call_id in history.calls]
-
-    def _check_tool_results(self, results: list[models.ToolMessage]) -> None:
-        history = self._view._conversation.history
-        pending = {call.id: call for call in self._unanswered_calls()}
-        answered: set[str] = set()
-        for call_id in (result.tool_call_id for result in results):
-            is_open = call_id in history.calls and not history.is_answered(call_id)
-            if call_id in answered or not (is_open or call_id in pending):
-                raise RequestError(
-                    f"call {show(call_id)} is unknown, or is answered twice"
-                )
-            answered.add(call_id)
-        awaiting_approval = {interrupt.tool_call_id for interrupt in self.interrupts}
-        offered = {tool.name for tool in self.tools}
-        for call in pending.values():
-            if call.id in answered or call.id in awaiting_approval:
-                continue
-            problem = (
-                f"call {show(call.id)} to {show(call.function.name)} has no result"
-            )
-            is_ours = call.function.name in offered or call.id in self._must_answer
-            if is_ours and call.id not in self._incomplete_calls:
-                raise RequestError(f"{problem}; pass one in tool_results")
-            if not self.interrupts:
-                # It was cut short, or is the agent's own, which need not send a result.
-                self._warn(ProtocolWarning("unanswered-call", problem))
-
     def _observe(self, consumer: Consumer, event: Event) -> None:
         if consumer is not self._latest:
             raise RequestError(
                 "a later run has started on this thread, which has one at a time"
             )
         self._view = consumer
-        if isinstance(event, models.ToolCallStartEvent):
-            self._incomplete_calls.add(event.tool_call_id)
-        elif isinstance(event, models.ToolCallEndEvent):
-            self._incomplete_calls.discard(event.tool_call_id)
-        elif isinstance(event, models.RunFinishedEvent):
-            listed = getattr(event.outcome, "pending_tool_call_ids", None)
-            self._must_answer = set(listed or ())
-            self._incomplete_calls -= self._must_answer
+        self._calls.observe(event)
 
 
 def _user_messages(prompt: Prompt) -> list[models.UserMessage]:

@@ -63,7 +63,7 @@ class Layout:
 
     def is_tag(self, name: str, key: str) -> bool:
         """Tell whether a field of a base is the one that tells its subclasses apart."""
-        return _BASES.get(name) == key
+        return self.is_base(name) and _BASES[name] == key
 
     def inherited(self, name: str) -> Mapping[str, Field]:
         parent = self.model.record(self.parents.get(name, ""))

@@ -1,4 +1,4 @@
-"""What the generated package's fixed code needs of a schema."""
+"""Checks a schema against what the generated package's fixed code needs."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -6,117 +6,9 @@ from collections.abc import Collection, Iterator
 from .._problems import CodegenError, Problem, quote
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
+from .needs import BUILT, CORE, DEFAULTS, EVENTS, NEEDS
 from .protocol import Protocol
 
-# Each field is "name:kind", or just "name" for a string; "?" marks an optional one.
-# A kind is a JSON type, "map", "any", "text" (a string, among others) or a definition,
-# with "[]" for an array of it.
-_TAGGED = "subagentRunId? metadata?:map"
-_DELTA = f"delta rawEvent?:any {_TAGGED}"
-_CHUNK = f"delta? rawEvent?:any {_TAGGED}"
-_MESSAGE = f"id role {_TAGGED}"
-_EVENTS = {
-    "RunStarted": "threadId runId parentRunId? protocolVersion? input?:RunAgentInput",
-    "RunFinished": "threadId runId result?:any outcome?:object usage?:array",
-    "RunError": "message code? usage?:array",
-    "StepStarted": "stepName subagentRunId?",
-    "StepFinished": "stepName subagentRunId?",
-    "TextMessageStart": f"messageId role? name? {_TAGGED}",
-    "TextMessageContent": f"messageId {_DELTA}",
-    "TextMessageEnd": f"messageId {_TAGGED}",
-    "TextMessageChunk": f"messageId? role? name? {_CHUNK}",
-    "ToolCallStart": f"toolCallId toolCallName parentMessageId? {_TAGGED}",
-    "ToolCallArgs": f"toolCallId {_DELTA}",
-    "ToolCallEnd": f"toolCallId {_TAGGED}",
-    "ToolCallChunk": f"toolCallId? toolCallName? parentMessageId? {_CHUNK}",
-    "ToolCallResult": f"messageId toolCallId content:any {_TAGGED}",
-    "ReasoningStart": "messageId subagentRunId?",
-    "ReasoningEnd": "messageId subagentRunId?",
-    "ReasoningMessageStart": f"messageId {_TAGGED}",
-    "ReasoningMessageContent": f"messageId {_DELTA}",
-    "ReasoningMessageEnd": f"messageId {_TAGGED}",
-    "ReasoningMessageChunk": f"messageId? {_CHUNK}",
-    "ReasoningEncryptedValue": "subtype entityId encryptedValue subagentRunId?",
-    "StateSnapshot": "snapshot:any",
-    "StateDelta": "delta:array",
-    "MessagesSnapshot": "messages:Message[] metadata?:map",
-    "ActivitySnapshot": f"messageId activityType content:map replace?:boolean {_TAGGED}",
-    "ActivityDelta": f"messageId activityType patch:array {_TAGGED}",
-    "SubagentStarted": (
-        "subagentRunId name description? parentSubagentRunId? parentToolCallId?"
-        " parentMessageId?"
-    ),
-    "SubagentFinished": "subagentRunId result?:any outcome?:object",
-    "SubagentError": "subagentRunId message code?",
-}
-_CORE = {
-    **{f"{name}Event": fields for name, fields in _EVENTS.items()},
-    "BaseEvent": "type",
-    "AssistantMessage": f"{_MESSAGE} content? toolCalls?:ToolCall[] encryptedValue?",
-    "ToolMessage": f"{_MESSAGE} content:any toolCallId encryptedValue?",
-    "ActivityMessage": f"{_MESSAGE} activityType content:map",
-    "ReasoningMessage": f"{_MESSAGE} content encryptedValue?",
-    "ToolCall": "id function:FunctionCall metadata?:map encryptedValue?",
-    "FunctionCall": "name arguments",
-    "RunAgentInput": "threadId runId messages:Message[]",
-    "RunFinishedSuccessOutcome": "pendingToolCallIds?:string[]",
-    "RunFinishedInterruptOutcome": "interrupts:Interrupt[]",
-    "RunFinishedCancelledOutcome": "",
-    "SubagentFinishedSuspendedOutcome": "interruptIds?:array",
-    "Interrupt": "id",
-    "TokenUsage": "",
-    "AddOperation": "op path value:any",
-    "RemoveOperation": "op path",
-    "ReplaceOperation": "op path value:any",
-    "MoveOperation": "op path from",
-    "CopyOperation": "op path from",
-    "TestOperation": "op path value:any",
-}
-_NEEDS = {
-    "core": _CORE,
-    "client": {
-        "RunAgentInput": (
-            "protocolVersion? state?:any tools?:array context?:array resume?:array"
-            " forwardedProps?:any"
-        ),
-        "UserMessage": "id content:any",
-        "ToolMessage": "error?",
-        "Interrupt": "toolCallId? expiresAt?",
-        "ResumeEntry": "interruptId status payload?:any",
-        "Tool": "name",
-        "Context": "",
-    },
-    "server": {
-        "RunAgentInput": "protocolVersion? parentRunId?",
-        "Interrupt": "reason message? toolCallId? responseSchema?:map expiresAt?",
-    },
-    "payloads": {
-        "CustomEvent": "name value:any",
-        "Tool": "name description parameters?:any",
-    },
-}
-
-# The classes that the fixed code makes, and so must know every required field of.
-_BUILT = {
-    "core": (
-        *(f"TextMessage{part}Event" for part in ("Start", "Content", "End")),
-        *(f"ReasoningMessage{part}Event" for part in ("Start", "Content", "End")),
-        *(f"ToolCall{part}Event" for part in ("Start", "Args", "End")),
-        *("StateSnapshotEvent", "MessagesSnapshotEvent", "ToolCall", "FunctionCall"),
-        *("AssistantMessage", "ToolMessage", "ActivityMessage", "ReasoningMessage"),
-    ),
-    "client": ("RunAgentInput", "UserMessage", "ResumeEntry"),
-    "server": (
-        *("RunStartedEvent", "RunFinishedEvent", "RunErrorEvent", "Interrupt"),
-        *("ToolCallResultEvent", "RunFinishedInterruptOutcome"),
-    ),
-    "payloads": ("CustomEvent", "ActivitySnapshotEvent", "Tool"),
-}
-# What the reducer takes an absent field to mean, as JSON text.
-_DEFAULTS = {
-    ("TextMessageStartEvent", "role"): '"assistant"',
-    ("ActivitySnapshotEvent", "replace"): "true",
-}
 _REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
 
 
@@ -125,9 +17,9 @@ def check_contract(protocol: Protocol, features: Collection[str]) -> None:
     features = ["core", *features]
     needs: dict[str, str] = {}
     for feature in features:
-        for name, fields in _NEEDS[feature].items():
+        for name, fields in NEEDS[feature].items():
             needs[name] = f"{needs.get(name, '')} {fields}"
-    built = {name for feature in features for name in _BUILT[feature]}
+    built = {name for feature in features for name in BUILT[feature]}
     problems = [*_event_problems(protocol), *_message_problems(protocol)]
     problems += [*_text_problems(protocol), *_default_problems(protocol)]
     for name, fields in needs.items():
@@ -155,7 +47,7 @@ def _event_problems(protocol: Protocol) -> Iterator[Problem]:
         if count > 1:
             message = f"{name} stands for {count} types of event"
             yield Problem(definitions[name].place, message, "define an event for each")
-    for name in _EVENTS:
+    for name in EVENTS:
         kind = attribute_name(name).upper()
         if protocol.events.get(kind) != f"{name}Event":
             message = f"the reducer relies on {kind}, as {name}Event"
@@ -168,7 +60,7 @@ def _message_problems(protocol: Protocol) -> Iterator[Problem]:
         return
     members = protocol.model.alternatives(Ref("Message"))
     place = protocol.model.definitions["Message"].place
-    for name in _CORE:
+    for name in CORE:
         if name.endswith("Message") and Ref(name) not in members:
             yield Problem(
                 place, f"the reducer relies on {name} being a Message", _REMEDY
@@ -191,7 +83,7 @@ def _text_problems(protocol: Protocol) -> Iterator[Problem]:
         return
     roles = model.resolve(start.fields["role"].node)
     for role, name in (model.classes_by("Message", "role") or {}).items():
-        if isinstance(roles, Values) and role in roles.values and name not in _CORE:
+        if isinstance(roles, Values) and role in roles.values and name not in CORE:
             record = model.record(name)
             content = record.fields.get("content") if record else None
             mark = "" if content and content.required else "?"
@@ -200,7 +92,7 @@ def _text_problems(protocol: Protocol) -> Iterator[Problem]:
 
 
 def _default_problems(protocol: Protocol) -> Iterator[Problem]:
-    for (name, key), default in _DEFAULTS.items():
+    for (name, key), default in DEFAULTS.items():
         record = protocol.model.record(name)
         field = record.fields.get(key) if record else None
         if field and field.notes.default not in (None, default):
