@@ -247,6 +247,17 @@ def test_nesting_is_limited_to_the_level(agui, depth):
     )
 
 
+@pytest.mark.parametrize("depth", range(4, 10))
+def test_nesting_is_limited_inside_a_patch(agui, depth):
+    def error_with(levels):
+        value = json.loads("[" * levels + "]" * levels)
+        patch = event("STATE_DELTA", delta=[{"op": "add", "path": "", "value": value}])
+        return consume(agui, run(patch), limits=agui.Limits(max_depth=depth)).error
+
+    assert error_with(depth - 3) is None
+    assert type(error_with(depth - 2)) is agui.LimitError
+
+
 def test_a_flood_of_warnings_does_not_flood_the_log(agui, caplog, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 0)
     list(agui.Consumer().stream([sse(run(*[event("NEW")] * 1000))]))

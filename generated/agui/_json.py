@@ -5,7 +5,7 @@
 
 import json
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from ._errors import DecodeError, LimitError, escape, show
@@ -71,7 +71,7 @@ def _parse(data: JsonText, max_depth: int) -> Any:
 
 def could_be_too_deep(text: Any, max_depth: int) -> bool:
     """Tell whether JSON text or bytes have enough brackets to pass the limit."""
-    brackets = "[{" if isinstance(text, str) else b"[{"
+    brackets: Iterable[Any] = "[{" if isinstance(text, str) else b"[{"
     return len(text) > 2 * max_depth and sum(map(text.count, brackets)) > max_depth
 
 

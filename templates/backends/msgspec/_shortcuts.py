@@ -7,7 +7,8 @@ decoded twin then becomes an instance of the public class, which has the same la
 """
 
 import operator
-from functools import reduce, wraps
+from collections.abc import Callable
+from functools import cache, reduce, wraps
 from types import GenericAlias
 from typing import Annotated, Any, Literal, cast
 
@@ -23,23 +24,40 @@ from ._unions import AnyOf, Tagged
 
 _INT64 = 2**63 - 1
 _LITERAL: Any = Literal
+_SHALLOW = 3  # Each further level doubles the time that the twins take to build.
+_SHALLOW_EVENT = _SHALLOW + 4  # Inside an event, its patch, an operation and a value.
 
 
 class _Refused:
     """A type that no JSON value is decoded to."""
 
 
-def _surely_valid(shape: Shape) -> Any:
-    """Return a type whose every value the shape accepts, and reads to the same."""
+def _not_null(item: Any) -> Any:
+    containers = GenericAlias(list, item), GenericAlias(dict, (str, item))
+    return reduce(operator.or_, (str, int, float, bool, *containers))
+
+
+def _json_within(depth: int) -> Any:
+    if depth == 0:
+        return str | int | float | bool | None
+    return _not_null(_json_within(depth - 1)) | None
+
+
+def _surely_valid(shape: Shape, item: Any) -> Any:
+    """Return a type whose every value the shape accepts, and reads to the same.
+
+    Args:
+        item: The type of what open arrays and objects hold.
+    """
     match shape:
         case _ if shape is BOOLEAN:
             return bool
         case _ if shape is ANY:
-            return Any
+            return _not_null(item) | None
         case _ if shape is NOT_NULL:
-            return str | int | float | bool | list[Any] | dict[str, Any]
+            return _not_null(item)
         case Map(constrained=False) if type(shape) is Map and shape.values is ANY:
-            return dict[str, Any]
+            return GenericAlias(dict, (str, item))
         case String(patterns=[]) if not shape.size.bounded:
             return str
         case String(patterns=[(_, pattern)]) if not shape.size.bounded:
@@ -52,7 +70,8 @@ def _surely_valid(shape: Shape) -> Any:
         case Integer() if _has_plain_bounds(shape):
             return Annotated[int, msgspec.Meta(ge=shape.minimum, le=shape.maximum)]
         case Array(items=Tagged(tag="op") as operations, prefix=(), constrained=False):
-            return GenericAlias(list, _twins(operations, __post_init__=_become_public))
+            twins = _twins(operations, item, __post_init__=_become_public)
+            return GenericAlias(list, twins)
         case _:
             return _Refused
 
@@ -63,14 +82,17 @@ def _has_plain_bounds(shape: Integer) -> bool:
     return fit and shape == Integer(minimum=shape.minimum, maximum=shape.maximum)
 
 
-def _twins(union: Tagged, **methods: Any) -> Any:
+def _twins(union: Tagged, item: Any, **methods: Any) -> Any:
     twins = [
-        _twin(shape, union.tag, name, methods) for name, shape in union.members.items()
+        _twin(shape, union.tag, name, item, methods)
+        for name, shape in union.members.items()
     ]
     return reduce(operator.or_, filter(None, twins))
 
 
-def _twin(shape: Shape, tag: str, name: str, methods: dict[str, Any]) -> type | None:
+def _twin(
+    shape: Shape, tag: str, name: str, item: Any, methods: dict[str, Any]
+) -> type | None:
     if not isinstance(shape, Object) or shape.constrained:
         return None
     cls: Any = shape.cls
@@ -80,7 +102,7 @@ def _twin(shape: Shape, tag: str, name: str, methods: dict[str, Any]) -> type | 
         for attribute in cls.__struct_fields__
     }
     for key, field in shape.fields.items():
-        annotation = _surely_valid(field.shape)
+        annotation = _surely_valid(field.shape, item)
         if key == tag:
             constant = msgspec.field(default=field.shape.read(name), name=f"-{key}")
             fields[field.attribute] = _Refused, constant
@@ -107,24 +129,40 @@ def _become_public(twin: Any) -> None:
     twin.__class__ = twin._public
 
 
-assert isinstance(_schema.Event, Tagged)
-_decode_twin = msgspec.json.Decoder(_twins(_schema.Event)).decode
+def _twin_decoder(item: Any) -> Callable[[Any], Any]:
+    assert isinstance(_schema.Event, Tagged)
+    return msgspec.json.Decoder(_twins(_schema.Event, item)).decode
+
+
+_decode_shallow = _twin_decoder(_json_within(_SHALLOW))
+_deep_decoder = cache(lambda: _twin_decoder(Any))
 
 
 def with_shortcut(exact: Decode, max_depth: int = DEFAULT_LIMITS.max_depth) -> Decode:
-    """Put the shortcut in front of a decoder. It is inline to save a call."""
-    short = 2 * max_depth  # Testing the length first saves most events a call.
+    """Put the shortcut in front of a decoder. It is inline to save a call.
+
+    Shallow twins go first: they need no test of depth, which would cost a delta 7%.
+    """
 
     # Keyword-only defaults would be looked up by name on each call, at some 20 ns.
     @wraps(exact)
     def decode(data: Any, strict: bool = True, on_warning: Any = None) -> Any:
         try:
-            if len(data) <= short or not could_be_too_deep(data, max_depth):
-                event = _decode_twin(data)
-                event.__class__ = event._public
+            event = _decode_shallow(data)
+            event.__class__ = event._public
+            return event
+        except MISSES:
+            pass
+        return decode_deep(data, strict, on_warning)
+
+    def decode_deep(data: Any, strict: bool, on_warning: Any) -> Any:
+        try:
+            if not could_be_too_deep(data, max_depth):
+                event = _deep_decoder()(data)
+                _become_public(event)
                 return event
         except MISSES:
             pass
         return exact(data, strict=strict, on_warning=on_warning)
 
-    return cast(Decode, decode)
+    return cast(Decode, decode) if max_depth >= _SHALLOW_EVENT else exact
