@@ -31,7 +31,7 @@ _PLANS = {plan[1]["type"].value: plan for plan in map(_plan, DELTA_SHAPES)}
 _FLAT = frozenset({str, int, bool})
 
 
-def _read(parsed: Any, data: object, max_depth: int) -> Any:
+def _read(parsed: Any, data: Any, max_depth: int) -> Any:
     """Read any event, unless the exact parser might have refused it."""
     if not _FLAT.issuperset(map(type, parsed.values())):
         # This parser reads a number out of range, such as 1e999, as infinity.
