@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
+from starlette import status
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -21,8 +22,6 @@ _STREAM_HEADERS = [
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 ]
-_CLOSE_INVALID = 1007
-_CLOSE_TOO_BIG = 1009
 _CLOSE_REASON_BYTES = 123
 
 
@@ -92,7 +91,11 @@ class Endpoint:
             )
         except AguiError as error:
             is_too_big = isinstance(error, LimitError)
-            code = _CLOSE_TOO_BIG if is_too_big else _CLOSE_INVALID
+            code = (
+                status.WS_1009_MESSAGE_TOO_BIG
+                if is_too_big
+                else status.WS_1007_INVALID_FRAME_PAYLOAD_DATA
+            )
             reason = str(error).encode()[:_CLOSE_REASON_BYTES].decode(errors="ignore")
             await socket.close(code, reason)
             return

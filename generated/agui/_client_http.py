@@ -34,9 +34,8 @@ def events(
         response = stack.enter_context(client.stream(**_request(exchange)))
         if not _is_stream(response):
             start = b""
-            with suppress(
-                httpx.RequestError
-            ):  # The refusal matters more than its body.
+            # The refusal matters more than its body.
+            with suppress(httpx.RequestError):
                 start = next(response.iter_bytes(), b"")
             raise _refusal(response, start)
         yield from exchange.consumer.stream(_body(exchange, response))

@@ -12,8 +12,6 @@ from ._limits import Limits
 from ._registry import as_json
 from ._run import Run, RunFailure, Step, Subagent
 
-_PLAIN_SUCCESS = (type(None), models.RunFinishedSuccessOutcome)
-
 
 class RunTracker:
     def __init__(self, warn: WarningHandler, limits: Limits) -> None:
@@ -45,7 +43,9 @@ class RunTracker:
                 run.status = "cancelled"
             case models.RunFinishedSuccessOutcome(pending_tool_call_ids=[_, *_] as ids):
                 run._pending = dict.fromkeys(ids)
-            case _ if not isinstance(event.outcome, _PLAIN_SUCCESS):
+            case models.RunFinishedSuccessOutcome() | None:
+                pass
+            case _:
                 # As for an outcome that the schema lacks, and decoding removes.
                 message = (
                     f"{event.type} /outcome: no status stands for it; read as success"
