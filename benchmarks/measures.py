@@ -168,8 +168,12 @@ def memory(packages: Packages) -> Iterator[Row]:
         yield row
 
 
+def _folder_of(packages: Packages) -> Path:
+    return Path(next(iter(packages.values())).__file__).parent.parent
+
+
 def starting(packages: Packages) -> Iterator[Row]:
-    folder = Path(next(iter(packages.values())).__file__).parent.parent
+    folder = _folder_of(packages)
     modules = ["ag_ui.core", *(package.__name__ for package in packages.values())]
     command([sys.executable, "-m", "compileall", "-q", "."], folder)()
     jobs = {m: command([sys.executable, "-c", f"import {m}"], folder) for m in modules}
@@ -180,7 +184,7 @@ def starting(packages: Packages) -> Iterator[Row]:
 
 
 def generating(packages: Packages) -> Iterator[Row]:
-    folder = Path(next(iter(packages.values())).__file__).parent.parent
+    folder = _folder_of(packages)
     schema = folder / "schema.json"  # A copy, so that it is checked as any user's is.
     schema.write_bytes((ROOT / "schema/1.0.json").read_bytes())
     plain = "--input-file-type jsonschema --formatters black --output plain.py"

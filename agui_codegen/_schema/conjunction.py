@@ -70,10 +70,7 @@ class Expander:
         }
         if target := self.target(place):
             inner["$ref"] = target
-        stated = (
-            keywords.ASSERTIONS
-            - {*keywords.HOLD_ONE, *keywords.HOLD_LIST, "properties"}
-        ) | {"default"}
+        stated = *keywords.FLAT_ASSERTIONS, "default"
         own = {key: place.get(key) for key in stated if key in place}
         return (
             json.dumps(

@@ -32,6 +32,7 @@ ALL_CONSTRAINTS = frozenset(key for keys in CONSTRAINTS.values() for key in keys
 
 STRUCTURE = frozenset({*HOLD_ONE, "prefixItems", "properties", "required"}) - {"not"}
 ASSERTIONS = ALL_CONSTRAINTS | STRUCTURE | {"type", "const", "enum", "not", *UNIONS}
+FLAT_ASSERTIONS = ASSERTIONS - {*HOLD_ONE, *HOLD_LIST, *HOLD_NAMED}
 
 ANNOTATIONS = frozenset(
     {

@@ -28,7 +28,9 @@ def salvage(bindings: Bindings, frames: list[Frame], index: int) -> Any:
         wanted = stated[:100].upper()
     else:
         fitting = _fitting_types(protocol, members)
-        wanted = fitting[0] if len(fitting) == 1 else _likely_type(frames, index)
+        wanted = (
+            fitting[0] if len(fitting) == 1 else _likely_type(members, frames, index)
+        )
         if fitting and wanted not in fitting:
             return None
     close = difflib.get_close_matches(wanted, protocol.events, n=1, cutoff=0.9)
@@ -82,12 +84,18 @@ def _fitting_types(protocol: Protocol, members: dict[str, Any]) -> list[str]:
         required = [f for f in fields.values() if f.required and f.key != "type"]
         if members.keys() <= fields.keys() and all(f.key in members for f in required):
             scores[kind] = sum(not protocol.model.constant(f) for f in required)
-    return [kind for kind, score in scores.items() if score == max(scores.values())]
+    best = max(scores.values(), default=0)
+    return [kind for kind, score in scores.items() if score == best]
 
 
-def _likely_type(frames: list[Frame], index: int) -> str:
+def _neighbours(frames: list[Frame], index: int) -> tuple[list[Frame], list[Frame]]:
+    """Return the frames shortly before one and shortly after it, nearest first."""
+    before = frames[max(0, index - _NEIGHBOURS) : index]
+    return before[::-1], frames[index + 1 : index + _NEIGHBOURS]
+
+
+def _likely_type(members: dict[str, Any], frames: list[Frame], index: int) -> str:
     """Take an event with no type for the start or end that its id's neighbours lack."""
-    members = _members(frames[index])
     if "delta" in members or "content" in members:
         return ""
     key = next((key for key in ("toolCallId", *_IDS) if key in members), "")
@@ -97,14 +105,11 @@ def _likely_type(frames: list[Frame], index: int) -> str:
             for m in map(_members, part)
             if key and m.get(key) == members[key]
         ]
-        for part in (
-            frames[max(0, index - _NEIGHBOURS) : index],
-            frames[index + 1 : index + _NEIGHBOURS],
-        )
+        for part in _neighbours(frames, index)
     )
     if key == "threadId":
         return "RUN_STARTED" if index == 0 or (after and not before) else "RUN_FINISHED"
-    family = (before[-1:] or after[:1] or [""])[0].rpartition("_")[0]
+    family = (before or after or [""])[0].rpartition("_")[0]
     start, end = (
         ("STARTED", "FINISHED") if family in ("STEP", "SUBAGENT") else ("START", "END")
     )
@@ -114,10 +119,8 @@ def _likely_type(frames: list[Frame], index: int) -> str:
 def _borrowed_id(frames: list[Frame], index: int, kind: str, key: str) -> str:
     """Take an id from the nearest event of the same family: after a start, else before."""
     family = kind.rpartition("_")[0]
-    if kind.endswith(("_START", "_STARTED")):
-        neighbours = frames[index + 1 : index + _NEIGHBOURS]
-    else:
-        neighbours = frames[max(0, index - _NEIGHBOURS) : index][::-1]
+    before, after = _neighbours(frames, index)
+    neighbours = after if kind.endswith(("_START", "_STARTED")) else before
     for members in map(_members, neighbours):
         value = members.get(key)
         if str(members.get("type")).startswith(family) and isinstance(value, str):
