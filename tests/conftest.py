@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .support import BACKENDS, build
+from .support import BACKENDS, build, submodule
 
 settings.register_profile(
     "seeded",
@@ -30,6 +30,11 @@ def backend(request):
 @pytest.fixture
 def agui(packages, backend):
     return packages[backend]
+
+
+@pytest.fixture
+def api(agui):
+    return submodule(agui, "client")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -49,3 +49,9 @@ def server_process(*arguments):
             yield process, f"127.0.0.1:{port}"
         finally:
             process.kill()
+
+
+def notes_agent(folder):
+    return server_process(
+        "-m", "examples.notes_agent", "--database", folder / "notes.sqlite"
+    )

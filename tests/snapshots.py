@@ -6,7 +6,8 @@ from pathlib import Path
 
 import agui_codegen
 
-ROOT = Path(__file__).parent.parent
+from .support import ROOT
+
 DEFAULT = ROOT / "generated/agui"
 OTHER_BACKENDS = ROOT / "generated/backends"
 EXTRAS = ("client", "server")

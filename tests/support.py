@@ -16,6 +16,7 @@ import agui_codegen
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("AGUI_SHARED", ROOT.parent / "shared"))
 REFERENCE = ROOT / "tests/reference"
+PAYLOADS_CONFIG = ROOT / "examples/typed_payloads/pyproject.toml"
 BACKENDS = ("pydantic", "dataclasses", "msgspec")
 
 needs_shared = pytest.mark.skipif(
@@ -148,6 +149,10 @@ def patch(op, path, **members):
 
 def message(message_id, role="user", content="hi", **fields):
     return {"id": message_id, "role": role, "content": content, **fields}
+
+
+def snapshot(*messages):
+    return event("MESSAGES_SNAPSHOT", messages=list(messages))
 
 
 def caller(message_id, *call_ids, arguments=""):

@@ -16,17 +16,11 @@ from .support import (
     patch,
     run,
     sse,
-    submodule,
     text,
 )
 
 URL = "http://agent.test/"
 STREAM = {"content-type": "text/event-stream; charset=utf-8"}
-
-
-@pytest.fixture
-def api(agui):
-    return submodule(agui, "client")
 
 
 class Script:

@@ -251,8 +251,8 @@ def test_nesting_is_limited_to_the_level(agui, depth):
 def test_nesting_is_limited_inside_a_patch(agui, depth):
     def error_with(levels):
         value = json.loads("[" * levels + "]" * levels)
-        patch = event("STATE_DELTA", delta=[{"op": "add", "path": "", "value": value}])
-        return consume(agui, run(patch), limits=agui.Limits(max_depth=depth)).error
+        events = run(patch("add", "", value=value))
+        return consume(agui, events, limits=agui.Limits(max_depth=depth)).error
 
     assert error_with(depth - 3) is None
     assert type(error_with(depth - 2)) is agui.LimitError

@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from . import documents
-from .support import FINISH, SHARED, bundled_schema, event, message, needs_shared, patch
+from .support import (
+    FINISH,
+    SHARED,
+    bundled_schema,
+    event,
+    message,
+    needs_shared,
+    patch,
+    snapshot,
+)
 
 SCHEMA = bundled_schema()
 DELTA = event("TEXT_MESSAGE_CONTENT", messageId="m", delta="x")
@@ -183,10 +192,6 @@ def test_parsed_data_is_copied(agui):
     data = event("RAW", event={"a": []})
     agui.decode_event(data).event["a"].append(1)
     assert data == event("RAW", event={"a": []})
-
-
-def snapshot(*messages):
-    return event("MESSAGES_SNAPSHOT", messages=list(messages))
 
 
 TEXT_PART = {"type": "text", "text": "x"}

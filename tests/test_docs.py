@@ -14,8 +14,8 @@ from agui_codegen._diff.changes import BREAKS
 from agui_codegen._options import load_options
 from agui_codegen._streams.findings import REMEDIES
 
-from .servers import server_process
-from .support import ROOT, python
+from .servers import notes_agent
+from .support import PAYLOADS_CONFIG, ROOT, python
 
 PAGES = {
     p.name: p.read_text("utf-8")
@@ -37,17 +37,13 @@ def pages_with(language):
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     shutil.copytree(ROOT / "examples", folder / "examples")
-    config = ROOT / "examples/typed_payloads/pyproject.toml"
     generate(
         out=folder / "agui",
         backend="pydantic",
         extras=["client", "server"],
-        config=config,
+        config=PAYLOADS_CONFIG,
     )
-    with server_process("-m", "examples.notes_agent", "--database", folder / "db") as (
-        _,
-        address,
-    ):
+    with notes_agent(folder) as (_, address):
         yield folder, address
 
 

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from examples import chat
 from generated.agui.client import Client, approve
 
-from .servers import server_process, serving
+from .servers import notes_agent, serving
 from .support import (
     REFERENCE,
     ROOT,
@@ -24,15 +24,8 @@ from .support import (
     message,
     needs_reference,
     python,
-    submodule,
     text,
 )
-
-
-def notes_agent(folder):
-    return server_process(
-        "-m", "examples.notes_agent", "--database", folder / "notes.sqlite"
-    )
 
 
 @needs_reference
@@ -91,8 +84,8 @@ def pydantic_ai_url():
         yield f"http://{address}"
 
 
-def test_our_client_talks_to_pydantic_ai(agui, pydantic_ai_url):
-    api, warnings = submodule(agui, "client"), []
+def test_our_client_talks_to_pydantic_ai(agui, api, pydantic_ai_url):
+    warnings = []
     tool = agui.Tool(name="look", description="", parameters={"type": "object"})
     client = api.Client(pydantic_ai_url, tools=[tool], on_warning=warnings.append)
 

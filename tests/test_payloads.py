@@ -11,15 +11,13 @@ from jsonschema import Draft202012Validator
 
 from agui_codegen import CodegenError
 
-from .support import BACKENDS, ROOT, build, event, run, save, sse, submodule
-
-EXAMPLE = ROOT / "examples/typed_payloads/pyproject.toml"
+from .support import BACKENDS, PAYLOADS_CONFIG, build, event, run, save, sse, submodule
 
 
 @pytest.fixture(scope="module", params=BACKENDS)
 def typed(request, tmp_path_factory):
     agui = build(
-        tmp_path_factory.mktemp("typed"), backend=request.param, config=EXAMPLE
+        tmp_path_factory.mktemp("typed"), backend=request.param, config=PAYLOADS_CONFIG
     )
     return agui, submodule(agui, "payloads")
 
@@ -170,7 +168,7 @@ def test_different_schemas_of_one_name_are_refused(tmp_path):
 
 
 def test_the_projects_folder_may_have_a_hash_in_its_name(tmp_path):
-    folder = shutil.copytree(EXAMPLE.parent, tmp_path / "C#")
+    folder = shutil.copytree(PAYLOADS_CONFIG.parent, tmp_path / "C#")
     agui = build(tmp_path, config=folder / "pyproject.toml")
     assert submodule(agui, "payloads").Progress(percent=1).percent == 1
 

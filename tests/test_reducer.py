@@ -18,6 +18,7 @@ from .support import (
     message,
     result,
     run,
+    snapshot,
     text,
 )
 
@@ -45,10 +46,6 @@ def patch_activity(op, path, **fields):
     return event(
         "ACTIVITY_DELTA", messageId="a", activityType="new", patch=operations, **fields
     )
-
-
-def snapshot(*messages):
-    return event("MESSAGES_SNAPSHOT", messages=list(messages))
 
 
 def seal(subtype, entity, **fields):

@@ -22,11 +22,6 @@ def server(agui):
 
 
 @pytest.fixture
-def api(agui):
-    return submodule(agui, "client")
-
-
-@pytest.fixture
 def echo(server):
     async def agent(request):
         run = server.RunWriter(request)

@@ -10,10 +10,19 @@ import pytest
 
 import agui_codegen
 
-from .support import ROOT, add_event, bundled_schema, needs_node, python, save
+from .support import (
+    BACKENDS,
+    PAYLOADS_CONFIG,
+    ROOT,
+    add_event,
+    bundled_schema,
+    needs_node,
+    python,
+    save,
+)
 
 
-@pytest.fixture(scope="module", params=["pydantic", "dataclasses", "msgspec"])
+@pytest.fixture(scope="module", params=BACKENDS)
 def project(request, tmp_path_factory, packages):
     """The package with a program that uses it, and one from a harder schema."""
     folder = tmp_path_factory.mktemp("project")
@@ -53,7 +62,7 @@ def project(request, tmp_path_factory, packages):
         save(folder / "s.json", schema),
         out=folder / "harder",
         backend=request.param,
-        config=ROOT / "examples/typed_payloads/pyproject.toml",
+        config=PAYLOADS_CONFIG,
     )
     return folder
 
