@@ -17,7 +17,7 @@ from ._client_errors import (
     HTTPStatusError,
     wrong_content_type,
 )
-from ._client_thread import Exchange
+from ._client_exchange import Exchange
 from .models import Event
 
 CONNECT_SECONDS = 10.0

@@ -17,7 +17,7 @@ from ._client_errors import (
     ConnectionLostError,
     HTTPStatusError,
 )
-from ._client_thread import Exchange
+from ._client_exchange import Exchange
 from ._sse import frame_too_large
 from .models import Event
 

@@ -4,7 +4,6 @@
 """The part of a client that needs no I/O: the thread, and the input of its next run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -15,6 +14,7 @@ from . import models
 from ._client_answers import check_resume
 from ._client_calls import CallLedger
 from ._client_errors import RequestError
+from ._client_exchange import Exchange
 from ._consumer import Consumer
 from ._decoder import decode
 from ._encoder import encode
@@ -29,30 +29,6 @@ from .models import Event, Message
 _T = TypeVar("_T")
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """One request, and the consumer that its answer goes to."""
-
-    url: str
-    headers: Mapping[str, str]
-    timeout: float | None
-    limits: Limits
-    run_id: str
-    body: bytes
-    consumer: Consumer
-
-    @property
-    def is_websocket(self) -> bool:
-        return self.url.lower().startswith(("ws://", "wss://"))
-
-    @property
-    def is_over(self) -> bool:
-        """Whether the requested run has ended, so that losing the line loses nothing."""
-        run = self.consumer.run
-        has_ended = run.status not in ("idle", "running", "truncated")
-        return has_ended and run.run_id in (self.run_id, None)
 
 
 class Thread:

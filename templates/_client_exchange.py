@@ -1,0 +1,31 @@
+"""What a thread hands to a transport."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ._consumer import Consumer
+from ._limits import Limits
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request, and the consumer that its answer goes to."""
+
+    url: str
+    headers: Mapping[str, str]
+    timeout: float | None
+    limits: Limits
+    run_id: str
+    body: bytes
+    consumer: Consumer
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.url.lower().startswith(("ws://", "wss://"))
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the requested run has ended, so that losing the line loses nothing."""
+        run = self.consumer.run
+        has_ended = run.status not in ("idle", "running", "truncated")
+        return has_ended and run.run_id in (self.run_id, None)
