@@ -45,7 +45,7 @@ def decode_event(
         LimitError: The input is nested too deeply.
     """
     on_unknown = None if strict else on_warning or WarningLog()
-    return read_event(load_json(data, DEFAULT_LIMITS.max_depth), on_unknown)
+    return read_event(load_json(data, DEFAULT_LIMITS), on_unknown)
 
 
 @overload
@@ -94,7 +94,7 @@ def decode(
     A `str` is always taken as JSON text.
     """
     compiled = shape_of(shape)
-    parsed = load_json(data, limits.max_depth)
+    parsed = load_json(data, limits)
     on_unknown = None if strict else on_warning or WarningLog()
     if compiled is _schema.Event:
         return read_event(parsed, on_unknown)

@@ -1,11 +1,13 @@
 """From objects to JSON."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from . import _schema
 from ._decoder import label_of
 from ._deltas import DELTA_FRAMES
-from ._json import dump_json
+from ._errors import EncodeLimitError
+from ._json import dump_json, too_large
 from ._limits import DEFAULT_LIMITS, Limits
 from ._registry import as_json, check_encodable, class_shape
 from ._shapes import Mismatch
@@ -39,19 +41,33 @@ def _check(value: object, data: Any) -> None:
 
 def encode(value: object, *, limits: Limits = DEFAULT_LIMITS) -> bytes:
     """Return `to_wire(value)` as compact JSON in UTF-8."""
-    return dump_json(to_wire(value, limits=limits))
+    return _within(limits, dump_json(to_wire(value, limits=limits)))
 
 
-def encode_sse(event: BaseEvent) -> bytes:
-    """Return an event as one frame of server-sent events."""
+def _within(limits: Limits, data: bytes) -> bytes:
+    if len(data) > limits.max_frame_bytes:
+        raise too_large(limits.max_frame_bytes, EncodeLimitError)
+    return data
+
+
+def encode_sse(
+    event: BaseEvent | Mapping[str, Any], *, limits: Limits = DEFAULT_LIMITS
+) -> bytes:
+    """Return an event, or its wire form, as one frame of server-sent events."""
     shortcut = DELTA_FRAMES.get(type(event))
     if shortcut is not None:
         try:
-            if frame := shortcut(event):
-                return frame.encode()
+            if (
+                len(frame := (shortcut(event) or "").encode()) > 0
+                and len(frame) <= limits.max_frame_bytes
+            ):
+                return frame
         except (Mismatch, TypeError, UnicodeEncodeError):
             pass
-    return b"data: %b\n\n" % encode(event)
+    data = as_json(event, limits.max_depth)
+    _check(event, data)
+    check_encodable(_schema.Event, data, "Event")
+    return b"data: %b\n\n" % _within(limits, dump_json(data))
 
 
 def tool_content(output: Any) -> Any:

@@ -78,6 +78,10 @@ class LimitError(AguiError):
     code = "limit-exceeded"
 
 
+class EncodeLimitError(LimitError, EncodeError):
+    """The output is larger than a receiver with the same `Limits` accepts."""
+
+
 @dataclass(frozen=True, slots=True)
 class ProtocolWarning:
     """Something that was removed, translated or skipped without ending the stream."""

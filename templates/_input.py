@@ -22,10 +22,10 @@ def decode_input(
 
     Raises:
         DecodeError: The request is malformed.
-        LimitError: The request is nested too deeply.
+        LimitError: The request is too large, or nested too deeply.
     """
     warn = on_warning or WarningLog()
-    parsed = load_json(data, limits.max_depth)
+    parsed = load_json(data, limits)
     Translator(warn).translate_input(parsed)
     request = read(_schema.RunAgentInput, parsed, "input", warn)
     if request is None:

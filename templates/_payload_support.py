@@ -24,7 +24,7 @@ def typed(shape: Shape, data: Any, label: str) -> Any:
 def typed_text(shape: Shape, text: str, label: str) -> Any:
     """Read a call's arguments. A call without any may have no text at all."""
     try:
-        data = load_json(text or "{}", DEFAULT_LIMITS.max_depth)
+        data = load_json(text or "{}", DEFAULT_LIMITS)
     except DecodeError as error:
         raise DecodeError(
             f"{label}: {error}", code=error.code, path=error.path

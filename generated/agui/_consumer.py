@@ -28,14 +28,14 @@ from ._errors import (
     WarningHandler,
 )
 from ._faults import Faults
-from ._json import load_json, too_deep
+from ._json import JsonText, check_size, load_json, too_deep
 from ._legacy import Translator
 from ._limits import DEFAULT_LIMITS, Limits
 from ._order import OrderRules
 from ._reducer import ThreadView
 from ._shapes import Mismatch
 from ._shortcuts import with_shortcut
-from ._sse import Framer, frame_too_large
+from ._sse import Framer
 from ._version import check_version
 from .models import Event, EventType, Message, RunStartedEvent
 
@@ -100,16 +100,35 @@ class Consumer(ThreadView):
             for event in self._finish_stream(framer):
                 yield event
 
+    def receive(self, frames: Iterable[object]) -> Generator[Event, None, None]:
+        """Do what `stream` does, with one whole event in each frame, as `push` takes it."""
+        with self._guard():
+            self._start_stream()
+            yield from self._consume(map(self._bounded, frames))
+            self.close()
+
+    async def areceive(
+        self, frames: AsyncIterable[object]
+    ) -> AsyncGenerator[Event, None]:
+        """Do what `receive` does, with an asynchronous source."""
+        with self._guard():
+            self._start_stream()
+            async for frame in frames:
+                for event in self._consume((self._bounded(frame),)):
+                    yield event
+            self.close()
+
     def push(self, data: object) -> list[Event]:
         """Take one event as JSON bytes, text or data; return the events that it gave."""
         with self._guard():
             if self._is_closed:
                 self._start_over()
-            limit = self._limits.max_frame_bytes
-            wire = data.encode(errors="replace") if isinstance(data, str) else data
-            if isinstance(wire, (bytes, bytearray)) and len(wire) > limit:
-                raise frame_too_large(limit)
-            return list(self._consume((data,)))
+            return list(self._consume((self._bounded(data),)))
+
+    def _bounded(self, frame: object) -> object:
+        if isinstance(frame, JsonText):
+            check_size(frame, self._limits)
+        return frame
 
     def close(self) -> None:
         """End the stream. Raises `TruncatedStreamError` unless its last run ended."""
@@ -181,14 +200,14 @@ class Consumer(ThreadView):
 
     def _decode_exactly(self, frame: object, **unused: object) -> Event | None:
         try:
-            data = load_json(frame, self._limits.max_depth)
+            data = load_json(frame, self._limits)
         except DecodeError:
             if isinstance(frame, (bytes, str)) and frame.strip() in _END_MARKERS:
                 self._check_complete()
                 return None
             if not isinstance(frame, bytes):
                 raise
-            data = load_json(frame.decode(errors="replace"), self._limits.max_depth)
+            data = load_json(frame.decode(errors="replace"), self._limits)
             message = "bytes that are not UTF-8 were replaced with U+FFFD"
             self._warn(ProtocolWarning("invalid-utf-8", message))
         try:

@@ -5,12 +5,12 @@
 
 from typing import Any, TypeVar
 
-from ._backend import simplify
 from ._containers import Object
 from ._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, escape
 from ._json import NotJson, copy_json, too_deep
 from ._limits import DEFAULT_LIMITS
 from ._shapes import UNKNOWN, Finding, Mismatch, Shape
+from ._values import simplify
 
 _T = TypeVar("_T")
 
@@ -63,6 +63,8 @@ def _simplify(value: Any) -> Any:
         return shape.members(value)
     try:
         return simplify(value)
+    except UnicodeDecodeError:
+        raise NotJson("expected bytes in UTF-8; write others in base64") from None
     except (TypeError, ValueError):
         name = type(value).__name__
         raise NotJson(f"expected a JSON value, got a Python {name}") from None

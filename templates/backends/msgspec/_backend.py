@@ -30,8 +30,3 @@ def unguarded(instance: object) -> Any:
 def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
     """Return a function that makes an instance from attributes known to be valid."""
     return lambda values: cls(**values)
-
-
-def simplify(value: object) -> Any:
-    """Turn an application's own object into JSON data, or raise TypeError."""
-    return msgspec.to_builtins(list(value) if isinstance(value, tuple) else value)

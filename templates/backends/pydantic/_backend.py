@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field
-from pydantic_core import to_jsonable_python
 
 
 def _camel_case(attribute: str) -> str:
@@ -114,8 +113,3 @@ def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
         return instance
 
     return build
-
-
-def simplify(value: object) -> Any:
-    """Turn an application's own object into JSON data, or raise ValueError."""
-    return to_jsonable_python(value, by_alias=True)
