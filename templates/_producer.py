@@ -7,7 +7,16 @@ from typing import Any
 from . import models
 from ._errors import show
 from ._faults import Faults
-from .models import Event
+from .models import Event, EventType
+
+# A subagent's end closes none of its items, and the run cannot finish with any open.
+_CLOSERS = {
+    EventType.STEP_FINISHED,
+    EventType.TEXT_MESSAGE_END,
+    EventType.TOOL_CALL_END,
+    EventType.REASONING_MESSAGE_END,
+    EventType.REASONING_END,
+}
 
 
 class ProducerRules:
@@ -119,7 +128,7 @@ class ProducerRules:
         tag = getattr(event, "subagent_run_id", None)
         if tag is None:
             return
-        if tag in self._subagents_ended:
+        if tag in self._subagents_ended and event.type not in _CLOSERS:
             self._faults.report(
                 "subagent-ended",
                 f"{event.type}: subagent {show(tag)} has already ended",

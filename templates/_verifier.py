@@ -1,10 +1,11 @@
 """Checks the order of events, for receivers and senders alike."""
 
 from ._chunks import ChunkExpander
-from ._errors import TruncatedStreamError
+from ._errors import TruncatedStreamError, WarningHandler, WarningLog
 from ._faults import FaultHandler, Faults
 from ._order import OrderRules
 from ._producer import ProducerRules
+from ._producer_warnings import ProducerWarnings
 from ._registry import without_dicts
 from .models import Event, RunAgentInput
 
@@ -17,6 +18,8 @@ class Verifier:
         request: What the producer was asked, so that ids are checked against it.
         on_fault: Gets each `SequenceError` in place of raising it. Checking then goes
             on, and faults that only follow from an earlier one are left out.
+        on_warning: With `producer`, hears of a result for a frontend tool, and of a
+            delta for an activity that had no snapshot. The default logs it.
     """
 
     def __init__(
@@ -25,11 +28,14 @@ class Verifier:
         producer: bool = False,
         request: RunAgentInput | None = None,
         on_fault: FaultHandler | None = None,
+        on_warning: WarningHandler | None = None,
     ) -> None:
         faults = Faults(on_fault)
         self._expander = ChunkExpander(faults)
         self._order = OrderRules(faults)
         self._producer = ProducerRules(faults, request) if producer else None
+        warn = on_warning or WarningLog()
+        self._warnings = ProducerWarnings(warn, request) if producer else None
 
     def check(self, event: Event) -> None:
         """Raise `SequenceError` if the event may not come next."""
@@ -40,6 +46,8 @@ class Verifier:
             self._order.check(explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
+            if self._warnings is not None:
+                self._warnings.check(explicit)
 
     def close(self) -> None:
         """Raise `TruncatedStreamError` if the stream may not end here."""

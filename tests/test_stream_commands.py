@@ -28,7 +28,7 @@ from .support import (
     sse,
     text,
 )
-from .test_verifier import ILLEGAL, ILLEGAL_TO_SEND
+from .test_verifier import ILLEGAL, ILLEGAL_TO_SEND, WARNED_OF
 
 GOOD = run(*text("m", "a\u2028b"))
 OPEN, CONTENT, END = text("m", "x")
@@ -83,7 +83,7 @@ def test_every_form_as_people_save_it(bindings, recorded, content):
         assert [finding.code for finding in found] == ["truncated"]
 
 
-@pytest.mark.parametrize(("code", "events"), ILLEGAL + ILLEGAL_TO_SEND)
+@pytest.mark.parametrize(("code", "events"), ILLEGAL + ILLEGAL_TO_SEND + WARNED_OF)
 def test_a_fault_of_order_is_reported_once(bindings, recorded, code, events):
     found = validate_recording(bindings, recorded(json_lines(events)))
     assert [finding.code for finding in found] == [code] and code in REMEDIES

@@ -11,6 +11,7 @@ from .support import (
     message,
     result,
     run,
+    snapshot,
     text,
 )
 
@@ -103,6 +104,23 @@ ILLEGAL_TO_SEND = [
     ("subagent-ended", run(*subagent(), tagged(OPEN), tagged(END))),
     ("reopened-differently", run(*text("m"), *text("m", role="user"))),
 ]
+TOOLS = [{"name": "tool", "description": ""}]
+REQUEST = {"threadId": "t", "runId": "r", "messages": []}
+SHOWN = event("ACTIVITY_SNAPSHOT", content={}, **ACTIVITY)
+DELTA = event("ACTIVITY_DELTA", patch=[], **ACTIVITY)
+HELD = message("a", "activity", {}, activityType="k")
+
+
+def echoed(*events, **fields):
+    return [{**START, "input": {**REQUEST, **fields}}, *events, FINISH]
+
+
+WARNED_OF = [
+    ("frontend-result", echoed(*call("c"), result("1", "c"), tools=TOOLS)),
+    ("missing-snapshot", run(DELTA, DELTA)),
+    ("missing-snapshot", run(SHOWN, snapshot({**HELD, "id": "b"}), DELTA)),
+    ("missing-snapshot", run(SHOWN, snapshot(message("a")), DELTA)),
+]
 
 
 def faults(agui, events, **options):
@@ -194,3 +212,47 @@ def test_chunks_expand_in_lanes(agui):
         STEP_END,
         tagged(event("TOOL_CALL_END", toolCallId="c")),
     ]
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        [STEP, STEP_END],
+        text("m"),
+        call("c"),
+        text("m", family="REASONING_MESSAGE"),
+        [event(f"REASONING_{part}", messageId="r") for part in ("START", "END")],
+    ],
+)
+def test_a_failed_subagent_closes_what_it_left_open(agui, item):
+    opener, closer = map(tagged, item)
+    start, failure = subagent()[0], tagged(event("SUBAGENT_ERROR", message="boom"))
+    assert faults(agui, run(start, opener, failure, closer), producer=True) == []
+    assert faults(agui, run(start, failure, closer), producer=True) == ["not-open"]
+
+
+def warnings(agui, events, **fields):
+    heard, request = [], agui.decode_input({**REQUEST, **fields})
+    options = {"producer": True, "request": request, "on_warning": heard.append}
+    assert faults(agui, events, **options) == []
+    return [warning.code for warning in heard]
+
+
+@pytest.mark.parametrize(("code", "events"), WARNED_OF)
+def test_two_producer_rules_only_warn(agui, code, events):
+    assert warnings(agui, events) == [code]
+
+
+def test_the_request_says_which_tools_are_the_frontend_s(agui):
+    answer = result("1", "c")
+    assert warnings(agui, run(*call("c", name="own"), answer), tools=TOOLS) == []
+    assert warnings(agui, run(*call("c"), answer), tools=TOOLS) == ["frontend-result"]
+    earlier = {"tools": TOOLS, "messages": [caller("p", "c")]}
+    assert warnings(agui, run(answer), **earlier) == ["frontend-result"]
+
+
+def test_an_activity_is_known_from_any_source(agui):
+    assert warnings(agui, run(DELTA), messages=[HELD]) == []
+    assert warnings(agui, echoed(DELTA, messages=[HELD])) == []
+    assert warnings(agui, run(snapshot(HELD), DELTA)) == []
+    assert warnings(agui, run(SHOWN, snapshot(message("m"))) + run(DELTA)) == []

@@ -28,7 +28,7 @@ class Doubts:
 
     def concern(self, operations: Iterable[Any]) -> bool:
         """Tell whether a patch touches such a place, or what is around or inside one."""
-        return any(
+        return () in self._places or any(
             path in self._ancestors
             or not self._places.isdisjoint([path, *_ancestors(path)])
             for path in _paths(operations)

@@ -33,6 +33,8 @@ REMEDIES = {
     "late-announcement": "Send SUBAGENT_STARTED before the subagent's events.",
     "subagent-ended": "Send a subagent's events before its end.",
     "reopened-differently": "Repeat the first values, or use another id.",
+    "frontend-result": "Leave the call unanswered, and finish the run.",
+    "missing-snapshot": "Send ACTIVITY_SNAPSHOT first, or pass --input if it is in the history.",
     "patch-failed": "Base patches on what the client holds (see --input), or send a snapshot.",
     "missing-target": "Create the target first, or pass --input if it is in the history.",
     "tool-renamed": "Give each tool call an id of its own.",

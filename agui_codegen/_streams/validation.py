@@ -37,13 +37,16 @@ class _Validation:
         self._line = self._run_line = 1
         self._is_cut = False
         self._is_guess = False
-        self._is_out_of_order = False
+        self._is_out_of_order = self._lacks_snapshot = False
         self._state_is_known = bindings.request is not None
         self._doubts: defaultdict[str | None, Doubts] = defaultdict(Doubts)
         """By the id of an activity, or None for the state."""
         self._warnings: list[Any] = []
         self._verifier = agui.Verifier(
-            producer=True, request=bindings.request, on_fault=self._report_order
+            producer=True,
+            request=bindings.request,
+            on_fault=self._report_order,
+            on_warning=self._report_breach,
         )
         self._reducer = agui.Reducer(*bindings.start, on_warning=self._warnings.append)
 
@@ -59,7 +62,7 @@ class _Validation:
             self._run_line = (
                 frame.line if event.type == "RUN_STARTED" else self._run_line
             )
-            self._is_out_of_order = False
+            self._is_out_of_order = self._lacks_snapshot = False
             self._verifier.check(event)
             self._reduce(event)
 
@@ -138,7 +141,7 @@ class _Validation:
         if patch is None:
             self._doubts.pop(key, None)
         doubts = self._doubts[key]
-        if self._is_guess:
+        if self._is_guess or self._lacks_snapshot:
             doubts.add_everything()
             return
         for warning in self._warnings:
@@ -156,6 +159,13 @@ class _Validation:
         # A guessed id or name is no evidence of a second fault.
         if not (self._is_guess and error.code in _DEPEND_ON_VALUES):
             self._report(error.code, error.message)
+
+    def _report_breach(self, warning: Any) -> None:
+        """Report as a fault what a server only warns of."""
+        if not self._is_guess:
+            self._report(warning.code, warning.message, warning.path)
+        if warning.code == "missing-snapshot":
+            self._lacks_snapshot = True
 
     def _report(
         self, code: str, message: str, path: str = "", is_fault: bool = True
