@@ -280,3 +280,12 @@ def test_nesting_is_limited(agui):
         with pytest.raises(agui.LimitError):
             agui.decode_event(data)
     assert agui.decode(agui.Event, nested(300), limits=agui.Limits(max_depth=300))
+
+
+@pytest.mark.parametrize("item", [1, {}, {"role": "user"}])
+def test_only_the_first_faults_are_collected(agui, item):
+    request = {"threadId": "t", "runId": "r", "messages": [item] * 5000}
+    with pytest.raises(agui.DecodeError) as error:
+        agui.decode_input(json.dumps(request))
+    assert error.value.path.startswith("/messages/0")
+    assert len(error.value.others) == 99

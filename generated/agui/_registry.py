@@ -3,6 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Finds the shape of a class or an alias, and takes instances apart with it."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ._containers import Object
@@ -13,6 +14,8 @@ from ._shapes import UNKNOWN, Finding, Mismatch, Shape
 from ._values import simplify
 
 _T = TypeVar("_T")
+
+_MOST_FAULTS = 100
 
 SHAPES: dict[object, Shape] = {}
 
@@ -96,11 +99,28 @@ def check_encodable(shape: Shape, data: Any, label: str) -> None:
         raise EncodeError(error.message, path=error.path) from None
 
 
+class _Enough(Exception):
+    """More faults would cost more than they tell."""
+
+
+class _Findings(list[Finding]):
+    def __init__(self, is_strict: bool) -> None:
+        self._is_strict = is_strict
+        self._faults = 0
+
+    def append(self, finding: Finding) -> None:
+        super().append(finding)
+        self._faults += self._is_strict or finding.removed is None
+        if self._faults == _MOST_FAULTS:
+            raise _Enough
+
+
 def _read_faulty(
     shape: Shape, data: Any, label: str, on_unknown: WarningHandler | None
 ) -> Any:
-    findings: list[Finding] = []
-    kept = shape.review(data, "", findings)
+    findings, kept = _Findings(is_strict=on_unknown is None), None
+    with suppress(_Enough):
+        kept = shape.review(data, "", findings)
     fatal = [f for f in findings if on_unknown is None or f.removed is None]
     if fatal or on_unknown is None:
         first, *others = (

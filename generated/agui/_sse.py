@@ -21,7 +21,8 @@ class Framer:
     """Takes the bytes of a stream in any split, and yields each frame's data."""
 
     def __init__(self, max_frame_bytes: int) -> None:
-        self._max_frame_bytes = max_frame_bytes
+        self._max_data_bytes = max_frame_bytes
+        self._max_frame_bytes = max_frame_bytes + len(b"data: ")
         self._unfinished = bytearray()
         self._after_cr = False
 
@@ -45,7 +46,7 @@ class Framer:
                     yield filter(None, map(self._data_of, finished.split(b"\n\n")))
             # The line breaks at either end are not part of the frame.
             if len(self._unfinished) > limit + 2:
-                raise frame_too_large(limit)
+                raise frame_too_large(self._max_data_bytes)
 
     def _finished_frames(self, piece: bytes) -> bytes:
         """Return the frames that a piece completes, without the last blank line."""
@@ -68,7 +69,7 @@ class Framer:
     def _data_of(self, frame: bytes) -> bytes:
         frame = frame.strip(b"\n")
         if len(frame) > self._max_frame_bytes:
-            raise frame_too_large(self._max_frame_bytes)
+            raise frame_too_large(self._max_data_bytes)
         data = b"\n".join(
             line[5:].removeprefix(b" ")
             for line in frame.removeprefix(BOM_UTF8).split(b"\n")
