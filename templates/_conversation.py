@@ -6,13 +6,20 @@ from typing import Any
 
 from . import _schema, models
 from ._backend import unguarded
+from ._budget import (
+    AROUND_CALL_FIELD,
+    AROUND_MESSAGE,
+    AROUND_MESSAGE_FIELD,
+    Budget,
+    sendable,
+)
 from ._errors import ProtocolWarning, WarningHandler, show
 from ._history import History
 from ._legacy import Translator
 from ._limits import Limits
 from ._patch import PatchError, apply_patch
 from ._reconcile import reconcile
-from ._registry import as_json, make, read
+from ._registry import make, read
 from ._unions import Tagged
 from .models import Message
 
@@ -35,14 +42,16 @@ class Conversation:
     ) -> None:
         self._warn = warn
         self._limits = limits
+        self._activities = Budget("all activities", limits, AROUND_MESSAGE_FIELD)
         self.history = History(self.copies(messages))
+        self._exchange_activities([], self.history.messages)
         self.calls_of_run: set[str] = set()
         self._calls_to_restate: set[str] = set()
         self.growing: Any = None
         """The message that the latest text or reasoning delta went to, if any."""
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
-        data = [self._json(message) for message in messages]
+        data = [sendable(m, self._limits, AROUND_MESSAGE) for m in messages]
         # Translating loses nothing, and stored history is no producer's fault.
         Translator(lambda warning: None).translate_messages(data)
         copies = (
@@ -54,15 +63,29 @@ class Conversation:
     def start_run(self, event: models.RunStartedEvent) -> None:
         self.calls_of_run.clear()
         self._calls_to_restate.clear()
+        new: dict[str, Message] = {}
         for message in self.copies(event.input.messages if event.input else ()):
             if message.id not in self.history.by_id:
-                self.history.append(message)
+                new.setdefault(message.id, message)
+        self._exchange_activities([], list(new.values()))
+        for message in new.values():
+            self.history.append(message)
 
     def take_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
         messages = self.copies(event.messages)
         if (event.metadata or {}).get(VERBATIM_KEY) is not True:
             messages = reconcile(self.history.messages, messages)
+        self._exchange_activities(self.history.messages, messages)
         self.history.reset(messages)
+
+    def _exchange_activities(self, old: list[Message], new: list[Message]) -> None:
+        """Account for the activities that go and come. Those that stay cost nothing."""
+        staying = set(map(id, old)) & set(map(id, new))
+        gone, come = (
+            [m.content for m in part if m.role == "activity" and id(m) not in staying]
+            for part in (old, new)
+        )
+        self._activities.exchange(gone, come)
 
     def start_text(self, event: models.TextMessageStartEvent) -> None:
         self._start_message(event, event.role or "assistant", event.name)
@@ -71,6 +94,7 @@ class Conversation:
         self._start_message(event, "reasoning", None)
 
     def _start_message(self, event: Any, role: str, name: str | None) -> None:
+        metadata = self._metadata(event)
         if event.message_id not in self.history.by_id:
             shape = _TEXT_MESSAGES.get(role)
             if shape is None:
@@ -87,9 +111,10 @@ class Conversation:
             self.history.append(
                 shape.build({"id": event.message_id, "content": "", **values})
             )
-        self.end_message(event)
+        _merge_metadata(self._writable(event), metadata)
 
     def append_text(self, event: Any) -> None:
+        metadata = event.metadata and self._metadata(event)
         message: Any = self.history.by_id.get(event.message_id)
         if type(getattr(message, "content", None)) is not str:
             if self._writable(event) is None:
@@ -104,12 +129,11 @@ class Conversation:
         growing.content = ""
         text += delta
         growing.content = text
-        if event.metadata is not None:
-            self._merge_metadata(message, event)
+        if metadata is not None:
+            _merge_metadata(message, metadata)
 
     def end_message(self, event: Any) -> None:
-        if (message := self._writable(event)) is not None:
-            self._merge_metadata(message, event)
+        _merge_metadata(self._writable(event), self._metadata(event))
 
     def _writable(self, event: Any) -> Message | None:
         message = self.history.by_id.get(event.message_id)
@@ -124,6 +148,7 @@ class Conversation:
         return None
 
     def start_call(self, event: models.ToolCallStartEvent) -> None:
+        metadata = self._metadata(event, AROUND_CALL_FIELD)
         call_id, name = event.tool_call_id, event.tool_call_name
         call = self.history.calls.get(call_id)
         if call is None:
@@ -140,7 +165,7 @@ class Conversation:
                 self._warn(ProtocolWarning("tool-renamed", message, "/toolCallName"))
                 call.function.name = name
         self.calls_of_run.add(call_id)
-        self._merge_metadata(call, event)
+        _merge_metadata(call, metadata)
 
     def _place_call(
         self, call: models.ToolCall, event: models.ToolCallStartEvent
@@ -169,6 +194,8 @@ class Conversation:
         call = self._call(event.tool_call_id, event)
         if call is None:
             return
+        if event.metadata is not None:
+            _merge_metadata(call, self._metadata(event, AROUND_CALL_FIELD))
         function = unguarded(call.function)
         text, delta = function.arguments, event.delta
         if call.id in self._calls_to_restate:
@@ -179,13 +206,11 @@ class Conversation:
         function.arguments = ""  # As in `append_text`.
         text += delta
         function.arguments = text
-        if event.metadata is not None:
-            self._merge_metadata(call, event)
 
     def end_call(self, event: models.ToolCallEndEvent) -> None:
+        metadata = self._metadata(event, AROUND_CALL_FIELD)
         self._calls_to_restate.discard(event.tool_call_id)
-        if (call := self._call(event.tool_call_id, event)) is not None:
-            self._merge_metadata(call, event)
+        _merge_metadata(self._call(event.tool_call_id, event), metadata)
 
     def _call(self, call_id: str, event: Any) -> models.ToolCall | None:
         call = self.history.calls.get(call_id)
@@ -194,6 +219,7 @@ class Conversation:
         return call
 
     def add_result(self, event: models.ToolCallResultEvent) -> None:
+        metadata = self._metadata(event)
         result = make(
             models.ToolMessage,
             id=event.message_id,
@@ -202,6 +228,7 @@ class Conversation:
             subagent_run_id=event.subagent_run_id,
         )
         if not isinstance(result.content, str):
+            sendable(result.content, self._limits, AROUND_MESSAGE_FIELD)
             result.content = copy.deepcopy(result.content)
         held = self.history.results.get((result.id, result.tool_call_id))
         if held is None:
@@ -210,19 +237,22 @@ class Conversation:
             new, result = result, self.history.detached(held)
             result.content, result.subagent_run_id = new.content, new.subagent_run_id
             self._overwrite(held, result)
-        self._merge_metadata(result, event)
+        _merge_metadata(result, metadata)
 
     def set_activity(self, event: models.ActivitySnapshotEvent) -> None:
+        metadata = self._metadata(event)
         held = self.history.by_id.get(event.message_id)
         if held is not None and event.replace is False:
             if held.role == "activity":
-                self._merge_metadata(held, event)
+                _merge_metadata(held, metadata)
             return
-        content = self._json(event.content)
+        content = sendable(event.content, self._limits, AROUND_MESSAGE_FIELD)
         if held is not None and held.role == "activity":
+            self._activities.exchange([held.content], [content])
             activity = self.history.detached(held)
             activity.activity_type, activity.content = event.activity_type, content
         else:
+            self._activities.exchange([], [content])
             activity = make(
                 models.ActivityMessage,
                 id=event.message_id,
@@ -230,7 +260,7 @@ class Conversation:
                 content=content,
             )
         activity.subagent_run_id = event.subagent_run_id
-        self._merge_metadata(activity, event)
+        _merge_metadata(activity, metadata)
         if held is None:
             self.history.append(activity)
         else:
@@ -248,10 +278,10 @@ class Conversation:
         if held is None or held.role != "activity":
             self._skip(event, f"there is no activity {show(event.message_id)}")
             return
-        self._merge_metadata(held, event)
+        metadata = self._metadata(event)
         activity = self.history.detached(held)
         try:
-            content = apply_patch(activity.content, event.patch, self._limits, dict)
+            content = apply_patch(activity.content, event.patch, self._activities, dict)
         except PatchError as error:
             path = f"/patch/{error.index}"
             message = f"{event.type} {path}: {error}; {show(activity.id)} is unchanged"
@@ -259,6 +289,9 @@ class Conversation:
         else:
             activity.activity_type, activity.content = event.activity_type, content
             self._overwrite(held, activity)
+            if activity is not held:
+                _merge_metadata(activity, self._metadata(event))
+        _merge_metadata(held, metadata)
 
     def set_encrypted_value(self, event: models.ReasoningEncryptedValueEvent) -> None:
         history = self.history
@@ -271,18 +304,22 @@ class Conversation:
         if hasattr(target, "encrypted_value_type"):  # From AG-UI 1.1 on.
             target.encrypted_value_type = getattr(event, "encrypted_value_type", None)
 
-    def _merge_metadata(self, target: Any, event: Any) -> None:
-        if event.metadata is None or not hasattr(target, "metadata"):
-            return
-        if target.metadata is None:
-            target.metadata = {}
-        target.metadata.update(self._json(event.metadata))
-
-    def _json(self, value: object) -> Any:
-        return as_json(value, self._limits.max_depth)
+    def _metadata(self, event: Any, around: int = AROUND_MESSAGE_FIELD) -> Any:
+        """Copy an event's metadata. Doing so first lets a refusal change nothing."""
+        if event.metadata is None:
+            return None
+        return sendable(event.metadata, self._limits, around)
 
     def _skip(self, event: Any, problem: str, code: str = "missing-target") -> None:
         self._warn(ProtocolWarning(code, f"{event.type}: {problem}; skipped"))
+
+
+def _merge_metadata(target: Any, metadata: dict[str, Any] | None) -> None:
+    if metadata is None or not hasattr(target, "metadata"):
+        return
+    if target.metadata is None:
+        target.metadata = {}
+    target.metadata.update(metadata)
 
 
 def _join_surrogates(text: str, delta: str) -> tuple[str, str]:

@@ -29,8 +29,11 @@ class Bindings:
     @property
     def start(self) -> tuple[Any, Any]:
         """The messages and the state that a reducer starts from."""
-        state = getattr(self.request, "state", None)
-        return getattr(self.request, "messages", ()), {} if state is None else state
+        return _start_of(self.request)
+
+
+def _start_of(request: Any) -> tuple[Any, Any]:
+    return getattr(request, "messages", ()), getattr(request, "state", None)
 
 
 def load_bindings(schema: str, request: Path | None) -> Bindings:
@@ -55,11 +58,13 @@ def _import(files: dict[str, str]) -> Any:
 def _read_request(agui: Any, path: Path) -> Any:
     name = display_name(path)
     try:
-        return agui.decode_input(
+        request = agui.decode_input(
             read_text(path, MAX_BYTES),
             on_warning=lambda warning: print_message(f"{name}: warning: {warning}"),
         )
+        agui.Reducer(*_start_of(request))  # It has limits of its own.
     except agui.AguiError as error:
         raise failure(
             name, str(error), "give the JSON body that the client sent"
         ) from None
+    return request

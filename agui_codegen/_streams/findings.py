@@ -14,7 +14,7 @@ REMEDIES = {
     "unknown-value": "Send a listed value, or pass a newer --schema.",
     "unknown-event": "Send a listed event or CUSTOM, or pass a newer --schema.",
     "retired-shape": "Send the REASONING events of AG-UI 1.0.",
-    "limit-exceeded": "Send less in one event.",
+    "limit-exceeded": "Send less in one event, and keep the state and activities smaller.",
     "truncated": "End every run with RUN_FINISHED or RUN_ERROR.",
     "outside-run": "Send events between RUN_STARTED and the end of that run.",
     "run-already-open": "End a run before starting the next.",

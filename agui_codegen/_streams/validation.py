@@ -37,7 +37,7 @@ class _Validation:
         self._line = self._run_line = 1
         self._is_cut = False
         self._is_guess = False
-        self._is_out_of_order = self._lacks_snapshot = False
+        self._is_out_of_order = self._was_skipped = False
         self._state_is_known = bindings.request is not None
         self._doubts: defaultdict[str | None, Doubts] = defaultdict(Doubts)
         """By the id of an activity, or None for the state."""
@@ -62,7 +62,7 @@ class _Validation:
             self._run_line = (
                 frame.line if event.type == "RUN_STARTED" else self._run_line
             )
-            self._is_out_of_order = self._lacks_snapshot = False
+            self._is_out_of_order = self._was_skipped = False
             self._verifier.check(event)
             self._reduce(event)
 
@@ -110,6 +110,7 @@ class _Validation:
             pass  # The verifier has reported the chunk.
         except self._agui.LimitError as error:
             self._report(error.code, error.message)
+            self._was_skipped = True
         if event.type == "STATE_SNAPSHOT":
             self._state_is_known = True
             self._follow_document(None, None)
@@ -141,7 +142,7 @@ class _Validation:
         if patch is None:
             self._doubts.pop(key, None)
         doubts = self._doubts[key]
-        if self._is_guess or self._lacks_snapshot:
+        if self._is_guess or self._was_skipped:
             doubts.add_everything()
             return
         for warning in self._warnings:
@@ -165,7 +166,7 @@ class _Validation:
         if not self._is_guess:
             self._report(warning.code, warning.message, warning.path)
         if warning.code == "missing-snapshot":
-            self._lacks_snapshot = True
+            self._was_skipped = True
 
     def _report(
         self, code: str, message: str, path: str = "", is_fault: bool = True

@@ -16,7 +16,7 @@ _MEDIA_TYPES = ("image", "audio", "video", "document")
 
 # Where 0.x wrote null for an absent field. "*" is every item of an array.
 _NULLS_OF_ANY_EVENT = ("rawEvent", "subagentRunId")
-_NULLS_OF_INPUT = ("forwardedProps", "tools/*/parameters", "resume/*/payload")
+_NULLS_OF_INPUT = ("state", "forwardedProps", "tools/*/parameters", "resume/*/payload")
 _NULLS_BY_TYPE = {
     "RUN_STARTED": ("parentRunId", "input"),
     "RUN_FINISHED": (
@@ -73,9 +73,18 @@ class Translator:
         elif kind == "MESSAGES_SNAPSHOT":
             self.translate_messages(event.get("messages"), "/messages")
         elif kind == "RUN_STARTED":
-            self.translate_input(event.get("input"), "/input")
+            self._translate_echo(event.get("input"), "/input")
 
-    def translate_input(self, request: Any, path: str = "") -> None:
+    def translate_input(self, request: Any) -> None:
+        """Translate a request, in which a server takes more nulls than a client would."""
+        self._translate_echo(request, "")
+        self._drop_nulls(request, ("parentRunId",), "")
+        messages = request.get("messages") if type(request) is dict else None
+        for index, message in enumerate(messages if type(messages) is list else ()):
+            if type(message) is dict and message.get("role") == "assistant":
+                self._drop_nulls(message, ("content",), f"/messages/{index}")
+
+    def _translate_echo(self, request: Any, path: str) -> None:
         if type(request) is dict:
             self._drop_nulls(request, _NULLS_OF_INPUT, path)
             self.translate_messages(request.get("messages"), f"{path}/messages")

@@ -11,9 +11,9 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from ._budget import Budget, Size, sendable, too_deep_to_send
 from ._errors import LimitError, show
 from ._json import fingerprint, levels
-from ._limits import Limits
 from ._registry import as_json
 
 _LONGEST_INDEX = 18
@@ -27,10 +27,10 @@ class PatchError(Exception):
 
 
 def apply_patch(
-    document: Any, operations: Iterable[Any], limits: Limits, kind: type = object
+    document: Any, operations: Iterable[Any], budget: Budget, kind: type = object
 ) -> Any:
     """Apply all operations or none, and return the document, which must stay a `kind`."""
-    patcher = _Patcher(document, limits)
+    patcher = _Patcher(document, budget)
     index = 0
     try:
         for operation in operations:
@@ -41,6 +41,7 @@ def apply_patch(
             raise PatchError(
                 f"expected an object to remain, got {show(patcher.root[0])}"
             )
+        budget.settle(patcher.growth, patcher.dropped)
     except BaseException as error:
         for inverse, *arguments in reversed(patcher.undo):
             inverse(*arguments)
@@ -51,55 +52,61 @@ def apply_patch(
 
 
 class _Patcher:
-    __slots__ = ("_copied", "_limits", "root", "undo")
+    __slots__ = ("_budget", "_copied", "dropped", "growth", "root", "undo")
 
-    def __init__(self, document: Any, limits: Limits) -> None:
+    def __init__(self, document: Any, budget: Budget) -> None:
         # Held in a list, the whole document has a parent like any other value.
         self.root = [document]
         self.undo: list[tuple[Any, ...]] = []
-        self._limits = limits
+        self.growth = Size()
+        # These are measured last, so that a patch that fails does not pay for them.
+        self.dropped: list[Any] = []
+        self._budget = budget
         self._copied = 0
 
     def apply(self, operation: Any) -> None:
         op, path = operation.op, operation.path
         if op == "replace":
-            self._replace(path, self._copy(operation.value, path))
+            self._replace(path, self._admit(operation.value, path))
         elif op == "add":
-            self._add(path, self._copy(operation.value, path))
+            self._add(path, self._admit(operation.value, path))
         elif op == "remove":
-            self._remove(path)
+            self.dropped.append(self._remove(path))
         elif op == "move":
             self._move(operation.from_, path)
         elif op == "copy":
-            self._add(path, self._copy(self._count(self._get(operation.from_)), path))
+            self._add(path, self._duplicate(self._get(operation.from_), path))
         elif op == "test":
-            self._test(path, as_json(operation.value, self._limits.max_depth))
+            self._test(path, as_json(operation.value, self._budget.limits.max_depth))
         else:
             raise PatchError(f"{show(op)} is not an operation of RFC 6902")
 
-    def _copy(self, value: Any, path: str) -> Any:
-        if type(value) is str or type(value) is int:
-            return value
-        try:
-            return as_json(value, self._limits.max_depth - path.count("/"))
-        except LimitError:
-            raise self._too_deep() from None
+    def _admit(self, value: Any, path: str) -> Any:
+        value = self._copy(value, path)
+        self._grow(value)
+        return value
 
-    def _too_deep(self) -> LimitError:
-        return LimitError(
-            f"expected a patch to nest its target at most {self._limits.max_depth} deep"
-            " (Limits.max_depth), got deeper"
-        )
-
-    def _count(self, value: Any) -> Any:
+    def _duplicate(self, value: Any, path: str) -> Any:
         """Refuse copies that would let a few bytes of patch fill the memory."""
         self._copied += sum(levels(value))
-        if self._copied > self._limits.max_copied_values:
+        if self._copied > (most := self._budget.limits.max_copied_values):
             raise LimitError(
-                f"expected a patch to copy at most {self._limits.max_copied_values}"
-                " values (Limits.max_copied_values), got more"
+                f"expected a patch to copy at most {most} values"
+                " (Limits.max_copied_values), got more"
             )
-        return value
+        self._grow(value)
+        return self._copy(value, path)
+
+    def _grow(self, value: Any) -> None:
+        """Count a new value. What one patch adds must fit even by itself."""
+        self.growth.count(value)
+        self._budget.check(self.growth.encoded, self.growth.overhead)
+
+    def _copy(self, value: Any, path: str) -> Any:
+        if type(value) is str:
+            return value
+        budget = self._budget
+        return sendable(value, budget.limits, budget.around + path.count("/"))
 
     def _get(self, path: str) -> Any:
         parent, key = self._locate(path)
@@ -108,6 +115,7 @@ class _Patcher:
     def _replace(self, path: str, value: Any) -> None:
         parent, key = self._locate(path)
         self.undo.append((operator.setitem, parent, key, parent[key]))
+        self.dropped.append(parent[key])
         parent[key] = value
 
     def _add(self, path: str, value: Any) -> None:
@@ -115,19 +123,26 @@ class _Patcher:
         if parent is self.root or (type(parent) is dict and key in parent):
             self._replace(path, value)
             return
+        self.growth.count_place(key, bool(parent))
         if isinstance(parent, list):
             parent.insert(key, value)
         else:
             parent[key] = value
         self.undo.append((operator.delitem, parent, key))
 
-    def _remove(self, path: str) -> None:
+    def _remove(self, path: str) -> Any:
+        """Take a value out, and return it. The whole document leaves null."""
         parent, key = self._locate(path)
+        value = parent.pop(key)
         if parent is self.root:
-            self._replace(path, None)
+            parent.append(None)
+            self.growth.count(None)
+            self.undo.append((operator.setitem, parent, key, value))
         else:
+            self.growth.count_place(key, bool(parent), -1)
             restore = operator.setitem if type(parent) is dict else list.insert
-            self.undo.append((restore, parent, key, parent.pop(key)))
+            self.undo.append((restore, parent, key, value))
+        return value
 
     def _move(self, source: str, path: str) -> None:
         value = self._get(source)
@@ -136,8 +151,9 @@ class _Patcher:
         depth = path.count("/")
         if depth > source.count("/"):
             depth += sum(1 for _ in levels(value))
-            if depth > self._limits.max_depth:
-                raise self._too_deep()
+            limits, around = self._budget.limits, self._budget.around
+            if around + depth > limits.max_depth:
+                raise too_deep_to_send(limits, around)
         if path != source:
             self._remove(source)
             self._add(path, value)

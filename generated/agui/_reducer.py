@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import models
+from ._budget import AROUND_STATE, Budget, sendable
 from ._chunks import ChunkExpander
 from ._conversation import VERBATIM_KEY, Conversation
 from ._errors import ProtocolWarning, WarningHandler, WarningLog
@@ -38,14 +39,17 @@ class ThreadView:
         self._limits = limits
         self._conversation = conversation = Conversation(messages, self._warn, limits)
         self._tracker = tracker = RunTracker(self._warn, limits)
-        self._state = {} if state is ... else as_json(state, limits.max_depth)
+        self._budget = Budget("the state", limits, AROUND_STATE)
+        is_absent = state is ... or state is None
+        self._state: Any = {} if is_absent else sendable(state, limits, AROUND_STATE)
+        self._budget.reset(self._state)
         self._state_drifted = False
         self._expander = ChunkExpander(Faults())
         # Chunks are expanded first. RAW, CUSTOM, REASONING_START, REASONING_END and
         # whatever a newer schema adds have no effect.
         self._effects: dict[str, Callable[[Any], None]] = {
             EventType.RUN_STARTED: self._start_run,
-            EventType.RUN_FINISHED: tracker.finish,
+            EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: tracker.fail,
             EventType.STEP_STARTED: tracker.start_step,
             EventType.STEP_FINISHED: tracker.finish_step,
@@ -113,10 +117,15 @@ class ThreadView:
         self._tracker.start(event)
         self._conversation.start_run(event)
 
+    def _finish_run(self, event: models.RunFinishedEvent) -> None:
+        sendable(event.outcome, self._limits, 1)  # Its interrupts stay with the thread.
+        self._tracker.finish(event)
+
     def _start_call(self, event: models.ToolCallStartEvent) -> None:
-        if event.tool_call_id not in self._conversation.calls_of_run:
-            self._tracker.start_call(event.tool_call_id)
+        is_new = event.tool_call_id not in self._conversation.calls_of_run
         self._conversation.start_call(event)
+        if is_new:
+            self._tracker.start_call(event.tool_call_id)
 
     def _add_result(self, event: models.ToolCallResultEvent) -> None:
         self._conversation.add_result(event)
@@ -129,12 +138,13 @@ class ThreadView:
                 self._tracker.answer_call(call_id)
 
     def _set_state(self, event: models.StateSnapshotEvent) -> None:
-        self._state = as_json(event.snapshot, self._limits.max_depth)
-        self._state_drifted = False
+        state = sendable(event.snapshot, self._limits, AROUND_STATE)
+        self._budget.reset(state)
+        self._state, self._state_drifted = state, False
 
     def _patch_state(self, event: models.StateDeltaEvent) -> None:
         try:
-            self._state = apply_patch(self._state, event.delta, self._limits)
+            self._state = apply_patch(self._state, event.delta, self._budget)
         except PatchError as error:
             self._state_drifted = True
             path = f"/delta/{error.index}"
@@ -152,9 +162,9 @@ class Reducer(ThreadView):
 
     Args:
         messages: The history so far, as objects or wire-shaped dicts.
-        state: The state so far; `{}` if not given.
+        state: The state so far; `{}` if not given, or None.
         on_warning: Hears of what could not be applied. The default logs it.
-        limits: Bounds on nesting, and on what a patch may copy.
+        limits: Bounds on the size and nesting of what it holds.
     """
 
     def apply(self, event: Event) -> None:
