@@ -79,31 +79,34 @@ class _Patcher:
             raise PatchError(f"{show(op)} is not an operation of RFC 6902")
 
     def _admit(self, value: Any, path: str) -> Any:
-        value = self._copy(value, path)
+        if type(value) is not str:
+            budget = self._budget
+            value = sendable(value, budget.limits, budget.around + path.count("/"))
         self._grow(value)
         return value
 
     def _duplicate(self, value: Any, path: str) -> Any:
         """Refuse copies that would let a few bytes of patch fill the memory."""
-        self._copied += sum(levels(value))
+        counts = list(levels(value))
+        self._copied += sum(counts)
         if self._copied > (most := self._budget.limits.max_copied_values):
             raise LimitError(
                 f"expected a patch to copy at most {most} values"
                 " (Limits.max_copied_values), got more"
             )
+        self._check_depth(path, len(counts))
         self._grow(value)
-        return self._copy(value, path)
+        return _clone(value)
 
     def _grow(self, value: Any) -> None:
         """Count a new value. What one patch adds must fit even by itself."""
         self.growth.count(value)
         self._budget.check(self.growth.encoded, self.growth.overhead)
 
-    def _copy(self, value: Any, path: str) -> Any:
-        if type(value) is str:
-            return value
-        budget = self._budget
-        return sendable(value, budget.limits, budget.around + path.count("/"))
+    def _check_depth(self, path: str, depth: int) -> None:
+        limits, around = self._budget.limits, self._budget.around
+        if around + path.count("/") + depth > limits.max_depth:
+            raise too_deep_to_send(limits, around)
 
     def _get(self, path: str) -> Any:
         parent, key = self._locate(path)
@@ -145,12 +148,8 @@ class _Patcher:
         value = self._get(source)
         if path.startswith(source + "/"):
             raise PatchError(f"cannot move {show(source)} into itself")
-        depth = path.count("/")
-        if depth > source.count("/"):
-            depth += sum(1 for _ in levels(value))
-            limits, around = self._budget.limits, self._budget.around
-            if around + depth > limits.max_depth:
-                raise too_deep_to_send(limits, around)
+        if path.count("/") > source.count("/"):
+            self._check_depth(path, sum(1 for _ in levels(value)))
         if path != source:
             self._remove(source)
             self._add(path, value)
@@ -184,6 +183,15 @@ class _Patcher:
         if not (exists or may_be_new):
             raise PatchError(f"nothing is at {show(path)}")
         return parent, key
+
+
+def _clone(value: Any) -> Any:
+    """Copy data that is known to be JSON, and so needs none of `as_json`'s checks."""
+    if type(value) is list:
+        return list(map(_clone, value))
+    if type(value) is dict:
+        return {key: _clone(item) for key, item in value.items()} if value else {}
+    return value
 
 
 def _index(token: str, length: int, path: str) -> int:
