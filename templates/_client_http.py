@@ -147,10 +147,13 @@ def _request(
     headers = {b"accept": b"text/event-stream", b"content-type": b"application/json"}
     for name, value in route.headers.items():
         headers[name.lower().encode()] = value.encode("latin-1")
-    try:
-        request = client.build_request("POST", route.url, content=body, headers=headers)
-    except Exception as error:
-        unusable(error)
+    with _translated_errors(route):
+        try:
+            request = client.build_request(
+                "POST", route.url, content=body, headers=headers
+            )
+        except ValueError as error:
+            unusable(error)
     route.resolve(str(request.url), request.headers)
     return request
 

@@ -9,6 +9,7 @@ from websockets import exceptions
 from websockets.asyncio import client as aio
 from websockets.frames import CloseCode
 from websockets.http11 import Response
+from websockets.protocol import State
 from websockets.sync import client as sync
 
 from ._client_errors import (
@@ -55,7 +56,8 @@ async def async_events(exchange: Exchange) -> AsyncGenerator[Event, None]:
         enter, socket = stack.enter_async_context, None
         while socket is None:
             with _connecting(route):
-                socket = await enter(aio.connect(route.url, **settings))
+                socket = await aio.connect(route.url, **settings)
+        stack.push_async_callback(_close, socket)
         frames = await enter(aclosing(_async_frames(exchange, route, socket)))
         async for event in await enter(aclosing(exchange.consumer.areceive(frames))):
             yield event
@@ -100,6 +102,12 @@ async def _async_frames(
                 yield frame
                 patience.start_waiting()
         raise TimeoutError
+
+
+async def _close(socket: aio.ClientConnection) -> None:
+    # asyncio fails on a second close if the first one had to flush a large request.
+    if socket.state is not State.CLOSED:
+        await socket.close()
 
 
 def _listen(exchange: Exchange, protocol: Any) -> Patience:
@@ -161,7 +169,7 @@ def _connecting(route: Route) -> Iterator[None]:
         route.fail(ClientTimeoutError, "the agent did not answer in time", error)
     except (OSError, exceptions.InvalidHandshake, exceptions.ConnectionClosed) as error:
         route.fail(ConnectError, "cannot reach the agent", error)
-    except Exception as error:
+    except (ImportError, ValueError, exceptions.WebSocketException) as error:
         unusable(error)
     location = next(iter(response.headers.get_all("location")), None)
     if not route.follow(response.status_code, location):

@@ -15,6 +15,7 @@ import pytest
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 from websockets.frames import Close, Frame, Opcode
+from websockets.sync.server import serve
 from websockets.utils import accept_key
 
 from .support import ERROR, FINISH, START, sse, submodule, text
@@ -227,6 +228,14 @@ def test_a_close_before_the_run_is_a_refusal(talk, code, status):
         twin, expected = talk(f"http://{server.address}")
     assert (type(error), error.status, error.body) == (type(expected), status, "why")
     assert (client.messages, client.last_run) == (twin.messages, twin.last_run)
+
+
+@pytest.mark.parametrize("backend", ["dataclasses"])
+def test_a_request_that_is_refused_while_it_is_sent(talk):
+    with serve(list, "127.0.0.1", 0, max_size=1000, compression=None) as server:
+        threading.Thread(target=server.serve_forever).start()
+        _, error = talk(f"ws://127.0.0.1:{server.socket.getsockname()[1]}", "x" * 2**23)
+    assert error.status == 413
 
 
 @pytest.mark.parametrize("status", [307, 308])
