@@ -3,6 +3,8 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The ways in which talking to an agent can fail."""
 
+from typing import NoReturn
+
 from ._errors import AguiError, TruncatedStreamError, show
 
 BODY_BYTES = 2000
@@ -20,7 +22,7 @@ class RequestError(ClientError):
 
 
 class ConnectError(ClientError):
-    """The server could not be reached."""
+    """The server could not be reached, or the URL, a header or a proxy is unusable."""
 
     code = "connect-failed"
 
@@ -30,16 +32,22 @@ class HTTPStatusError(ClientError):
 
     code = "http-status"
 
-    def __init__(self, status: int, body: str = "") -> None:
-        start = "".join(c if c.isprintable() else " " for c in body[:500])
-        hint = ""
-        if status == 422 and "protocolVersion" in body:
-            hint = " (for an old server, pass send_protocol_version=False)"
-        super().__init__(f"expected a stream, got HTTP {status}: {start}{hint}")
+    def __init__(self, status: int, body: str = "", location: str = "") -> None:
+        detail = printable(body)
+        if location:
+            detail = (
+                f"a redirect to {printable(location)}"
+                " (only a 307 or 308 within the origin is followed)"
+            )
+        elif status == 422 and "protocolVersion" in body:
+            detail += " (for an old server, pass send_protocol_version=False)"
+        super().__init__(f"expected a stream, got HTTP {status}: {detail}")
         self.args = status, body
         self.status = status
         self.body = body
         """The start of the response's body."""
+        self.location = location
+        """Where a redirect led, without credentials or query; else empty."""
 
 
 class ContentTypeError(ClientError):
@@ -64,3 +72,15 @@ def wrong_content_type(content_type: str, body: str) -> ContentTypeError:
     return ContentTypeError(
         f"expected text/event-stream, got {show(content_type)} starting {show(body)}"
     )
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text[:500])
+
+
+def raise_unchained(error: AguiError) -> NoReturn:
+    """Raise with no link to the error being handled, which `from None` only hides."""
+    try:
+        raise error from None
+    finally:
+        error.__context__ = None

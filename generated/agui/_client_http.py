@@ -3,82 +3,128 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Runs over HTTP: a POST, answered with server-sent events."""
 
+import asyncio
+import socket
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, suppress
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import (
+    AsyncExitStack,
+    ExitStack,
+    aclosing,
+    closing,
+    contextmanager,
+    suppress,
+)
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
 from ._client_errors import (
-    BODY_BYTES,
     ClientError,
     ClientTimeoutError,
     ConnectError,
     ConnectionLostError,
     HTTPStatusError,
+    raise_unchained,
     wrong_content_type,
 )
 from ._client_exchange import Exchange
+from ._client_patience import Patience, cut_after
+from ._client_route import Route, unusable
 from .models import Event
 
 CONNECT_SECONDS = 10.0
+
+_Client = TypeVar("_Client", httpx.Client, httpx.AsyncClient)
 
 
 def events(
     exchange: Exchange, client: httpx.Client | None
 ) -> Generator[Event, None, None]:
-    with _translated_errors(), ExitStack() as stack:
-        client = client or stack.enter_context(httpx.Client(**_settings(exchange)))
-        response = stack.enter_context(client.stream(**_request(exchange)))
-        if not _is_stream(response):
-            start = b""
-            # The refusal matters more than its body.
-            with suppress(httpx.RequestError):
-                start = next(response.iter_bytes(), b"")
-            raise _refusal(response, start)
-        yield from exchange.consumer.stream(_body(exchange, response))
+    route = Route(exchange.url, exchange.headers)
+    with ExitStack() as stack:
+        client = client or stack.enter_context(_new(httpx.Client, exchange))
+        while True:
+            request = _request(client, route, exchange.body)
+            with _translated_errors(route):
+                response = client.send(request, stream=True, follow_redirects=False)
+            with closing(response):
+                if route.follow(response.status_code, response.headers.get("location")):
+                    continue
+                chunks = stack.enter_context(closing(_body(exchange, route, response)))
+                if not _is_stream(response):
+                    start = b""
+                    with suppress(ClientError):  # The refusal matters more.
+                        start = next(chunks, b"")
+                    raise _refusal(response, route.quote(start))
+                yield from exchange.consumer.stream(chunks)
+                return
 
 
 async def async_events(
     exchange: Exchange, client: httpx.AsyncClient | None
 ) -> AsyncGenerator[Event, None]:
-    with _translated_errors():
-        async with AsyncExitStack() as stack:
-            enter = stack.enter_async_context
-            client = client or await enter(httpx.AsyncClient(**_settings(exchange)))
-            response = await enter(client.stream(**_request(exchange)))
-            if not _is_stream(response):
-                start = b""
-                with suppress(httpx.RequestError):
-                    start = await anext(response.aiter_bytes(), b"")
-                raise _refusal(response, start)
-            stream = exchange.consumer.astream(_async_body(exchange, response))
-            async for event in await enter(aclosing(stream)):
-                yield event
+    route = Route(exchange.url, exchange.headers)
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        client = client or await enter(_new(httpx.AsyncClient, exchange))
+        while True:
+            request = _request(client, route, exchange.body)
+            with _translated_errors(route):
+                response = await client.send(
+                    request, stream=True, follow_redirects=False
+                )
+            async with aclosing(response):
+                if route.follow(response.status_code, response.headers.get("location")):
+                    continue
+                chunks = await enter(aclosing(_async_body(exchange, route, response)))
+                if not _is_stream(response):
+                    start = b""
+                    with suppress(ClientError):
+                        start = await anext(chunks, b"")
+                    raise _refusal(response, route.quote(start))
+                stream = await enter(aclosing(exchange.consumer.astream(chunks)))
+                async for event in stream:
+                    yield event
+                return
 
 
-def _body(exchange: Exchange, response: httpx.Response) -> Iterator[bytes]:
-    with _forgiving_once_over(exchange):
-        yield from response.iter_bytes()
-
-
-async def _async_body(
-    exchange: Exchange, response: httpx.Response
-) -> AsyncIterator[bytes]:
-    with _forgiving_once_over(exchange):
-        async for chunk in response.aiter_bytes():
+def _body(
+    exchange: Exchange, route: Route, response: httpx.Response
+) -> Generator[bytes, None, None]:
+    patience, chunks, line = Patience(exchange), response.iter_bytes(), _line(response)
+    with exchange.forgiving_once_over(), _translated_errors(route):
+        while patience.linger != 0:
+            patience.start_waiting()
+            with cut_after(patience.linger, line):
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
             yield chunk
 
 
-@contextmanager
-def _forgiving_once_over(exchange: Exchange) -> Iterator[None]:
-    try:
-        yield
-    except httpx.TransportError:
-        if not exchange.is_over:
-            raise
+async def _async_body(
+    exchange: Exchange, route: Route, response: httpx.Response
+) -> AsyncGenerator[bytes, None]:
+    patience, chunks = Patience(exchange), response.aiter_bytes()
+    with exchange.forgiving_once_over(), _translated_errors(route):
+        while patience.linger != 0:
+            patience.start_waiting()
+            async with asyncio.timeout(patience.linger):
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
+
+
+def _line(response: httpx.Response) -> socket.socket | None:
+    """Return the response's socket, unless it has none or shares it, as in HTTP/2."""
+    stream = response.extensions.get("network_stream")
+    if stream is None or not response.http_version.startswith("HTTP/1"):
+        return None
+    line = stream.get_extra_info("socket")
+    return line if isinstance(line, socket.socket) else None
 
 
 @cache
@@ -87,27 +133,32 @@ def _tls() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def _settings(exchange: Exchange) -> dict[str, Any]:
+def _new(kind: type[_Client], exchange: Exchange) -> _Client:
     connect = min(CONNECT_SECONDS, exchange.timeout or CONNECT_SECONDS)
-    return {
-        "timeout": httpx.Timeout(exchange.timeout, connect=connect),
-        "verify": _tls(),
-        # An app that is mounted at /agent sends its callers on to /agent/.
-        "follow_redirects": True,
-    }
+    timeout = httpx.Timeout(exchange.timeout, connect=connect)
+    try:
+        return kind(timeout=timeout, verify=_tls())
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        unusable(error)  # The environment names a proxy, or certificates.
 
 
-def _request(exchange: Exchange) -> dict[str, Any]:
-    headers = httpx.Headers(
-        {"accept": "text/event-stream", "content-type": "application/json"}
-    )
-    headers.update(exchange.headers)
-    return {
-        "method": "POST",
-        "url": exchange.url,
-        "content": exchange.body,
-        "headers": headers,
-    }
+def _request(
+    client: httpx.Client | httpx.AsyncClient, route: Route, body: bytes
+) -> httpx.Request:
+    if client.is_closed:
+        raise ConnectError("cannot reach the agent: http_client is closed")
+    headers = {b"accept": b"text/event-stream", b"content-type": b"application/json"}
+    for name, value in route.headers.items():
+        headers[name.lower().encode()] = value.encode("latin-1")
+    with _translated_errors(route):
+        try:
+            request = client.build_request(
+                "POST", route.url, content=body, headers=headers
+            )
+        except ValueError as error:
+            unusable(error)
+    route.resolve(str(request.url), request.headers)
+    return request
 
 
 def _is_stream(response: httpx.Response) -> bool:
@@ -115,30 +166,32 @@ def _is_stream(response: httpx.Response) -> bool:
     return response.is_success and media_type.strip().lower() == "text/event-stream"
 
 
-def _refusal(response: httpx.Response, start: bytes) -> ClientError:
-    body = start[:BODY_BYTES].decode(errors="replace")
+def _refusal(response: httpx.Response, body: str) -> ClientError:
     if response.is_success:
         return wrong_content_type(response.headers.get("content-type", ""), body)
     return HTTPStatusError(response.status_code, body)
 
 
 @contextmanager
-def _translated_errors() -> Iterator[None]:
+def _translated_errors(route: Route) -> Iterator[None]:
     try:
         yield
-    except httpx.TimeoutException as error:
-        raise ClientTimeoutError(
-            f"the agent did not answer in time ({type(error).__name__})"
-        ) from error
-    except (
-        httpx.NetworkError,
-        httpx.RemoteProtocolError,
-        httpx.DecodingError,
-    ) as error:
-        if isinstance(error, httpx.ConnectError):
-            raise ConnectError(f"cannot reach the agent: {error}") from error
-        raise ConnectionLostError(
-            f"the connection to the agent broke: {error!r}"
-        ) from error
-    except (httpx.RequestError, httpx.InvalidURL) as error:
-        raise ConnectError(f"cannot reach the agent: {error}") from error
+    except Exception as error:
+        # By name, since httpx2 has the same errors as classes of its own.
+        kinds = {
+            kind.__name__
+            for kind in type(error).__mro__
+            if kind.__module__.startswith(("httpx", "ssl"))
+        }
+        if "TimeoutException" in kinds or isinstance(error, TimeoutError):
+            route.fail(ClientTimeoutError, "the agent did not answer in time", error)
+        if kinds & {"ConnectError", "ProxyError", "UnsupportedProtocol"}:
+            route.fail(ConnectError, "cannot reach the agent", error)
+        if kinds & {"LocalProtocolError", "InvalidURL", "CookieConflict"}:
+            unusable(error)
+        if "HTTPStatusError" in kinds:  # From a hook that calls `raise_for_status`.
+            refused: Any = error
+            raise_unchained(HTTPStatusError(refused.response.status_code))
+        if kinds & {"HTTPError", "StreamError", "SSLError"}:
+            route.fail(ConnectionLostError, "the connection to the agent broke", error)
+        raise
