@@ -1,0 +1,109 @@
+"""Finds the middleware that a WebSocket has come through, and judges it.
+
+ASGI tells an app nothing of what wraps it, and a mount hides its host. But each layer is
+awaiting the next, so all are on the call stack, however they were mounted or wrapped.
+"""
+
+import dis
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from types import CodeType, FrameType
+
+from starlette.applications import Starlette
+from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.middleware.exceptions import ExceptionMiddleware
+from starlette.types import Scope
+
+# Apart from BaseHTTPMiddleware, their layers cover WebSockets or keep nobody out.
+_KNOWN_PACKAGES = {"starlette", "fastapi", "uvicorn", "hypercorn"}
+_SOCKET_REFUSALS = {
+    "websocket.close",
+    "WebSocketClose",
+    "WebSocketException",
+    "WebSocket",
+}
+
+
+class HostMiddleware:
+    """The layers around the caller, from the inside out."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._router = scope.get("router")
+        self._layers = [(frame.f_locals.get("self"), frame) for frame in _asgi_frames()]
+
+    def cors(self) -> CORSMiddleware | None:
+        """Return the CORS middleware that would answer a preflight: the outermost."""
+        layers = (layer for layer, _ in reversed(self._layers))
+        return next((one for one in layers if isinstance(one, CORSMiddleware)), None)
+
+    def http_only(self) -> str | None:
+        """Name a layer that may stop a POST and yet let a WebSocket through."""
+        for layer, frame in self._layers:
+            if isinstance(layer, BaseHTTPMiddleware):
+                return getattr(
+                    layer.dispatch_func, "__qualname__", type(layer).__name__
+                )
+            if not _is_known(frame) and _favours_http(_code_run_by(layer, frame)):
+                return frame.f_code.co_qualname
+        return None if self._is_whole() else "middleware that starts a task of its own"
+
+    def _is_whole(self) -> bool:
+        """Tell whether the stack reaches the outermost app. A new task cuts it short."""
+        layers = {id(layer): layer for layer, _ in self._layers}.values()
+        entered = sum(isinstance(layer, Starlette) for layer in layers)
+        # Each app has one of these, inside all the middleware that was added to it.
+        passed = sum(isinstance(layer, ExceptionMiddleware) for layer in layers)
+        return entered >= passed and any(layer is self._router for layer in layers)
+
+
+def _asgi_frames() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_flags & inspect.CO_COROUTINE and any(
+            isinstance(value, dict) and value.get("type") == "websocket"
+            for value in frame.f_locals.values()
+        ):
+            yield frame
+
+
+def _is_known(frame: FrameType) -> bool:
+    package = frame.f_globals.get("__package__") or ""
+    return package == __package__ or package.partition(".")[0] in _KNOWN_PACKAGES
+
+
+def _code_run_by(layer: object, frame: FrameType) -> tuple[CodeType, ...]:
+    """Return a layer's code, with that of the methods and functions that it names."""
+    named = (
+        getattr(type(layer), name, None) or frame.f_globals.get(name)
+        for name in frame.f_code.co_names
+    )
+    return frame.f_code, *(one.__code__ for one in named if inspect.isfunction(one))
+
+
+@cache
+def _favours_http(codes: tuple[CodeType, ...]) -> bool:
+    """Tell whether code treats HTTP and WebSocket apart, and never refuses the second."""
+    lines = [words for code in codes for words in _words_by_line(code)]
+    words = set[str]().union(*lines)
+    if words & _SOCKET_REFUSALS:
+        return False
+    if "type" in words and not words & {"http", "websocket", "lifespan"}:
+        return True  # It tests the type against something that cannot be seen here.
+    return any(
+        bool(line & {"http", "method"}) != ("websocket" in line) for line in lines
+    )
+
+
+def _words_by_line(code: CodeType) -> list[set[str]]:
+    """Return the strings and names on each line of a function."""
+    lines: defaultdict[int | None, set[str]] = defaultdict(set)
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasconst or step.opcode in dis.hasname:
+            value = step.argval
+            values = value if isinstance(value, tuple | frozenset) else [value]
+            line = step.positions and step.positions.lineno
+            lines[line].update(one for one in values if isinstance(one, str))
+    return list(lines.values())

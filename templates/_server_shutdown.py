@@ -1,0 +1,52 @@
+"""Hears that the process was told to stop.
+
+ASGI has no word for it while requests are running. uvicorn closes each WebSocket before
+it tells the app, and by default waits for each response for ever.
+"""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from weakref import WeakKeyDictionary
+
+_Listeners = set[Callable[[], None]]
+
+_listeners = WeakKeyDictionary[asyncio.AbstractEventLoop, _Listeners]()
+
+
+@contextmanager
+def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
+    """Call `listener` in the event loop if SIGTERM or SIGINT comes meanwhile."""
+    loop = asyncio.get_running_loop()
+    if loop not in _listeners:
+        _listeners[loop] = set()
+        is_main = threading.current_thread() is threading.main_thread()
+        # Without a server that handles signals, there is no orderly stop to join.
+        if is_main and callable(signal.getsignal(signal.SIGTERM)):
+            _join_handler(signal.SIGTERM, loop)
+            _join_handler(signal.SIGINT, loop)
+    _listeners[loop].add(listener)
+    try:
+        yield
+    finally:
+        _listeners[loop].discard(listener)
+
+
+def _join_handler(number: int, loop: asyncio.AbstractEventLoop) -> None:
+    servers_handler = signal.getsignal(number)
+    if not callable(servers_handler):
+        return
+
+    def notify() -> None:
+        for listener in list(_listeners[loop]):
+            listener()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(notify)
+        servers_handler(number, frame)
+
+    signal.signal(number, handle)
