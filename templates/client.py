@@ -1,4 +1,4 @@
-"""Talks to an AG-UI agent over SSE or WebSocket. Needs httpx, jiter and websockets."""
+"""Talks to an AG-UI agent over SSE or WebSocket. Needs httpx and websockets."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing, closing
@@ -15,8 +15,10 @@ from ._client_errors import (
     HTTPStatusError,
     RequestError,
 )
+from ._client_exchange import Exchange
 from ._client_stoppable import Stoppable
-from ._client_thread import Prompt, Thread
+from ._client_thread import Thread
+from ._client_turn import Prompt, Turn
 from .models import Event, ResumeEntry, ToolMessage
 
 __all__ = [
@@ -53,6 +55,7 @@ class Client(Thread):
         """End a run that is still going on, from the OS thread that iterates it."""
         if self._events is not None:
             self._events.close()
+            self._stop()
 
     def run(
         self,
@@ -64,8 +67,9 @@ class Client(Thread):
     ) -> Generator[Event, None, None]:
         """Start a run, and yield each event once `messages` and `state` show it.
 
-        Leaving the loop closes the connection. A run is never retried. After an error,
-        what arrived is kept; if nothing did, the thread is as before the call.
+        Leaving the loop closes the connection. After an error, what arrived is kept;
+        if nothing did, the thread is as before the call. Making the same call again
+        then does what `retry` does.
 
         Args:
             prompt: What the user says: text, content parts or a whole message.
@@ -73,15 +77,25 @@ class Client(Thread):
             tool_results: The answers to `pending_tool_calls`; see `tool_result`.
             forwarded_props: Data for the agent itself.
         """
-        exchange = self._prepare(prompt, resume, tool_results, forwarded_props)
+        prepared = self._prepare(prompt, resume, tool_results, forwarded_props)
+        yield from self._follow(*prepared)
+
+    def retry(self) -> Generator[Event, None, None]:
+        """Send the last run again, from the thread as it was before that run.
+
+        The new run takes its place, however it ended.
+        """
+        yield from self._follow(*self._prepare_retry())
+
+    def _follow(self, turn: Turn, exchange: Exchange) -> Generator[Event, None, None]:
         if exchange.is_websocket:
             events = _client_websocket.events(exchange)
         else:
             events = _client_http.events(exchange, self._http_client)
         self._events = events
-        with closing(events):
+        with self._following(turn), closing(events):
             for event in events:
-                self._observe(exchange.consumer, event)
+                self._observe(turn, event)
                 yield event
 
 
@@ -99,6 +113,7 @@ class AsyncClient(Thread):
     async def aclose(self) -> None:
         """End a run that is still going on, from any task. Its loop ends quietly."""
         if self._events is not None:
+            self._stop()
             await self._events.aclose()
 
     async def run(
@@ -114,13 +129,27 @@ class AsyncClient(Thread):
         After a `break`, asyncio closes the connection on its next turn. To have it
         closed before you go on, await `aclose`, or use the client in `async with`.
         """
-        exchange = self._prepare(prompt, resume, tool_results, forwarded_props)
+        prepared = self._prepare(prompt, resume, tool_results, forwarded_props)
+        async with aclosing(self._follow(*prepared)) as events:
+            async for event in events:
+                yield event
+
+    async def retry(self) -> AsyncGenerator[Event, None]:
+        """Do what `Client.retry` does."""
+        async with aclosing(self._follow(*self._prepare_retry())) as events:
+            async for event in events:
+                yield event
+
+    async def _follow(
+        self, turn: Turn, exchange: Exchange
+    ) -> AsyncGenerator[Event, None]:
         if exchange.is_websocket:
             events = _client_websocket.async_events(exchange)
         else:
             events = _client_http.async_events(exchange, self._http_client)
         self._events = source = Stoppable(events)
-        async with aclosing(source):
-            while (event := await source.next()) is not None:
-                self._observe(exchange.consumer, event)
-                yield event
+        with self._following(turn):
+            async with aclosing(source):
+                while (event := await source.next()) is not None:
+                    self._observe(turn, event)
+                    yield event

@@ -91,7 +91,8 @@ def test_the_input_is_fit_to_send(api):
     )
     list(client.run())
     assert script.bodies[0]["messages"] == [history[0], history[2], message("u")]
-    assert not {"protocolVersion", "state"} & script.bodies[0].keys()
+    assert "protocolVersion" not in script.bodies[0]
+    assert script.bodies[0]["state"] == {}
 
 
 def test_interrupts_are_all_answered_before_anything_is_sent(api):

@@ -107,6 +107,8 @@ class ChunkExpander:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self.lanes: dict[str | None, _Item] = {}
+        self.cut_off_calls: set[str] = set()
+        """The calls whose end was made up because their agent failed or was stopped."""
         self._items: dict[_Kind, dict[str, _Item]] = {k: {} for k in _KINDS.values()}
 
     def expand(self, event: Event) -> Sequence[Event]:
@@ -115,10 +117,16 @@ class ChunkExpander:
         if not self.lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:
-            return (*self.close_all(), event)
-        if event.type in _CLOSES_OWN_LANE:
-            return (*self._close(getattr(event, "subagent_run_id", None)), event)
-        return (event,)
+            ends = self.close_all()
+        elif event.type in _CLOSES_OWN_LANE:
+            ends = self._close(getattr(event, "subagent_run_id", None))
+        else:
+            return (event,)
+        if _breaks_off(event):
+            self.cut_off_calls.update(
+                e.tool_call_id for e in ends if isinstance(e, models.ToolCallEndEvent)
+            )
+        return (*ends, event)
 
     def close_all(self) -> list[Event]:
         return [end for lane in list(self.lanes) for end in self._close(lane)]
@@ -140,6 +148,8 @@ class ChunkExpander:
             item = _Item(
                 kind, item_id, chunk.subagent_run_id, self._settle(kind, chunk)
             )
+            if kind is _TOOL_CALL:
+                self.cut_off_calls.discard(item_id)
             events = self._close(item.lane)
             events.append(
                 item.event(kind.start, chunk, metadata=chunk.metadata, **item.settled)
@@ -217,6 +227,12 @@ class ChunkExpander:
                     f" {show(item.id)}, got {show(repeated)}",
                     (item.kind, item.id),
                 )
+
+
+def _breaks_off(event: Event) -> bool:
+    if isinstance(event, models.RunFinishedEvent):
+        return isinstance(event.outcome, models.RunFinishedCancelledOutcome)
+    return isinstance(event, (models.RunErrorEvent, models.SubagentErrorEvent))
 
 
 def name_owner(tag: str | None) -> str:

@@ -3,22 +3,22 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The part of a client that needs no I/O: the thread, and the input of its next run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
-import jiter
-
 from . import models
 from ._client_answers import check_resume
-from ._client_calls import CallLedger
 from ._client_errors import RequestError
 from ._client_exchange import Exchange
-from ._consumer import Consumer
+from ._client_replays import ReplayJudge
+from ._client_turn import Ask, Prompt, Stage, Turn, user_message
+from ._client_view import View
 from ._decoder import decode
 from ._encoder import encode
-from ._errors import WarningHandler, WarningLog
+from ._errors import TruncatedStreamError, WarningHandler, WarningLog, show
 from ._input import decode_input
 from ._limits import DEFAULT_LIMITS, Limits
 from ._reconcile import keep_results_with_calls
@@ -27,8 +27,6 @@ from ._run import Run
 from .models import Event, Message
 
 _T = TypeVar("_T")
-
-Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
 
 
 class Thread:
@@ -57,7 +55,7 @@ class Thread:
             url: The agent: http(s):// for SSE, ws(s):// for WebSocket.
             thread_id: With `messages`, `state` and `interrupts`, goes on with a thread.
             messages: The history so far, as objects or wire-shaped dicts.
-            state: The state so far; `{}` if not given.
+            state: The state so far; `{}` if not given, or None.
             interrupts: Those that the thread waits on.
             tools: The tools that this side runs.
             context: Facts for the model.
@@ -79,9 +77,13 @@ class Thread:
         self.tools = self._objects(models.Tool, tools)
         self.context = self._objects(models.Context, context)
         waiting = self._objects(models.Interrupt, interrupts)
-        self._view = self._consumer(messages, state, waiting)
-        self._latest = self._view
-        self._calls = CallLedger(self._warn)
+        self._stage = Stage(self._new_view(messages, state, waiting))
+        self._turn: Turn | None = None
+        self._replays = ReplayJudge()
+
+    @property
+    def _view(self) -> View:
+        return self._stage.view
 
     @property
     def messages(self) -> list[Message]:
@@ -95,7 +97,10 @@ class Thread:
 
     @state.setter
     def state(self, state: Any) -> None:
-        self._view._set_state(models.StateSnapshotEvent(snapshot=as_json(state)))
+        data = {} if state is None else as_json(state)
+        self._view.replace_state(data)
+        if self._turn is not None:  # It holds for a retry too.
+            self._turn.before.view.replace_state(data)
 
     @property
     def state_drifted(self) -> bool:
@@ -105,7 +110,7 @@ class Thread:
     @property
     def last_run(self) -> Run:
         """The run that is going on, or else the latest."""
-        return self._latest.run
+        return (self._turn.after if self._turn else self._stage).view.run
 
     @property
     def interrupts(self) -> list[models.Interrupt]:
@@ -116,9 +121,9 @@ class Thread:
     def pending_tool_calls(self) -> list[models.ToolCall]:
         """The calls with no result: the latest run's, and any earlier ones to `tools`.
 
-        A call is left out until its end has come, since its arguments may be cut short.
+        A call is left out until its end has come, and for good if it was cut short.
         """
-        return self._calls.pending(self._view, self.tools)
+        return self._stage.calls.pending(self._offered())
 
     def find_message(self, message_id: str) -> Message | None:
         """Return the first message with this id."""
@@ -135,17 +140,13 @@ class Thread:
     def partial_arguments(self, tool_call_id: str) -> Any:
         """Parse as much of a call's arguments as has come; None if that is nothing.
 
-        It is for display. Act on a call only after its TOOL_CALL_END.
+        It is for display, and read-only. Act only on `pending_tool_calls`.
         """
         call = self._view.find_tool_call(tool_call_id)
-        text = call.function.arguments if call else ""
-        try:
-            data = text.encode(errors="ignore")
-            return jiter.from_json(
-                data, partial_mode="trailing-strings", allow_inf_nan=False
-            )
-        except ValueError:
-            return None
+        return None if call is None else self._stage.arguments.read(call)
+
+    def _offered(self) -> set[str]:
+        return {tool.name for tool in self.tools}
 
     def _objects(self, cls: type[_T], items: Iterable[object]) -> list[_T]:
         read = partial(decode, cls, strict=False, on_warning=self._warn)
@@ -158,23 +159,37 @@ class Thread:
         resume: Iterable[models.ResumeEntry],
         tool_results: Iterable[models.ToolMessage],
         forwarded_props: Any,
-    ) -> Exchange:
-        """Prepare a run. The thread stays as it is until the run's first event."""
-        resume = list(resume)
-        check_resume(self.interrupts, resume)
-        # After a failed run, the same call may bring what the thread already holds.
-        given: list[Message] = [*tool_results, *_user_messages(prompt)]
-        new = [message for message in given if not self.find_message(message.id)]
-        results = [m for m in new if isinstance(m, models.ToolMessage)]
-        self._calls.check_results(self._view, self.tools, results)
-        messages = [*self.messages, *new]
-        consumer = self._consumer(
-            keep_results_with_calls(messages), self.state, self.interrupts
+    ) -> tuple[Turn, Exchange]:
+        """Prepare a run. The same call after a failure takes the failed run's place."""
+        ask = Ask(
+            user_message(prompt), list(resume), list(tool_results), forwarded_props
         )
-        request = self._request(consumer, resume, forwarded_props)
+        last = self._turn
+        if last and last.has_failed and (again := last.ask.repeated_by(prompt, ask)):
+            return self._begin(again, last.before)
+        return self._begin(ask, self._stage)
+
+    def _prepare_retry(self) -> tuple[Turn, Exchange]:
+        if self._turn is None:
+            raise RequestError("there is no run to retry")
+        return self._begin(self._turn.ask, self._turn.before)
+
+    def _begin(self, ask: Ask, before: Stage) -> tuple[Turn, Exchange]:
+        """Make the request. The thread stays as it is until the run's first event."""
+        before.settle()
+        view = before.view
+        check_resume(view.run.interrupts, ask.resume)
+        # After a failed run, a call may bring what the thread already holds.
+        given: list[Message] = [*ask.results, *([ask.message] if ask.message else ())]
+        new = [message for message in given if not view.find_message(message.id)]
+        results = [m for m in new if isinstance(m, models.ToolMessage)]
+        before.calls.check_results(self._offered(), results, self._warn)
+        messages = keep_results_with_calls(list(before.calls.history_with(new)))
+        consumer = self._new_view(messages, view.state, view.run.interrupts)
+        request = self._request(consumer, ask.resume, ask.forwarded_props)
         body = encode(request, limits=self._limits)
-        self._latest = consumer
-        return Exchange(
+        self._turn = Turn(ask, request.run_id, before, Stage(consumer, before))
+        return self._turn, Exchange(
             self.url,
             self.headers,
             self._timeout,
@@ -184,23 +199,24 @@ class Thread:
             consumer,
         )
 
-    def _consumer(
+    def _new_view(
         self,
         messages: Iterable[Message | Mapping[str, Any]],
         state: Any,
         interrupts: Iterable[models.Interrupt],
-    ) -> Consumer:
-        consumer = Consumer(messages, state, on_warning=self._warn, limits=self._limits)
+    ) -> View:
+        state = {} if state is None else state
+        consumer = View(messages, state, on_warning=self._warn, limits=self._limits)
         consumer.run.interrupts = list(interrupts)
         return consumer
 
     def _request(
-        self, consumer: Consumer, resume: list[models.ResumeEntry], forwarded_props: Any
+        self, consumer: View, resume: list[models.ResumeEntry], forwarded_props: Any
     ) -> models.RunAgentInput:
         # Servers on 0.x require even the empty lists, and forwardedProps.
         fields = {
             "threadId": self.thread_id,
-            "runId": str(uuid4()),
+            "runId": self._replays.new_run_id(),
             "protocolVersion": (
                 models.PROTOCOL_VERSION if self._send_protocol_version else None
             ),
@@ -215,17 +231,34 @@ class Thread:
         data = as_json(present, self._limits.max_depth + 1)
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
-    def _observe(self, consumer: Consumer, event: Event) -> None:
-        if consumer is not self._latest:
+    def _observe(self, turn: Turn, event: Event) -> None:
+        if turn is not self._turn:
             raise RequestError(
                 "a later run has started on this thread, which has one at a time"
             )
-        self._view = consumer
-        self._calls.observe(event)
+        self._replays.observe(turn, event)
+        self._stage = turn.after
+        turn.after.observe(event, turn.is_replaying)
 
+    @contextmanager
+    def _following(self, turn: Turn) -> Iterator[None]:
+        """Leave the thread whole, however the stream ends."""
+        try:
+            yield
+        finally:
+            turn.after.settle()
+            run = turn.after.view.run
+            if turn.is_replaying and run.status != "failed":
+                run.status = "truncated"
+            if turn.is_replaying and self._stage is turn.after:
+                self._stage = turn.before
+        if turn.is_replaying and run.status != "failed" and not turn.is_stopped:
+            raise TruncatedStreamError(
+                f"expected run {show(turn.run_id)}, but the stream ended after"
+                f" replaying run {show(run.run_id)}"
+            )
 
-def _user_messages(prompt: Prompt) -> list[models.UserMessage]:
-    if prompt is None or isinstance(prompt, models.UserMessage):
-        return [] if prompt is None else [prompt]
-    content = prompt if isinstance(prompt, str) else list(prompt)
-    return [models.UserMessage(id=str(uuid4()), content=content)]
+    def _stop(self) -> None:
+        if self._turn is not None:
+            self._turn.is_stopped = True
+            self._turn.after.settle()
