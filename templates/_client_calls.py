@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from . import models
 from ._client_errors import RequestError
-from ._client_json import is_cut_json, is_whole_json
+from ._client_json import is_cut_json
 from ._client_view import View
 from ._errors import ProtocolWarning, WarningHandler, show
+from ._reducer import is_whole_json
 from .models import Event, Message, ToolCall, ToolMessage
 
 

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any, Literal
 
+from ._reducer import is_whole_json
+
 _MAX_DEPTH = 200
 _NOTHING: Any = object()
 _LITERALS = {"true": True, "false": False, "null": None}
@@ -151,14 +153,6 @@ class PartialJson:
             self._open[-1].append(value)
         else:
             self._open[-1][self._keys[-1]] = value
-
-
-def is_whole_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def is_cut_json(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Reduces events to messages, state and the facts of the run."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -47,7 +48,7 @@ class ThreadView:
         self._effects: dict[str, Callable[[Any], None]] = {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
-            EventType.RUN_ERROR: tracker.fail,
+            EventType.RUN_ERROR: self._fail_run,
             EventType.STEP_STARTED: tracker.start_step,
             EventType.STEP_FINISHED: tracker.finish_step,
             EventType.SUBAGENT_STARTED: tracker.start_subagent,
@@ -62,7 +63,7 @@ class ThreadView:
             EventType.REASONING_ENCRYPTED_VALUE: conversation.set_encrypted_value,
             EventType.TOOL_CALL_START: self._start_call,
             EventType.TOOL_CALL_ARGS: conversation.append_arguments,
-            EventType.TOOL_CALL_END: conversation.end_call,
+            EventType.TOOL_CALL_END: self._end_call,
             EventType.TOOL_CALL_RESULT: self._add_result,
             EventType.ACTIVITY_SNAPSHOT: conversation.set_activity,
             EventType.ACTIVITY_DELTA: conversation.patch_activity,
@@ -117,12 +118,39 @@ class ThreadView:
     def _finish_run(self, event: models.RunFinishedEvent) -> None:
         sendable(event.outcome, self._limits, 1)  # Its interrupts stay with the thread.
         self._tracker.finish(event)
+        if self.run.status == "cancelled":
+            self._mark_cut_calls()
+
+    def _fail_run(self, event: models.RunErrorEvent) -> None:
+        self._tracker.fail(event)
+        self._mark_cut_calls()
+
+    def _mark_cut_calls(self) -> None:
+        """An end proves nothing here: producers close what is open when they stop."""
+        for call_id in self.run.pending_tool_call_ids:
+            text = self._arguments(call_id)
+            if text.lstrip().startswith(("{", "[", '"')) and not is_whole_json(text):
+                self._tracker.mark_call(call_id, "cut")
+
+    def _arguments(self, call_id: str) -> str:
+        call = self.find_tool_call(call_id)
+        return call.function.arguments if call else ""
 
     def _start_call(self, event: models.ToolCallStartEvent) -> None:
         is_new = event.tool_call_id not in self._conversation.calls_of_run
         self._conversation.start_call(event)
         if is_new:
             self._tracker.start_call(event.tool_call_id)
+        else:
+            self._tracker.mark_call(event.tool_call_id, "unended")
+        self._expander.cut_off_calls.discard(event.tool_call_id)
+
+    def _end_call(self, event: models.ToolCallEndEvent) -> None:
+        self._conversation.end_call(event)
+        call_id = event.tool_call_id
+        is_made_up = call_id in self._expander.cut_off_calls
+        is_cut = is_made_up and not is_whole_json(self._arguments(call_id))
+        self._tracker.mark_call(call_id, "cut" if is_cut else None)
 
     def _add_result(self, event: models.ToolCallResultEvent) -> None:
         self._conversation.add_result(event)
@@ -170,3 +198,11 @@ class Reducer(ThreadView):
             effect = self._effects.get(explicit.type)
             if effect is not None:
                 effect(explicit)
+
+
+def is_whole_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

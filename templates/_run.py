@@ -8,6 +8,7 @@ from .models import Interrupt, TokenUsage
 RunStatus = Literal[
     "idle", "running", "succeeded", "interrupted", "cancelled", "failed", "truncated"
 ]
+CallFlaw = Literal["unended", "cut"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,7 @@ class Run:
     usage: list[TokenUsage] = field(default_factory=list)
     subagents: dict[str, Subagent] = field(default_factory=dict)
     _steps: dict[Step, None] = field(default_factory=dict, repr=False)
-    _pending: dict[str, None] = field(default_factory=dict, repr=False)
+    _pending: dict[str, CallFlaw | None] = field(default_factory=dict, repr=False)
 
     @property
     def open_steps(self) -> list[Step]:
@@ -76,5 +77,7 @@ class Run:
 
     @property
     def pending_tool_call_ids(self) -> list[str]:
-        """The calls of this run that have no result, in order."""
-        return list(self._pending)
+        """The calls of this run that have no result, in order, less any cut short."""
+        broke_off = self.status in ("failed", "cancelled", "truncated")
+        flaws = ("unended", "cut") if broke_off else ("cut",)
+        return [call_id for call_id, flaw in self._pending.items() if flaw not in flaws]

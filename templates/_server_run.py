@@ -39,6 +39,8 @@ logger = logging.getLogger(f"{__package__}.server")
 
 _TURN_SECONDS = 0.001
 _SHUTDOWN_WRITE_SECONDS = 1
+_LATE_ERROR_SECONDS = 2.0
+"""How long the stream stays open after the run, in case the agent yet fails."""
 _RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
 _MESSAGES = {
     # The cause may hold secrets, so it goes to the log alone.
@@ -89,6 +91,7 @@ class Relay:
         self._is_requested_run = True
         self._client_is_gone = False
         self._is_closing = False
+        self._spare_seconds: float | None = None
         self._overtime: asyncio.TimerHandle | None = None
 
     async def run(self, receive: Receive) -> None:
@@ -105,12 +108,13 @@ class Relay:
         finally:
             watcher.cancel()
             self._cancel_overtime()
-            if not self._is_closing:
+            if self._spare_seconds is None and not self._is_closing:
                 agent.cancel()
             try:
                 # This comes first: a stopping process may not wait for the agent.
                 await self._write_ending()
             finally:
+                await self._await_overtime(agent)
                 await self._await_cleanup(agent)
 
     def _end(self, error_code: str | None = None) -> None:
@@ -140,11 +144,14 @@ class Relay:
             stop()
 
     def _start_overtime(self) -> None:
-        def stop() -> None:
-            logger.warning("%s went on past cleanup_timeout; cancelling", self._name())
+        allowed = self._settings.cleanup_timeout
+        delay = min(allowed, _LATE_ERROR_SECONDS)
+
+        def let_client_go() -> None:
+            self._spare_seconds = allowed - delay
             self._end()
 
-        self._overtime = self._loop.call_later(self._settings.cleanup_timeout, stop)
+        self._overtime = self._loop.call_later(delay, let_client_go)
 
     def _cancel_overtime(self) -> None:
         if self._overtime:
@@ -164,6 +171,16 @@ class Relay:
                     error = RunErrorEvent(message=_MESSAGES[code], code=code)
                     await self._channel.write(encode_sse(error))
                 await self._channel.close(is_shutdown)
+
+    async def _await_overtime(self, agent: asyncio.Task[None]) -> None:
+        """Give an agent that has outlasted its stream the rest of its time."""
+        if self._spare_seconds is None:
+            return
+        try:
+            await asyncio.wait([agent], timeout=self._spare_seconds)
+        finally:
+            if agent.cancel():
+                logger.warning("%s went on after its end; cancelling", self._name())
 
     async def _await_cleanup(self, agent: asyncio.Task[None]) -> None:
         try:
@@ -199,6 +216,8 @@ class Relay:
                 event = await step
             except StopAsyncIteration:
                 break
+            if self._spare_seconds is not None:
+                logger.warning("%s yielded after its stream had ended", self._name())
             if self._client_is_gone or self._ended.done():
                 return
             frame = self._frame(event, verifier)

@@ -5,10 +5,12 @@ it tells the app, and by default waits for each response for ever.
 """
 
 import asyncio
+import inspect
 import signal
 import threading
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
+from functools import wraps
 from types import FrameType
 from weakref import WeakKeyDictionary
 
@@ -19,7 +21,7 @@ _listeners = WeakKeyDictionary[asyncio.AbstractEventLoop, _Listeners]()
 
 @contextmanager
 def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
-    """Call `listener` in the event loop if SIGTERM or SIGINT comes meanwhile."""
+    """Call `listener` in the event loop if SIGTERM or SIGINT has come, or comes meanwhile."""
     loop = asyncio.get_running_loop()
     if loop not in _listeners:
         _listeners[loop] = set()
@@ -29,10 +31,19 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
             _join_handler(signal.SIGTERM, loop)
             _join_handler(signal.SIGINT, loop)
     _listeners[loop].add(listener)
+    if _is_stopping():
+        listener()
     try:
         yield
     finally:
         _listeners[loop].discard(listener)
+
+
+def _is_stopping() -> bool:
+    """Ask uvicorn, whose handler is a method of its server: it may have heard first."""
+    handler = signal.getsignal(signal.SIGTERM)
+    method = inspect.unwrap(handler) if callable(handler) else None
+    return getattr(getattr(method, "__self__", None), "should_exit", None) is True
 
 
 def _join_handler(number: int, loop: asyncio.AbstractEventLoop) -> None:
@@ -44,6 +55,7 @@ def _join_handler(number: int, loop: asyncio.AbstractEventLoop) -> None:
         for listener in list(_listeners[loop]):
             listener()
 
+    @wraps(servers_handler)
     def handle(number: int, frame: FrameType | None) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(notify)

@@ -103,6 +103,20 @@ def guards_posts(app):
     return guard
 
 
+class Synchronous(Layer):
+    def __call__(self, scope, receive, send):
+        app = self.app if scope["type"] != "http" else Response(status_code=401)
+        return app(scope, receive, send)
+
+
+def passes_all(app):
+    return lambda scope, receive, send: app(scope, receive, send)
+
+
+def behind_another(app):
+    return passes_all(Synchronous(app))
+
+
 class StartsATask(Layer):
     async def __call__(self, scope, receive, send):
         await asyncio.create_task(self.app(scope, receive, send))
@@ -152,11 +166,13 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_a_socket_does_not_pass_what_stops_a_post(make, place, caplog):
     guards = [Guard, SkipsOthers, SkipsSockets, AsksAHelper, guards_posts]
+    guards += [Synchronous, behind_another]
     apps = [PLACES[place](make(), guard) for guard in guards]
 
     async def by_header(scope, receive, send):
         if "headers" in scope:
-            await apps[int(dict(scope["headers"])[b"app"])](scope, receive, send)
+            app = apps[int(dict(scope["headers"])[b"app"])]
+            await app(scope, receive, send)
 
     with serving(by_header) as address, httpx.Client() as http:
         for n in map(str, range(len(apps))):
@@ -172,6 +188,7 @@ def test_other_middleware_leaves_the_socket_and_arguments_overrule(make):
         Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1"]),
         Middleware(AuthenticationMiddleware, backend=Anonymous()),
         Middleware(CORSMiddleware),
+        Middleware(passes_all),
         Middleware(GuardsBoth),
         Middleware(NamesTheUser),
     )

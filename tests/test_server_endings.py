@@ -122,6 +122,31 @@ def test_an_agent_that_hangs_at_the_end_is_cancelled(served, scheme):
 
 
 @over_both
+def test_the_stream_ends_while_the_agent_works_on(agui, scheme, monkeypatch, caplog):
+    monkeypatch.setattr(submodule(agui, "_server_run"), "_LATE_ERROR_SECONDS", 0.2)
+    has_left, saved = threading.Event(), threading.Event()
+
+    async def agent(request):
+        yield START
+        yield FINISH
+        await asyncio.sleep(0.01)
+        if request.forwarded_props == "save":
+            await asyncio.to_thread(has_left.wait, 20)
+            saved.set()
+        raise RuntimeError(f"could not {request.forwarded_props}")
+
+    app = FastAPI()
+    app.middleware("http")(lambda request, call_next: call_next(request))
+    app.mount("/agent", submodule(agui, "server").agent_app(agent, websocket=True))
+    with serving(app) as address:
+        for kind, last in ("log", "agent_error"), ("save", "RUN_FINISHED"):
+            assert ending(events_from(scheme, address, forwardedProps=kind)) == last
+        has_left.set()
+        assert saved.wait(5)
+        wait_for(lambda: "could not save" in caplog.text)
+
+
+@over_both
 def test_an_agent_that_never_waits_notices_a_disconnect(served, scheme):
     stopped = threading.Event()
 
@@ -223,3 +248,22 @@ def test_a_signal_to_stop_ends_every_run(agui, number):
         process.send_signal(number)
         assert list(map(ending, runs)) == ["server_shutdown"] * 2 + ["RUN_FINISHED"]
         process.wait(30)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_run_that_starts_after_the_signal_is_ended(agui, is_first):
+    folder = agui.__file__.partition(agui.__name__.split(".")[0])[0]
+    program = HOST.format(folder=folder, package=agui.__name__)
+    with server_process("-c", program) as (process, address):
+        if not is_first:
+            list(events_from("http", address, forwardedProps=0))
+
+        def slow_body():
+            yield b" "
+            time.sleep(0.3)
+            process.terminate()
+            time.sleep(0.2)
+            yield json.dumps({**REQUEST, "forwardedProps": 60}).encode()
+
+        answer = httpx.post(f"http://{address}/agent/", content=slow_body(), timeout=10)
+        assert "server_shutdown" in answer.text

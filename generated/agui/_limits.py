@@ -3,10 +3,10 @@
 # Schema: urn:agui-codegen:schema:1.0
 """How much input is accepted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     """Bounds on input. Past one of them, `LimitError` is raised at once."""
 
@@ -21,6 +21,12 @@ class Limits:
 
     max_state_bytes: int = 64 * 1024 * 1024
     """The size of the state, and that of all activities together, roughly as in memory."""
+
+    def __setstate__(self, state: dict[str, int] | list[int]) -> None:
+        """Open an older pickle too: a list, whose missing fields keep their defaults."""
+        if isinstance(state, list):
+            state = {f.name: n for f, n in zip(fields(self), state, strict=False)}
+        vars(self).update(state)
 
 
 DEFAULT_LIMITS = Limits()

@@ -10,7 +10,7 @@ from . import models
 from ._errors import ProtocolWarning, WarningHandler
 from ._limits import Limits
 from ._registry import as_json
-from ._run import Run, RunFailure, Step, Subagent
+from ._run import CallFlaw, Run, RunFailure, Step, Subagent
 
 
 class RunTracker:
@@ -65,7 +65,11 @@ class RunTracker:
             run.usage = copy.deepcopy(event.usage)
 
     def start_call(self, call_id: str) -> None:
-        self.run._pending[call_id] = None
+        self.run._pending[call_id] = "unended"
+
+    def mark_call(self, call_id: str, flaw: CallFlaw | None) -> None:
+        if call_id in self.run._pending:
+            self.run._pending[call_id] = flaw
 
     def answer_call(self, call_id: str) -> None:
         self.run._pending.pop(call_id, None)

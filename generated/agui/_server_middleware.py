@@ -5,14 +5,16 @@
 
 ASGI tells an app nothing of what wraps it, and a mount hides its host. But each layer is
 awaiting the next, so all are on the call stack, however they were mounted or wrapped.
+A synchronous layer has returned by then, and is found through the layer that holds it.
 """
 
 import dis
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -49,8 +51,12 @@ class HostMiddleware:
                 return getattr(
                     layer.dispatch_func, "__qualname__", type(layer).__name__
                 )
-            if not _is_known(frame) and _favours_http(_code_run_by(layer, frame)):
+            if _is_suspect(layer, frame.f_code, frame.f_globals):
                 return frame.f_code.co_qualname
+            held = *frame.f_locals.values(), *_held_by(layer)
+            for inner, call in _synchronous_layers(held):
+                if _is_suspect(inner, call.__code__, call.__globals__):
+                    return call.__qualname__
         return None if self._is_whole() else "middleware that starts a task of its own"
 
     def _is_whole(self) -> bool:
@@ -72,18 +78,38 @@ def _asgi_frames() -> Iterator[FrameType]:
             yield frame
 
 
-def _is_known(frame: FrameType) -> bool:
-    package = frame.f_globals.get("__package__") or ""
-    return package == __package__ or package.partition(".")[0] in _KNOWN_PACKAGES
+def _synchronous_layers(
+    held: Iterable[object],
+) -> Iterator[tuple[object, FunctionType]]:
+    """Yield the apps that only return another's coroutine, and any that they hold."""
+    waiting, seen = list(held), set[int]()
+    while waiting:
+        app = waiting.pop()
+        if not callable(app) or id(app) in seen:
+            continue
+        seen.add(id(app))
+        call = app if inspect.isfunction(app) else type(app).__call__
+        if not inspect.isfunction(call) or inspect.iscoroutinefunction(call):
+            continue
+        if call.__code__.co_argcount == (3 if call is app else 4):
+            yield app, call
+            waiting += _held_by(app)
 
 
-def _code_run_by(layer: object, frame: FrameType) -> tuple[CodeType, ...]:
-    """Return a layer's code, with that of the methods and functions that it names."""
-    named = (
-        getattr(type(layer), name, None) or frame.f_globals.get(name)
-        for name in frame.f_code.co_names
-    )
-    return frame.f_code, *(one.__code__ for one in named if inspect.isfunction(one))
+def _held_by(app: object) -> list[object]:
+    if inspect.isfunction(app):
+        return list(inspect.getclosurevars(app).nonlocals.values())
+    return [getattr(app, "app", None), *getattr(app, "__dict__", {}).values()]
+
+
+def _is_suspect(layer: object, code: CodeType, module: dict[str, Any]) -> bool:
+    """Judge a layer's code, with that of the methods and functions that it names."""
+    package = module.get("__package__") or ""
+    if package == __package__ or package.partition(".")[0] in _KNOWN_PACKAGES:
+        return False
+    named = (getattr(type(layer), n, None) or module.get(n) for n in code.co_names)
+    helpers = (one.__code__ for one in named if inspect.isfunction(one))
+    return _favours_http((code, *helpers))
 
 
 @cache
