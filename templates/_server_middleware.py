@@ -34,7 +34,7 @@ class HostMiddleware:
 
     def __init__(self, scope: Scope) -> None:
         self._router = scope.get("router")
-        self._layers = [(frame.f_locals.get("self"), frame) for frame in _asgi_frames()]
+        self._layers = [(_first_argument(frame), frame) for frame in _asgi_frames()]
 
     def cors(self) -> CORSMiddleware | None:
         """Return the CORS middleware that would answer a preflight: the outermost."""
@@ -75,6 +75,12 @@ def _asgi_frames() -> Iterator[FrameType]:
             yield frame
 
 
+def _first_argument(frame: FrameType) -> object:
+    """Return a method's object, by whatever name it goes."""
+    code = frame.f_code
+    return frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+
+
 def _synchronous_layers(
     held: Iterable[object],
 ) -> Iterator[tuple[object, FunctionType]]:
@@ -88,7 +94,9 @@ def _synchronous_layers(
         call = app if inspect.isfunction(app) else type(app).__call__
         if not inspect.isfunction(call) or inspect.iscoroutinefunction(call):
             continue
-        if call.__code__.co_argcount == (3 if call is app else 4):
+        code = call.__code__
+        takes_three = code.co_argcount == (3 if inspect.isfunction(app) else 4)
+        if takes_three or code.co_flags & inspect.CO_VARARGS:
             yield app, call
             waiting += _held_by(app)
 
@@ -104,9 +112,23 @@ def _is_suspect(layer: object, code: CodeType, module: dict[str, Any]) -> bool:
     package = module.get("__package__") or ""
     if package == __package__ or package.partition(".")[0] in _KNOWN_PACKAGES:
         return False
+    codes = [code, *_named_by(code, layer, module)]
+    # Code that is nested, or further off, counts only where it picks out HTTP.
+    waiting, seen = codes.copy(), set(codes)
+    while waiting:
+        outer = waiting.pop()
+        nested = (one for one in outer.co_consts if isinstance(one, CodeType))
+        for inner in {*nested, *_named_by(outer, layer, module)} - seen:
+            seen.add(inner)
+            waiting.append(inner)
+            if "type" in inner.co_consts and "http" in inner.co_consts:
+                codes.append(inner)
+    return _favours_http(tuple(codes))
+
+
+def _named_by(code: CodeType, layer: object, module: dict[str, Any]) -> list[CodeType]:
     named = (getattr(type(layer), n, None) or module.get(n) for n in code.co_names)
-    helpers = (one.__code__ for one in named if inspect.isfunction(one))
-    return _favours_http((code, *helpers))
+    return [one.__code__ for one in named if inspect.isfunction(one)]
 
 
 @cache

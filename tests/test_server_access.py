@@ -109,6 +109,33 @@ class Synchronous(Layer):
         return app(scope, receive, send)
 
 
+class TakesTheRest(Layer):
+    def __call__(self, scope, *channels):
+        app = self.app if scope["type"] != "http" else Response(status_code=401)
+        return app(scope, *channels)
+
+
+class AsksFurther(Layer):
+    def is_exempt(self, scope):
+        return scope["type"] != "http"
+
+    def admits(self, scope):
+        return self.is_exempt(scope)
+
+    async def __call__(this, scope, receive, send):
+        app = this.app if this.admits(scope) else Response(status_code=401)
+        await app(scope, receive, send)
+
+
+class AsksAClosure(Layer):
+    async def __call__(self, scope, receive, send):
+        def is_exempt():
+            return scope["type"] != "http"
+
+        app = self.app if is_exempt() else Response(status_code=401)
+        await app(scope, receive, send)
+
+
 def passes_all(app):
     return lambda scope, receive, send: app(scope, receive, send)
 
@@ -166,7 +193,7 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_a_socket_does_not_pass_what_stops_a_post(make, place, caplog):
     guards = [Guard, SkipsOthers, SkipsSockets, AsksAHelper, guards_posts]
-    guards += [Synchronous, behind_another]
+    guards += [Synchronous, behind_another, TakesTheRest, AsksFurther, AsksAClosure]
     apps = [PLACES[place](make(), guard) for guard in guards]
 
     async def by_header(scope, receive, send):
