@@ -94,6 +94,13 @@ class Budget:
         self.check(size.encoded, size.overhead)
         self._encoded, self._overhead = size.encoded, size.overhead
 
+    def adopt(self, values: list[Any]) -> None:
+        """Count values that are held already, whether or not they fit."""
+        size = Size()
+        for value in values:
+            size.count(value)
+        self._encoded, self._overhead = size.encoded, size.overhead
+
     def exchange(self, old: list[Any], new: list[Any]) -> None:
         """Hold some values in place of others, or raise and change nothing."""
         change = Size()

@@ -111,6 +111,15 @@ class ChunkExpander:
         """The calls whose end was made up because their agent failed or was stopped."""
         self._items: dict[_Kind, dict[str, _Item]] = {k: {} for k in _KINDS.values()}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Kinds are told apart by identity, which a pickle loses."""
+        self.cut_off_calls = set()  # An older pickle has none.
+        vars(self).update(state)
+        self._items = {kind: {} for kind in _KINDS.values()}
+        for item in self.lanes.values():
+            item.kind = next(k for k in self._items if k.start is item.kind.start)
+            self._items[item.kind][item.id] = item
+
     def expand(self, event: Event) -> Sequence[Event]:
         if event.type in _KINDS:
             return self._expand_chunk(_KINDS[event.type], event)

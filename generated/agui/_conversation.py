@@ -45,13 +45,21 @@ class Conversation:
     ) -> None:
         self._warn = warn
         self._limits = limits
-        self._activities = Budget("all activities", limits, AROUND_MESSAGE_FIELD)
+        self._activities = _activity_budget(limits)
         self.history = History(self.copies(messages))
         self._exchange_activities([], self.history.messages)
         self.calls_of_run: set[str] = set()
         self._calls_to_restate: set[str] = set()
         self.growing: Any = None
         """The message that the latest text or reasoning delta went to, if any."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle from before activities had a limit, too."""
+        vars(self).update(state)
+        if "_activities" not in state:
+            held = [m.content for m in self.history.messages if m.role == "activity"]
+            self._activities = _activity_budget(self._limits)
+            self._activities.adopt(held)
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
         data = [sendable(m, self._limits, AROUND_MESSAGE) for m in messages]
@@ -315,6 +323,10 @@ class Conversation:
 
     def _skip(self, event: Any, problem: str, code: str = "missing-target") -> None:
         self._warn(ProtocolWarning(code, f"{event.type}: {problem}; skipped"))
+
+
+def _activity_budget(limits: Limits) -> Budget:
+    return Budget("all activities", limits, AROUND_MESSAGE_FIELD)
 
 
 def _merge_metadata(target: Any, metadata: dict[str, Any] | None) -> None:

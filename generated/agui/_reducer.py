@@ -38,17 +38,29 @@ class ThreadView:
     ) -> None:
         self._warn = on_warning or WarningLog()
         self._limits = limits
-        self._conversation = conversation = Conversation(messages, self._warn, limits)
-        self._tracker = tracker = RunTracker(self._warn, limits)
+        self._conversation = Conversation(messages, self._warn, limits)
+        self._tracker = RunTracker(self._warn, limits)
         self._budget = Budget("the state", limits, AROUND_STATE)
         is_absent = state is ... or state is None
         self._state: Any = {} if is_absent else sendable(state, limits, AROUND_STATE)
         self._budget.reset(self._state)
         self._state_drifted = False
         self._expander = ChunkExpander(Faults())
+        self._effects = self._list_effects()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle from before the state had a limit, too."""
+        vars(self).update(state)
+        if "_budget" not in state:
+            self._budget = Budget("the state", self._limits, AROUND_STATE)
+            self._budget.adopt([self._state])
+            self._effects = self._list_effects()
+
+    def _list_effects(self) -> dict[str, Callable[[Any], None]]:
+        conversation, tracker = self._conversation, self._tracker
         # Chunks are expanded first. RAW, CUSTOM, REASONING_START, REASONING_END and
         # whatever a newer schema adds have no effect.
-        self._effects: dict[str, Callable[[Any], None]] = {
+        return {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: self._fail_run,
