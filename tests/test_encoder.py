@@ -8,6 +8,7 @@ import json
 import pathlib
 
 import ag_ui.core
+import ag_ui.encoder
 import msgspec
 import pydantic
 import pytest
@@ -91,7 +92,7 @@ class Pair(msgspec.Struct, array_like=True, tag=True):
         datetime.timedelta(seconds=-90),
         datetime.timedelta(days=2),
         datetime.timedelta(days=400, seconds=3700, microseconds=50),
-        pathlib.PurePosixPath("/a b"),
+        pathlib.Path("/a b"),
         decimal.Decimal("1.50"),
         ipaddress.ip_address("127.0.0.1"),
         collections.deque([{1}]),
@@ -102,9 +103,10 @@ class Pair(msgspec.Struct, array_like=True, tag=True):
     ids=repr,
 )
 def test_every_backend_writes_a_value_as_the_official_sdk_does(agui, value):
-    official = ag_ui.core.CustomEvent(name="n", value=value).model_dump_json()
+    event = ag_ui.core.CustomEvent(name="n", value=value)
+    official = ag_ui.encoder.EventEncoder().encode(event)
     ours = agui.encode_sse(agui.CustomEvent(name="n", value=value))
-    assert json.loads(ours[6:])["value"] == json.loads(official)["value"]
+    assert json.loads(ours[6:])["value"] == json.loads(official[6:])["value"]
 
 
 def test_a_struct_is_written_by_the_same_rule(agui):
