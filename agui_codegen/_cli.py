@@ -2,6 +2,7 @@
 
 import gc
 import io
+import shlex
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from ._features import EXTRA_NAMES
 from ._generate import run
 from ._options import BACKEND_NAMES, Options, load_options, requirements
 from ._output import Changes
@@ -93,7 +95,9 @@ def generate(
     extras: Annotated[
         list[str] | None,
         typer.Option(
-            "--with", metavar="client|server", help="Add a module. Can be repeated."
+            "--with",
+            metavar="|".join(EXTRA_NAMES),
+            help="Add a module. Can be repeated.",
         ),
     ] = None,
     check: Annotated[
@@ -125,7 +129,7 @@ def generate(
         removed = f", and removed {', '.join(changes.stale)}" if changes.stale else ""
         print_message(f"Wrote {written} to {options.out}{removed}.")
     if not check and (needed := requirements(options)):
-        print_message(f"The package needs: pip install {' '.join(needed)}")
+        print_message(f"The package needs: pip install {shlex.join(needed)}")
 
 
 def _report_drift(options: Options, changes: Changes) -> None:

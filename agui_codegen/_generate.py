@@ -26,7 +26,7 @@ def generate(
         schema: A path, or a bundled version such as "1.0".
         out: The package's own folder.
         backend: "pydantic", "msgspec" or "dataclasses".
-        extras: Any of "client" and "server".
+        extras: The features to add, as for `--with`.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
 

@@ -7,21 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ._features import EXTRA_NAMES, Feature, with_those_brought
 from ._files import read_text
 from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 
 _BACKEND_REQUIREMENTS = {
-    "pydantic": ("'pydantic>=2.14'",),
-    "msgspec": ("'msgspec>=0.23'",),
+    "pydantic": ("pydantic>=2.14",),
+    "msgspec": ("msgspec>=0.23",),
     "dataclasses": (),
 }
-_EXTRA_REQUIREMENTS = {
-    "client": ("httpx", "jiter", "'websockets>=15'"),
-    "server": ("starlette", "uvicorn", "'websockets>=15'"),
-}
 BACKEND_NAMES = tuple(_BACKEND_REQUIREMENTS)
-_EXTRA_NAMES = tuple(_EXTRA_REQUIREMENTS)
 _MAX_CONFIG_BYTES = 4 * 1024 * 1024
 _TABLE = "tool.agui-codegen"
 _KEYS = {"schema": str, "out": str, "backend": str, "with": list, "payloads": dict}
@@ -57,6 +53,10 @@ class Options:
     extras: tuple[str, ...] = ()
     payloads: Payloads = field(default_factory=Payloads)
 
+    @property
+    def features(self) -> list[Feature]:
+        return with_those_brought([*self.extras, *["payloads"] * bool(self.payloads)])
+
     def overridden(self, **given: Any) -> "Options":
         """Return these options with those that are not None in their place."""
         if given.get("out") == "":  # As from a variable that is not set.
@@ -65,18 +65,16 @@ class Options:
             given["out"] = Path(given["out"])
         options = replace(self, **{k: v for k, v in given.items() if v is not None})
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
-        problems += _choice_problems("with", options.extras, _EXTRA_NAMES)
+        problems += _choice_problems("with", options.extras, EXTRA_NAMES)
         if problems:
             raise CodegenError(*problems)
         return options
 
 
 def requirements(options: Options) -> list[str]:
-    """Return what the generated package needs, as arguments of `pip install`."""
-    of_extras = (
-        name for extra in options.extras for name in _EXTRA_REQUIREMENTS[extra]
-    )
-    return [*_BACKEND_REQUIREMENTS[options.backend], *dict.fromkeys(of_extras)]
+    """Return what the generated package needs installed."""
+    of_features = (name for feature in options.features for name in feature.requires)
+    return list(dict.fromkeys([*_BACKEND_REQUIREMENTS[options.backend], *of_features]))
 
 
 def find_config() -> Path | None:
@@ -112,7 +110,7 @@ def _options_from(table: Any, path: Path) -> Options:
     _check_keys(table, _KEYS, place)
     payloads = table.get("payloads", {})
     _check_keys(payloads, _PAYLOAD_KEYS, f"{place}.payloads")
-    problems = _choice_problems(f"{place}.with", table.get("with", ()), _EXTRA_NAMES)
+    problems = _choice_problems(f"{place}.with", table.get("with", ()), EXTRA_NAMES)
     if "backend" in table:
         problems += _choice_problems(
             f"{place}.backend", [table["backend"]], BACKEND_NAMES

@@ -7,11 +7,12 @@ that a user saves under another name is the user's.
 import difflib
 import json
 import os
+import shutil
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ._problems import CodegenError, Problem, failure
 from ._resources import VERSION
@@ -54,20 +55,25 @@ class Changes:
 
 def compare(files: Mapping[str, str], folder: Path) -> Changes:
     try:
-        present = _generated_files(folder)
+        present = _generated_files(folder, _folders(files))
     except OSError as error:
         raise _unusable(folder, error) from None
     changed = [name for name in files if present.get(name, files[name]) != files[name]]
     missing = [name for name in files if name not in present]
     stale = [name for name in present if name not in files]
+    obstacles = [name for name in missing if os.path.lexists(folder / name)]
+    obstacles += [
+        name
+        for name in _folders(files)
+        if (folder / name).is_symlink() or (folder / name).is_file()
+    ]
     problems = [
         Problem(
             str(folder / name),
             "it is in the way, and agui-codegen did not write it",
             "move it, or generate into a folder of its own",
         )
-        for name in missing
-        if os.path.lexists(folder / name)
+        for name in obstacles
     ]
     if problems:
         raise CodegenError(*problems)
@@ -78,20 +84,35 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
     return Changes(tuple(changed), tuple(missing), tuple(stale), "".join(diffs))
 
 
-def _generated_files(folder: Path) -> dict[str, str]:
+def _generated_files(root: Path, folders: Collection[str]) -> dict[str, str]:
+    """Read the generator's files, in the folders that the package has or once had."""
     files = {}
-    for path in sorted(folder.iterdir()) if folder.exists() else ():
-        if (
-            path.suffix in (".py", ".typed")
-            and path.is_file()
-            and not path.is_symlink()
-        ):
-            # Text mode reads a CRLF checkout as the LF that was written.
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
-                start = file.read(_HEADER_BYTES)
-                if start.lstrip().startswith(_marker(path.name)):
-                    files[path.name] = start + file.read()
+    pending = [root] if root.exists() else []
+    for folder in pending:
+        for path in sorted(p for p in folder.iterdir() if not p.is_symlink()):
+            name = path.relative_to(root).as_posix()
+            if not path.is_dir():
+                files.update(_if_generated(root, name))
+            elif name in folders or _if_generated(root, f"{name}/__init__.py"):
+                pending.append(path)
     return files
+
+
+def _if_generated(root: Path, name: str) -> dict[str, str]:
+    path = root / name
+    if path.suffix in (".py", ".typed") and os.path.isfile(path):
+        # Text mode reads a CRLF checkout as the LF that was written.
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            start = file.read(_HEADER_BYTES)
+            if start.lstrip().startswith(_marker(name)):
+                return {name: start + file.read()}
+    return {}
+
+
+def _folders(names: Iterable[str]) -> list[str]:
+    """Return the folders that files are in, each after its parent."""
+    parents = (parent for name in names for parent in PurePosixPath(name).parents[:-1])
+    return sorted(set(map(str, parents)))
 
 
 def _diff(path: Path, old: str, new: str) -> str:
@@ -115,6 +136,11 @@ def write(files: Mapping[str, str], changes: Changes, folder: Path) -> None:
             tempfile.TemporaryDirectory(prefix=".agui-", dir=folder) as staging,
             ExitStack() as undo,
         ):
+            for name in _folders([*fresh, *changes.stale]):
+                Path(staging, name).mkdir()
+                if not (folder / name).exists():
+                    (folder / name).mkdir()
+                    undo.callback((folder / name).rmdir)
             for name in fresh:
                 Path(staging, name).write_bytes(files[name].encode())
             for name in (*changes.changed, *changes.stale):
@@ -124,6 +150,11 @@ def write(files: Mapping[str, str], changes: Changes, folder: Path) -> None:
             undo.pop_all()
     except OSError as error:
         raise _unusable(folder, error) from None
+    for name in reversed(_folders(changes.stale)):
+        if name not in _folders(files):  # Even empty, Python would import it.
+            shutil.rmtree(folder / name / "__pycache__", ignore_errors=True)
+            with suppress(OSError):  # It holds a file of the user's.
+                (folder / name).rmdir()
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:

@@ -15,7 +15,8 @@ REFRESH = "python -m tests.snapshots"
 
 
 def files_in(folder):
-    return {p.name: p.read_text("utf-8") for p in folder.iterdir() if p.is_file()}
+    paths = [*folder.rglob("*.py"), *folder.rglob("py.typed")]
+    return {p.relative_to(folder).as_posix(): p.read_text("utf-8") for p in paths}
 
 
 def differing_files(folder):
@@ -31,8 +32,8 @@ def refresh():
             agui_codegen.generate(out=fresh, backend=backend, extras=EXTRAS)
             files = differing_files(Path(fresh))
         shutil.rmtree(target, ignore_errors=True)
-        target.mkdir(parents=True)
         for name, text in files.items():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
             (target / name).write_bytes(text.encode())
 
 

@@ -32,7 +32,7 @@ def expected(text):
 
 @pytest.fixture(scope="module")
 def reader_class(packages):
-    return submodule(packages["dataclasses"], "_client_json").PartialJson
+    return submodule(packages["dataclasses"], "client._json").PartialJson
 
 
 def compare(reader, text, size):

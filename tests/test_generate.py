@@ -42,12 +42,14 @@ def test_output_does_not_depend_on_its_surroundings(tmp_path):
     )
     assert done.returncode == 0
     assert "pip install 'pydantic>=2.14' httpx" in done.stderr
-    for path in (tmp_path / "a/b").iterdir():
-        assert path.read_bytes() == (snapshots.DEFAULT / path.name).read_bytes()
+    for name in snapshots.files_in(snapshots.DEFAULT):
+        assert (tmp_path / "a/b" / name).read_bytes() == (
+            snapshots.DEFAULT / name
+        ).read_bytes()
 
 
 def test_check_names_each_kind_of_drift_and_writes_nothing(out):
-    (out / "_sse.py").unlink()
+    (out / "_wire/sse.py").unlink()
     with (out / "_run.py").open("a") as file:
         file.write("edited = True\n")
     before = snapshots.files_in(out)
@@ -56,24 +58,24 @@ def test_check_names_each_kind_of_drift_and_writes_nothing(out):
     for line in (
         "-edited = True",
         "changed: _run.py",
-        "missing: _sse.py",
-        "stale: server.py",
+        "missing: _wire/sse.py",
+        "stale: server/__init__.py",
     ):
         assert line in done.stdout.split("\n")
     assert snapshots.files_in(out) == before
 
 
 def test_check_forgives_a_crlf_checkout(out):
-    for path in out.iterdir():
+    for path in out.rglob("*.py"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     assert cli("generate", "--out", out, *BOTH, "--check").returncode == 0
 
 
 def test_stale_files_go_and_the_users_own_stay(out):
-    shutil.copy(out / "server.py", out / "my_server.py")
+    shutil.copy(out / "server/__init__.py", out / "my_server.py")
     (out / "notes.py").write_text("mine = 1\n")
     changes = generate(out=out)
-    assert {"client.py", "server.py"} <= set(changes.stale)
+    assert {"client/__init__.py", "server/__init__.py"} <= set(changes.stale)
     names = {path.name for path in out.iterdir()}
     assert {name for name in names if "server" in name or "client" in name} == {
         "my_server.py"
@@ -91,6 +93,7 @@ def test_a_file_of_the_users_is_never_overwritten(out):
 
 
 def test_a_failure_while_writing_leaves_the_old_output(out, monkeypatch):
+    paths = sorted(out.rglob("*"))
     before, replace, calls = snapshots.files_in(out), os.replace, []
 
     def fail_once(source, target):
@@ -102,7 +105,7 @@ def test_a_failure_while_writing_leaves_the_old_output(out, monkeypatch):
     monkeypatch.setattr(os, "replace", fail_once)
     with pytest.raises(CodegenError, match="No space left"):
         generate(out=out, backend="msgspec")
-    assert sorted(path.name for path in out.iterdir()) == sorted(before)
+    assert sorted(out.rglob("*")) == paths
     assert snapshots.files_in(out) == before
 
 
@@ -148,7 +151,7 @@ def test_config_is_found_from_below_and_flags_win(tmp_path, monkeypatch):
     (tmp_path / "deep").mkdir()
     assert cli("generate", cwd=tmp_path / "deep").returncode == 0
     files = snapshots.files_in(tmp_path / "src/agui")
-    assert "server.py" in files and "msgspec" in files["_backend.py"]
+    assert "server/__init__.py" in files and "msgspec" in files["_backend.py"]
     assert 'PROTOCOL_VERSION = "1.1"' in files["models.py"]
     monkeypatch.chdir(tmp_path)
     assert not generate(check=True)

@@ -14,7 +14,11 @@ def test_committed_output_is_fresh(agui, backend):
     else:
         expected = snapshots.differing_files(fresh)
         committed = snapshots.OTHER_BACKENDS / backend
-        assert expected.keys() == {"models.py", "_backend.py", "_shortcuts.py"}
+        assert expected.keys() == {"models.py", "_backend.py", "_codec/engine.py"} | (
+            {"_codec/readers.py", "_codec/reading.py"}
+            if backend == "dataclasses"
+            else set()
+        )
     assert snapshots.files_in(committed) == expected, f"run `{snapshots.REFRESH}`"
 
 
@@ -58,5 +62,6 @@ def code_of(path):
 def test_official_schema_gives_the_same_code(tmp_path):
     official = build(tmp_path, SHARED / "spec/schemas/1.0.json")
     assert official.PROTOCOL_VERSION == "1.0"
-    for path in Path(official.__file__).parent.glob("*.py"):
-        assert code_of(path) == code_of(snapshots.DEFAULT / path.name), path.name
+    folder = Path(official.__file__).parent
+    for name in snapshots.files_in(folder):
+        assert code_of(folder / name) == code_of(snapshots.DEFAULT / name), name

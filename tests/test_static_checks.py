@@ -87,7 +87,7 @@ def test_ruff_and_black(project):
 
 
 def test_nothing_is_ignored(agui):
-    for path in Path(agui.__file__).parent.glob("*.py"):
+    for path in Path(agui.__file__).parent.rglob("*.py"):
         assert not re.search(
             r"# *(type|pyright|mypy|ruff): |noqa", path.read_text("utf-8")
         )

@@ -1,4 +1,4 @@
-"""How each class library spells a class. The rest of it is in `templates/backends`."""
+"""How each class library spells a class. The rest of it is in `templates/_backend_*.py`."""
 
 import re
 from abc import ABC, abstractmethod
@@ -35,6 +35,23 @@ class Backend(ABC):
     validates_in_constructor = False
     """Whether the library itself turns dicts into objects, and holds extra members."""
 
+    has_readers = False
+    """Whether it has no engine of its own to decode with, so that readers are compiled."""
+
+    is_engine = False
+    """Whether the library decodes by the classes' annotations, which must then be exact."""
+
+    @property
+    def templates(self) -> dict[str, str]:
+        """The files that it has for itself, and their templates."""
+        own = {
+            "_backend.py": f"_backend_{self.name}.py",
+            "_codec/engine.py": f"_codec/engine_{self.name}.py",
+        }
+        if self.has_readers:
+            own["_codec/reading.py"] = "_codec/reading.py"
+        return own
+
     @abstractmethod
     def bases(self, parent: str | None, is_open: bool) -> list[str]: ...
 
@@ -48,6 +65,7 @@ class Backend(ABC):
 
 class _Dataclasses(Backend):
     name = "dataclasses"
+    has_readers = True
     decorator = "@dataclass(kw_only=True, slots=True)"
 
     def bases(self, parent: str | None, is_open: bool) -> list[str]:
@@ -56,6 +74,7 @@ class _Dataclasses(Backend):
 
 class _Msgspec(Backend):
     name = "msgspec"
+    is_engine = True
 
     def bases(self, parent: str | None, is_open: bool) -> list[str]:
         return [parent or "Model", "kw_only=True"]

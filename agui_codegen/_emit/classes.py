@@ -31,6 +31,8 @@ from .._schema.model import (
     Values,
 )
 from .backends import Backend, FieldFacts
+from .codec.coverage import Coverage
+from .codec.exact_classes import HINT, ExactClasses
 from .layout import Layout
 from .source import docstring, literal
 
@@ -44,10 +46,13 @@ _RESTATES = (
 
 
 class ClassWriter:
-    def __init__(self, layout: Layout, backend: Backend) -> None:
+    def __init__(
+        self, layout: Layout, backend: Backend, coverage: Coverage | None = None
+    ) -> None:
         self._layout = layout
         self._model = layout.model
         self._backend = backend
+        self._exact = ExactClasses(coverage) if coverage and backend.is_engine else None
         self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
         # A prefix that none of the schema's own names and strings contain.
         text = repr(layout.model)
@@ -97,12 +102,17 @@ class ClassWriter:
         assert isinstance(source, str)
         return source
 
+    def _is_exact(self, name: str) -> bool:
+        return self._exact is not None and name in self._exact
+
     def _class_schema(self, name: str, own: list[Field]) -> dict[str, Any]:
         properties = {}
         for index, field in enumerate(own):
             schema = self._type_schema(field.node, name)
             properties[f"field{index}"] = (
-                schema if field.required else _any_of([schema, _NULL])
+                schema
+                if field.required or self._is_exact(name)
+                else _any_of([schema, _NULL])
             )
         schema = {
             "type": "object",
@@ -147,23 +157,41 @@ class ClassWriter:
         name, backend = definition.name, self._backend
         is_open = record.is_open and not self._layout.is_base(name)
         bases = backend.bases(self._layout.parents.get(name), is_open)
-        nested = [literal(f.attribute) for f in own if self._holds_objects(f.node)]
+        extra_members = "dict[str, Any] | None"
+        if self._exact and name in self._exact:
+            bases, extra_members = self._exact.bases(name), f"Unread[{extra_members}]"
         takes_dicts = any(self._is_patch(field.node) for field in own)
         return {
             "name": name,
             "later": self._later,
+            "hint": HINT,
             "decorator": backend.decorator,
             "bases": f"({', '.join(bases)})" if bases else "",
             "docstring": docstring(_described(definition.notes), 4),
             "fields": {
                 f"field{i}": self._field_plan(name, f) for i, f in enumerate(own)
             },
-            "extra_members": is_open and not backend.validates_in_constructor,
-            "nested": [] if backend.validates_in_constructor else nested,
+            "extra_members": (
+                extra_members
+                if is_open and not backend.validates_in_constructor
+                else ""
+            ),
+            "post_init": self._post_init(name, record, own),
             "parameters": (
                 self._parameters(name, record, is_open) if takes_dicts else []
             ),
         }
+
+    def _post_init(self, name: str, record: Record, own: list[Field]) -> list[str]:
+        nested = [f for f in record.fields.values() if self._holds_objects(f.node)]
+        if self._backend.validates_in_constructor:
+            return []
+        adds_nested = any(field in own for field in nested)
+        lines = self._exact.settling_tag(name, adds_nested) if self._exact else []
+        for field in nested if adds_nested or lines else ():
+            lines.append(f"if type(self.{field.attribute}) in CONTAINERS:")
+            lines.append(f"    convert_dicts(self, {literal(field.attribute)})")
+        return lines
 
     def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
         constant = self._layout.constant(name, field) or self._layout.preset(field)
@@ -175,10 +203,14 @@ class ClassWriter:
         restated = field.key in self._layout.inherited(name)
         is_expected = self._layout.is_tag(parent, field.key)
         is_event_type = field.key == "type" and name in self._layout.event_types
+        annotation = f"Literal[{constant}]" if is_event_type else HINT
+        default = self._backend.default(facts)
+        if self._exact and name in self._exact:
+            annotation, default = self._exact.declare(name, field, annotation, default)
         return {
             "attribute": field.attribute,
-            "annotation": f"Literal[{constant}]" if is_event_type else None,
-            "default": self._backend.default(facts),
+            "annotation": annotation,
+            "default": default,
             "comment": _RESTATES if restated and not is_expected else None,
             "is_tag": self._layout.is_tag(name, field.key),
             "docstring": docstring(_described(field.notes, field.required), 4),

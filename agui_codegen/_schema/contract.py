@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from .._features import Feature
 from .._problems import CodegenError, Problem, quote
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
-from .needs import BUILT, CORE, DEFAULTS, EVENTS, NEEDS
 from .protocol import Protocol
+from .reliance import CORE, DEFAULTS, EVENTS, MADE
 
 _REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
 
 
-def check_contract(protocol: Protocol, features: Collection[str]) -> None:
+def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
     """Refuse a schema that the fixed code of these features would not work with."""
-    features = ["core", *features]
-    needs: dict[str, str] = {}
+    needs = dict(CORE)
     for feature in features:
-        for name, fields in NEEDS[feature].items():
+        for name, fields in feature.relies_on.items():
             needs[name] = f"{needs.get(name, '')} {fields}"
-    built = {name for feature in features for name in BUILT[feature]}
+    built = {*MADE, *(name for feature in features for name in feature.makes)}
     problems = [*_event_problems(protocol), *_message_problems(protocol)]
     problems += [*_text_problems(protocol), *_default_problems(protocol)]
     for name, fields in needs.items():

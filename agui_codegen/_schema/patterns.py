@@ -26,10 +26,13 @@ _TOKEN = re.compile(
 )
 _CLASS_TOKEN = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 
+# The JSON Pointer of every patch operation, in a form that matches a run at a time.
+_QUICKER = {"^(/([^/~]|~[01])*)*$": "^(/[^~]*(~[01][^~]*)*)?$"}
+
 
 def to_python(pattern: str) -> str:
     """Return a pattern that `re.search` runs as JavaScript would. Raises ValueError."""
-    tokens = _TOKEN.findall(pattern)
+    tokens = _TOKEN.findall(_QUICKER.get(pattern, pattern))
     needs_groups = any(re.match(r"\\[1-9k]", token) for token in tokens)
     python = "".join(_translate(token, needs_groups) for token in tokens)
     if re.search(r"\\[dDwWbB]", python):

@@ -46,6 +46,7 @@ def load_bindings(schema: str, request: Path | None) -> Bindings:
 def _import(files: dict[str, str]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
             Path(folder, name).write_bytes(text.encode())
         init = Path(folder, "__init__.py")
         spec = importlib.util.spec_from_file_location(f"_agui_{uuid4().hex}", init)

@@ -3,10 +3,9 @@
 # Schema: urn:agui-codegen:schema:1.0
 """AG-UI 1.0 for Python: typed events, a decoder, a dispatcher and a reducer."""
 
+from ._codec import decode, decode_event, encode, to_wire
 from ._consumer import Consumer
-from ._decoder import decode, decode_event
 from ._dispatcher import AsyncDispatcher, Dispatcher
-from ._encoder import EventEncoder, encode, encode_sse, to_wire
 from ._errors import (
     AguiError,
     DecodeError,
@@ -16,11 +15,12 @@ from ._errors import (
     SequenceError,
     TruncatedStreamError,
 )
-from ._input import decode_input
 from ._limits import Limits
-from ._reducer import Reducer, ThreadView
+from ._order.verifier import Verifier
 from ._run import Run, RunFailure, RunStatus, Step, Subagent
-from ._verifier import Verifier
+from ._thread.reducer import Reducer, ThreadView
+from ._wire.requests import decode_input
+from ._wire.sse import EventEncoder, encode_sse
 from .models import (
     PROTOCOL_VERSION,
     ActivityDeltaEvent,

@@ -4,10 +4,20 @@
 """All that depends on the class library: pydantic."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import from_json, to_json
+
+REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
+"""How the library turns something down. That is never the verdict."""
+
+# In text with every digit as 0, a number too large for a float has one of these.
+_AS_ZEROS = bytes.maketrans(b"123456789E]} \t\n\r", b"000000000e,,,,,,")
+_LONG_EXPONENT = re.compile(rb"0e000+(?:,|\Z)")
+_LONG_MANTISSA = b"0" * 100
 
 
 def _camel_case(attribute: str) -> str:
@@ -34,7 +44,8 @@ class Model(BaseModel):
         extra="forbid",
         regex_engine="python-re",
         protected_namespaces=(),
-        # Validators are built on first use, which keeps the import quick.
+        # Validators are built on first use. That keeps the import quick, and keeps
+        # pydantic from using them in place of the exact ones of `_codec.engine`.
         defer_build=True,
     )
 
@@ -47,72 +58,64 @@ class Model(BaseModel):
                 setattr(cls, name, optional())
 
 
-class OpenModel(Model):
-    """Base of the classes whose objects may have members that are not declared."""
+if TYPE_CHECKING:
 
-    model_config = ConfigDict(extra="allow")
-
-    if TYPE_CHECKING:
+    class OpenModel(Model):
         extra_members: dict[str, Any] | None = None
-    else:
 
-        def __init__(self, /, *, extra_members=None, **fields):
-            super().__init__(**fields)
-            if self.__pydantic_extra__:
-                unknown = ", ".join(map(repr, self.__pydantic_extra__))
-                raise TypeError(f"{type(self).__name__} has no field {unknown}")
-            self.extra_members = extra_members
+else:
 
-        # Validating a dict must not go through the keyword check above.
-        __init__.__pydantic_base_init__ = True
+    class _CheckedKeywords(type(Model)):
+        """A dict may have any members, but a call only the declared keywords."""
+
+        def __call__(cls, /, *, extra_members=None, **fields):
+            instance = super().__call__(**fields)
+            if unknown := ", ".join(map(repr, instance.model_extra or ())):
+                raise TypeError(f"{cls.__name__} has no field {unknown}")
+            if extra_members:
+                instance.extra_members = extra_members
+            return instance
+
+    class OpenModel(Model, metaclass=_CheckedKeywords):
+        """Base of the classes whose objects may have members that are not declared."""
+
+        model_config = ConfigDict(extra="allow")
 
         @property
         def extra_members(self):
             """The members that the schema does not declare, by their wire names."""
-            return self.__pydantic_extra__ or None
+            return self.model_extra or None
 
         @extra_members.setter
         def extra_members(self, members):
-            object.__setattr__(self, "__pydantic_extra__", dict(members or {}))
+            members = dict(members or {})
+            self.model_extra.clear()
+            self.model_extra.update(members)
 
 
-# An instance is these four slots. Filling them directly takes half the time of
-# validating again, and a sixth of the time of `model_construct`.
-new_instance = object.__new__
-set_values = vars(BaseModel)["__dict__"].__set__
-set_given = vars(BaseModel)["__pydantic_fields_set__"].__set__
-set_extra = vars(BaseModel)["__pydantic_extra__"].__set__
-set_private = vars(BaseModel)["__pydantic_private__"].__set__
+def parse(text: bytes) -> Any:
+    """Parse JSON, unless it may have a number that this parser reads as infinity."""
+    zeros = text.translate(_AS_ZEROS, b"+")
+    if _LONG_EXPONENT.search(zeros) or zeros.find(_LONG_MANTISSA) >= 0:
+        raise ValueError
+    return from_json(text, allow_inf_nan=False)
 
 
-class _Fields:
-    """Shares the fields of an instance, but not the `__setattr__` of its class."""
+def dump(data: object) -> str:
+    """Write data that is known to be JSON."""
+    return to_json(data).decode()
 
 
-def unguarded(instance: object) -> Any:
-    """Return an object through which an instance's fields are set most quickly."""
-    fields = _Fields()
-    fields.__dict__ = instance.__dict__
-    return fields
-
-
-def builder(cls: Any) -> Callable[[dict[str, Any]], Any]:
+def builder(cls: Any) -> Callable[..., object]:
     """Return a function that makes an instance from attributes known to be valid."""
     # The class exists by now. Left set, this would defer FastAPI's adapter too, which
     # then warns on its first request.
     cls.model_config["defer_build"] = False
-    defaults = {
-        name: None if field.is_required() else field.default
-        for name, field in cls.model_fields.items()
-    }
-    is_open = issubclass(cls, OpenModel)
 
-    def build(values: dict[str, Any]) -> Any:
-        instance = new_instance(cls)
-        set_extra(instance, values.pop("extra_members", {}) if is_open else None)
-        set_values(instance, defaults | values)
-        set_given(instance, set(values))
-        set_private(instance, None)
+    def build(extra_members: object = None, **values: object) -> object:
+        instance = cls.model_construct(**values)
+        if extra_members:
+            instance.extra_members = extra_members
         return instance
 
     return build

@@ -886,7 +886,7 @@ class AddOperation(OpenModel):
     """Inserts into an array, or sets a member of an object."""
 
     op: Literal["add"] = "add"
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """Where the value goes."""
     value: Any
     """The value to add."""
@@ -896,7 +896,7 @@ class RemoveOperation(OpenModel):
     """Deletes a value."""
 
     op: Literal["remove"] = "remove"
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """The value to delete."""
 
 
@@ -904,7 +904,7 @@ class ReplaceOperation(OpenModel):
     """Overwrites a value that exists."""
 
     op: Literal["replace"] = "replace"
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """The value to overwrite."""
     value: Any
     """What takes its place."""
@@ -915,12 +915,12 @@ class MoveOperation(OpenModel):
 
     op: Literal["move"] = "move"
     from_: JsonPointer = Field(
-        pattern="^(?:/(?:[^/~]|~[01])*)*\\Z",
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
         validation_alias="from",
         serialization_alias="from",
     )
     """Where the value is."""
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """Where it goes."""
 
 
@@ -929,12 +929,12 @@ class CopyOperation(OpenModel):
 
     op: Literal["copy"] = "copy"
     from_: JsonPointer = Field(
-        pattern="^(?:/(?:[^/~]|~[01])*)*\\Z",
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
         validation_alias="from",
         serialization_alias="from",
     )
     """Where the value is."""
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """Where the copy goes."""
 
 
@@ -942,7 +942,7 @@ class TestOperation(OpenModel):
     """Makes the patch fail unless a value is as expected."""
 
     op: Literal["test"] = "test"
-    path: JsonPointer = Field(pattern="^(?:/(?:[^/~]|~[01])*)*\\Z")
+    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
     """The value to compare."""
     value: Any
     """What it must equal."""

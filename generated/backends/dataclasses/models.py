@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 
-from ._registry import convert_dicts
+from ._shapes import CONTAINERS, convert_dicts
 
 PROTOCOL_VERSION = "1.0"
 """The version of AG-UI that this package speaks."""
@@ -383,7 +383,8 @@ class ToolsCapabilities:
     """It uses tools that a request offers."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "items")
+        if type(self.items) in CONTAINERS:
+            convert_dicts(self, "items")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -424,7 +425,8 @@ class MultiAgentCapabilities:
     """Those that it can call on."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "subagents")
+        if type(self.subagents) in CONTAINERS:
+            convert_dicts(self, "subagents")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -473,7 +475,10 @@ class MultimodalCapabilities:
     output: MultimodalOutputCapabilities | None = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "input", "output")
+        if type(self.input) in CONTAINERS:
+            convert_dicts(self, "input")
+        if type(self.output) in CONTAINERS:
+            convert_dicts(self, "output")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -528,19 +533,26 @@ class AgentCapabilities:
     """Abilities that the protocol has no field for."""
 
     def __post_init__(self) -> None:
-        convert_dicts(
-            self,
-            "identity",
-            "transport",
-            "tools",
-            "output",
-            "state",
-            "multi_agent",
-            "reasoning",
-            "multimodal",
-            "execution",
-            "human_in_the_loop",
-        )
+        if type(self.identity) in CONTAINERS:
+            convert_dicts(self, "identity")
+        if type(self.transport) in CONTAINERS:
+            convert_dicts(self, "transport")
+        if type(self.tools) in CONTAINERS:
+            convert_dicts(self, "tools")
+        if type(self.output) in CONTAINERS:
+            convert_dicts(self, "output")
+        if type(self.state) in CONTAINERS:
+            convert_dicts(self, "state")
+        if type(self.multi_agent) in CONTAINERS:
+            convert_dicts(self, "multi_agent")
+        if type(self.reasoning) in CONTAINERS:
+            convert_dicts(self, "reasoning")
+        if type(self.multimodal) in CONTAINERS:
+            convert_dicts(self, "multimodal")
+        if type(self.execution) in CONTAINERS:
+            convert_dicts(self, "execution")
+        if type(self.human_in_the_loop) in CONTAINERS:
+            convert_dicts(self, "human_in_the_loop")
 
 
 JsonPointer: TypeAlias = Annotated[str, "models.JsonPointer"]
@@ -771,7 +783,8 @@ class RunErrorEvent(BaseEvent):
     """Tokens spent before the failure."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "usage")
+        if type(self.usage) in CONTAINERS:
+            convert_dicts(self, "usage")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -942,7 +955,8 @@ class RunFinishedInterruptOutcome:
     """The questions; there is at least one."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "interrupts")
+        if type(self.interrupts) in CONTAINERS:
+            convert_dicts(self, "interrupts")
 
 
 SubagentFinishedOutcome: TypeAlias = (
@@ -967,7 +981,8 @@ class ToolCall:
     metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "function")
+        if type(self.function) in CONTAINERS:
+            convert_dicts(self, "function")
 
 
 PartSource: TypeAlias = DataSource | UrlSource | FileSource
@@ -1064,7 +1079,8 @@ class SubagentFinishedEvent(BaseEvent):
     """How it ended; absent means success."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "outcome")
+        if type(self.outcome) in CONTAINERS:
+            convert_dicts(self, "outcome")
 
 
 RunFinishedOutcome: TypeAlias = (
@@ -1087,7 +1103,8 @@ class AssistantMessage(BaseMessage):
     """The calls, in the order in which they were made."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "tool_calls")
+        if type(self.tool_calls) in CONTAINERS:
+            convert_dicts(self, "tool_calls")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1102,7 +1119,8 @@ class ImagePart:
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1117,7 +1135,8 @@ class AudioPart:
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1132,7 +1151,8 @@ class VideoPart:
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1147,7 +1167,8 @@ class DocumentPart:
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
 JsonPatchOperation: TypeAlias = (
@@ -1179,7 +1200,10 @@ class RunFinishedEvent(BaseEvent):
     """Tokens spent, one entry for each provider and model."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "outcome", "usage")
+        if type(self.outcome) in CONTAINERS:
+            convert_dicts(self, "outcome")
+        if type(self.usage) in CONTAINERS:
+            convert_dicts(self, "usage")
 
 
 ContentPart: TypeAlias = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart
@@ -1208,7 +1232,8 @@ class ToolCallResultEvent(BaseEvent):
     """May be left out, since it can only be tool."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1236,7 +1261,8 @@ class StateDeltaEvent(BaseEvent):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "delta")
+        if type(self.delta) in CONTAINERS:
+            convert_dicts(self, "delta")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1270,7 +1296,8 @@ class ActivityDeltaEvent(BaseEvent):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "patch")
+        if type(self.patch) in CONTAINERS:
+            convert_dicts(self, "patch")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1283,7 +1310,8 @@ class UserMessage(BaseMessage):
     """Text, or parts that can include media."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1308,7 +1336,8 @@ class ToolMessage:
     metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
 Message: TypeAlias = (
@@ -1349,7 +1378,14 @@ class RunAgentInput:
     """One answer for each interrupt of the run before."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "messages", "tools", "context", "resume")
+        if type(self.messages) in CONTAINERS:
+            convert_dicts(self, "messages")
+        if type(self.tools) in CONTAINERS:
+            convert_dicts(self, "tools")
+        if type(self.context) in CONTAINERS:
+            convert_dicts(self, "context")
+        if type(self.resume) in CONTAINERS:
+            convert_dicts(self, "resume")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1362,7 +1398,8 @@ class MessagesSnapshotEvent(BaseEvent):
     """The conversation as the producer knows it."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "messages")
+        if type(self.messages) in CONTAINERS:
+            convert_dicts(self, "messages")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -1383,7 +1420,8 @@ class RunStartedEvent(BaseEvent):
     """The request, repeated; messages in it that the receiver lacks are added."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "input")
+        if type(self.input) in CONTAINERS:
+            convert_dicts(self, "input")
 
 
 Event: TypeAlias = (

@@ -11,8 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 
 import msgspec
 
-from ._backend import Model, constant
-from ._registry import convert_dicts
+from ._backend import (
+    TAGS,
+    ExactModel,
+    Model,
+    NotNull,
+    Omissible,
+    Tagged,
+    Unread,
+    constant,
+    tag,
+)
+from ._shapes import CONTAINERS, convert_dicts
 
 PROTOCOL_VERSION = "1.0"
 """The version of AG-UI that this package speaks."""
@@ -80,91 +90,115 @@ ReasoningEncryptedValueSubtype: TypeAlias = Literal["tool-call", "message"]
 """The things that sealed reasoning can be attached to."""
 
 
-class RunFinishedSuccessOutcome(Model, kw_only=True):
+class RunFinishedSuccessOutcome(ExactModel, kw_only=True, tag="success"):
     """The run did its work."""
 
-    type: Literal["success"] = constant("success")
-    pending_tool_call_ids: list[str] | None = None
+    type: Unread[Literal["success"]] = tag("success")
+    pending_tool_call_ids: Omissible[list[str]] = None
     """The calls left for the application to answer, in order."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class RunFinishedCancelledOutcome(Model, kw_only=True):
+
+class RunFinishedCancelledOutcome(ExactModel, kw_only=True, tag="cancelled"):
     """The run was stopped on purpose: neither a success nor a failure."""
 
-    type: Literal["cancelled"] = constant("cancelled")
+    type: Unread[Literal["cancelled"]] = tag("cancelled")
+
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
 
-class SubagentFinishedSuccessOutcome(Model, kw_only=True):
+class SubagentFinishedSuccessOutcome(ExactModel, kw_only=True, tag="success"):
     """The subagent did its work."""
 
-    type: Literal["success"] = constant("success")
+    type: Unread[Literal["success"]] = tag("success")
+
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
 
-class SubagentFinishedSuspendedOutcome(Model, kw_only=True):
+class SubagentFinishedSuspendedOutcome(ExactModel, kw_only=True, tag="suspended"):
     """The subagent is paused, and may go on in a later run."""
 
-    type: Literal["suspended"] = constant("suspended")
-    interrupt_ids: list[str] | None = None
+    type: Unread[Literal["suspended"]] = tag("suspended")
+    interrupt_ids: Omissible[list[str]] = None
     """The interrupts that it waits on."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class Interrupt(Model, kw_only=True):
+
+class Interrupt(ExactModel, kw_only=True):
     """A question that must be answered before the thread can go on."""
 
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     id: str
     """What the answer refers to; unique within the run."""
     reason: str
     """The kind of question, such as tool_call."""
-    message: str | None = None
+    message: Omissible[str] = None
     """The question, for people."""
-    tool_call_id: str | None = None
+    tool_call_id: Omissible[str] = None
     """The call that needs approval."""
-    response_schema: dict[str, Any] | None = None
+    response_schema: Omissible[dict[str, Any]] = None
     """A JSON Schema for the answer's payload."""
-    expires_at: str | None = None
+    expires_at: Omissible[str] = None
     """The time, usually in ISO 8601, after which it can only be cancelled."""
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
 
 
-class ResumeEntry(Model, kw_only=True):
+class ResumeEntry(ExactModel, kw_only=True):
     """The answer to one interrupt."""
 
     interrupt_id: str
     """The interrupt that this answers."""
     status: Literal["resolved", "cancelled"]
     """Whether it was answered or given up."""
-    payload: Any = None
+    payload: Omissible[NotNull] = None
     """The answer itself."""
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
 
 
-class TokenUsage(Model, kw_only=True):
+class TokenUsage(ExactModel, kw_only=True):
     """The tokens spent on one model. An absent count is unknown, not zero."""
 
-    provider: str | None = None
+    provider: Omissible[str] = None
     """Who serves the model."""
-    model: str | None = None
+    model: Omissible[str] = None
     """The model's name."""
-    input_tokens: int | None = None
+    input_tokens: Omissible[Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]] = (
+        None
+    )
     """All input, cached or not."""
-    output_tokens: int | None = None
+    output_tokens: Omissible[
+        Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]
+    ] = None
     """All output, with reasoning."""
-    total_tokens: int | None = None
+    total_tokens: Omissible[Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]] = (
+        None
+    )
     """Input plus output."""
-    reasoning_tokens: int | None = None
+    reasoning_tokens: Omissible[
+        Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]
+    ] = None
     """The share of the output that was reasoning."""
-    cached_input_tokens: int | None = None
+    cached_input_tokens: Omissible[
+        Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]
+    ] = None
     """The share of the input that was read from a cache."""
-    cache_write_input_tokens: int | None = None
+    cache_write_input_tokens: Omissible[
+        Annotated[int, msgspec.Meta(ge=0, le=9007199254740991)]
+    ] = None
     """The share of the input that was written to a cache."""
 
 
-class BaseMessage(Model, kw_only=True):
+class BaseMessage(ExactModel, kw_only=True):
     """What developer, system, assistant and user messages have in common."""
 
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     id: str
     """Names the message within its thread."""
@@ -174,66 +208,75 @@ class BaseMessage(Model, kw_only=True):
     else:
         role: str
         """The author."""
-    name: str | None = None
+    name: Omissible[str] = None
     """A display name for the author."""
-    encrypted_value: str | None = None
+    encrypted_value: Omissible[str] = None
     """Sealed reasoning: keep it unread, and return it only to the agent that sent
     it.
     """
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
+
+    def __post_init__(self) -> None:
+        self.role = TAGS.get(self.role, self.role)
 
 
-class DeveloperMessage(BaseMessage, kw_only=True):
+class DeveloperMessage(BaseMessage, kw_only=True, tag_field="role", tag="developer"):
     """Instructions from whoever built the application."""
 
-    role: Literal["developer"] = constant("developer")
+    role: Unread[Literal["developer"]] = tag("developer")
     """The author."""
     content: str
     """The text."""
 
 
-class SystemMessage(BaseMessage, kw_only=True):
+class SystemMessage(BaseMessage, kw_only=True, tag_field="role", tag="system"):
     """Instructions that frame the conversation."""
 
-    role: Literal["system"] = constant("system")
+    role: Unread[Literal["system"]] = tag("system")
     """The author."""
     content: str
     """The text."""
 
 
-class ActivityMessage(Model, kw_only=True):
+class ActivityMessage(ExactModel, kw_only=True, tag_field="role", tag="activity"):
     """Structured content for the user interface. It is never sent back to the agent."""
 
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     id: str
     """Names the message within its thread."""
-    role: Literal["activity"] = constant("activity")
+    role: Unread[Literal["activity"]] = tag("activity")
     activity_type: str
     """Tells the application how to show the content."""
     content: dict[str, Any]
     """The content, with all patches applied."""
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
+
+    def __post_init__(self) -> None:
+        self.role = TAGS.get(self.role, self.role)
 
 
-class ReasoningMessage(Model, kw_only=True):
+class ReasoningMessage(ExactModel, kw_only=True, tag_field="role", tag="reasoning"):
     """Reasoning that the agent chose to show."""
 
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     id: str
     """Names the message within its thread."""
-    role: Literal["reasoning"] = constant("reasoning")
+    role: Unread[Literal["reasoning"]] = tag("reasoning")
     content: str
     """The text."""
-    encrypted_value: str | None = None
+    encrypted_value: Omissible[str] = None
     """Sealed reasoning: keep it unread, and return it only to the agent that sent
     it.
     """
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
+
+    def __post_init__(self) -> None:
+        self.role = TAGS.get(self.role, self.role)
 
 
-class FunctionCall(Model, kw_only=True):
+class FunctionCall(ExactModel, kw_only=True):
     """A tool's name and the arguments for it."""
 
     name: str
@@ -242,51 +285,63 @@ class FunctionCall(Model, kw_only=True):
     """JSON text as the model wrote it, which may be malformed."""
 
 
-class TextPart(Model, kw_only=True):
+class TextPart(ExactModel, kw_only=True, tag="text"):
     """Text, as one part of a message."""
 
-    type: Literal["text"] = constant("text")
-    id: str | None = None
+    type: Unread[Literal["text"]] = tag("text")
+    id: Omissible[str] = None
     """Names the part within its message."""
     text: str
     """The text."""
-    metadata: Any = None
+    metadata: Omissible[NotNull] = None
     """Annotations, such as a file name."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class DataSource(Model, kw_only=True):
+
+class DataSource(ExactModel, kw_only=True, tag="data"):
     """Bytes carried in the message itself."""
 
-    type: Literal["data"] = constant("data")
+    type: Unread[Literal["data"]] = tag("data")
     value: str
     """The bytes, in base64."""
     mime_type: str
     """The media type, such as image/png."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class UrlSource(Model, kw_only=True):
+
+class UrlSource(ExactModel, kw_only=True, tag="url"):
     """Bytes at an address."""
 
-    type: Literal["url"] = constant("url")
+    type: Unread[Literal["url"]] = tag("url")
     value: str
     """The URL."""
-    mime_type: str | None = None
+    mime_type: Omissible[str] = None
     """The media type, such as image/png."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class FileSource(Model, kw_only=True):
+
+class FileSource(ExactModel, kw_only=True, tag="file"):
     """Bytes that a model provider already holds."""
 
-    type: Literal["file"] = constant("file")
+    type: Unread[Literal["file"]] = tag("file")
     value: str
     """The provider's handle, which nobody else should parse or fetch."""
-    provider: str | None = None
+    provider: Omissible[str] = None
     """Who issued the handle, in lower case."""
-    mime_type: str | None = None
+    mime_type: Omissible[str] = None
     """The media type, such as image/png."""
 
+    def __post_init__(self) -> None:
+        self.type = TAGS.get(self.type, self.type)
 
-class Context(Model, kw_only=True):
+
+class Context(ExactModel, kw_only=True):
     """A fact that the application wants the model to know."""
 
     description: str
@@ -295,16 +350,16 @@ class Context(Model, kw_only=True):
     """The fact."""
 
 
-class Tool(Model, kw_only=True):
+class Tool(ExactModel, kw_only=True):
     """A tool that the agent may call."""
 
     name: str
     """What calls refer to it by."""
     description: str
     """Tells the model when to use it."""
-    parameters: Any = None
+    parameters: Omissible[NotNull] = None
     """A JSON Schema for its arguments."""
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
 
 
 class SubagentInfo(Model, kw_only=True):
@@ -362,7 +417,8 @@ class ToolsCapabilities(Model, kw_only=True):
     """It uses tools that a request offers."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "items")
+        if type(self.items) in CONTAINERS:
+            convert_dicts(self, "items")
 
 
 class OutputCapabilities(Model, kw_only=True):
@@ -400,7 +456,8 @@ class MultiAgentCapabilities(Model, kw_only=True):
     """Those that it can call on."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "subagents")
+        if type(self.subagents) in CONTAINERS:
+            convert_dicts(self, "subagents")
 
 
 class ReasoningCapabilities(Model, kw_only=True):
@@ -445,7 +502,10 @@ class MultimodalCapabilities(Model, kw_only=True):
     output: MultimodalOutputCapabilities | None = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "input", "output")
+        if type(self.input) in CONTAINERS:
+            convert_dicts(self, "input")
+        if type(self.output) in CONTAINERS:
+            convert_dicts(self, "output")
 
 
 class ExecutionCapabilities(Model, kw_only=True):
@@ -497,26 +557,33 @@ class AgentCapabilities(Model, kw_only=True):
     """Abilities that the protocol has no field for."""
 
     def __post_init__(self) -> None:
-        convert_dicts(
-            self,
-            "identity",
-            "transport",
-            "tools",
-            "output",
-            "state",
-            "multi_agent",
-            "reasoning",
-            "multimodal",
-            "execution",
-            "human_in_the_loop",
-        )
+        if type(self.identity) in CONTAINERS:
+            convert_dicts(self, "identity")
+        if type(self.transport) in CONTAINERS:
+            convert_dicts(self, "transport")
+        if type(self.tools) in CONTAINERS:
+            convert_dicts(self, "tools")
+        if type(self.output) in CONTAINERS:
+            convert_dicts(self, "output")
+        if type(self.state) in CONTAINERS:
+            convert_dicts(self, "state")
+        if type(self.multi_agent) in CONTAINERS:
+            convert_dicts(self, "multi_agent")
+        if type(self.reasoning) in CONTAINERS:
+            convert_dicts(self, "reasoning")
+        if type(self.multimodal) in CONTAINERS:
+            convert_dicts(self, "multimodal")
+        if type(self.execution) in CONTAINERS:
+            convert_dicts(self, "execution")
+        if type(self.human_in_the_loop) in CONTAINERS:
+            convert_dicts(self, "human_in_the_loop")
 
 
 JsonPointer: TypeAlias = Annotated[str, "models.JsonPointer"]
 """A place in a JSON document (RFC 6901), such as /rows/0; empty for the whole."""
 
 
-class BaseEvent(Model, kw_only=True):
+class BaseEvent(ExactModel, kw_only=True):
     """What all events have in common."""
 
     if TYPE_CHECKING:
@@ -525,14 +592,20 @@ class BaseEvent(Model, kw_only=True):
     else:
         type: EventType
         """Which event this is."""
-    timestamp: int | None = None
+    timestamp: Omissible[
+        Annotated[int, msgspec.Meta(ge=-9007199254740991, le=9007199254740991)]
+    ] = None
     """When the producer made the event, usually in milliseconds since 1970. It never
     decides order.
     """
-    raw_event: Any = None
+    raw_event: Omissible[NotNull] = None
     """The provider's own event that this one was made from, for debugging."""
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
     """Annotations, merged key by key into the message or call that the event builds."""
+
+    def __post_init__(self) -> None:
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
 
 
 class Attributable(Model, kw_only=True):
@@ -544,29 +617,31 @@ class Attributable(Model, kw_only=True):
     """The members that the schema does not declare, by their wire names."""
 
 
-class TextMessageStartEvent(BaseEvent, kw_only=True):
+class TextMessageStartEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_START"):
     """Opens a text message."""
 
-    type: Literal[EventType.TEXT_MESSAGE_START] = constant(EventType.TEXT_MESSAGE_START)
+    type: Unread[Literal[EventType.TEXT_MESSAGE_START]] = tag(
+        EventType.TEXT_MESSAGE_START
+    )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """Names the message for the events that follow."""
-    role: TextMessageRole | None = None
+    role: Omissible[TextMessageRole] = None
     """The author. Absent means "assistant"."""
-    name: str | None = None
+    name: Omissible[str] = None
     """A display name for the author."""
 
 
-class TextMessageContentEvent(BaseEvent, kw_only=True):
+class TextMessageContentEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_CONTENT"):
     """Adds text to an open message."""
 
-    type: Literal[EventType.TEXT_MESSAGE_CONTENT] = constant(
+    type: Unread[Literal[EventType.TEXT_MESSAGE_CONTENT]] = tag(
         EventType.TEXT_MESSAGE_CONTENT
     )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The message to add to."""
@@ -574,55 +649,57 @@ class TextMessageContentEvent(BaseEvent, kw_only=True):
     """The next piece of text."""
 
 
-class TextMessageEndEvent(BaseEvent, kw_only=True):
+class TextMessageEndEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_END"):
     """Closes a text message."""
 
-    type: Literal[EventType.TEXT_MESSAGE_END] = constant(EventType.TEXT_MESSAGE_END)
+    type: Unread[Literal[EventType.TEXT_MESSAGE_END]] = tag(EventType.TEXT_MESSAGE_END)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The message that is complete."""
 
 
-class TextMessageChunkEvent(BaseEvent, kw_only=True):
+class TextMessageChunkEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_CHUNK"):
     """A piece of a text message, whose start and end are implied."""
 
-    type: Literal[EventType.TEXT_MESSAGE_CHUNK] = constant(EventType.TEXT_MESSAGE_CHUNK)
+    type: Unread[Literal[EventType.TEXT_MESSAGE_CHUNK]] = tag(
+        EventType.TEXT_MESSAGE_CHUNK
+    )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str | None = None
+    message_id: Omissible[str] = None
     """Needed on a message's first chunk; later ones may leave it out."""
-    role: TextMessageRole | None = None
+    role: Omissible[TextMessageRole] = None
     """The author; the assistant unless the first chunk says otherwise."""
-    delta: str | None = None
+    delta: Omissible[str] = None
     """The next piece of text."""
-    name: str | None = None
+    name: Omissible[str] = None
     """A display name for the author."""
 
 
-class ToolCallStartEvent(BaseEvent, kw_only=True):
+class ToolCallStartEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_START"):
     """Opens a tool call."""
 
-    type: Literal[EventType.TOOL_CALL_START] = constant(EventType.TOOL_CALL_START)
+    type: Unread[Literal[EventType.TOOL_CALL_START]] = tag(EventType.TOOL_CALL_START)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     tool_call_id: str
     """Names the call for the events that follow."""
     tool_call_name: str
     """The tool to run."""
-    parent_message_id: str | None = None
+    parent_message_id: Omissible[str] = None
     """The assistant message that makes the call."""
 
 
-class ToolCallArgsEvent(BaseEvent, kw_only=True):
+class ToolCallArgsEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_ARGS"):
     """Adds to the arguments of an open tool call."""
 
-    type: Literal[EventType.TOOL_CALL_ARGS] = constant(EventType.TOOL_CALL_ARGS)
+    type: Unread[Literal[EventType.TOOL_CALL_ARGS]] = tag(EventType.TOOL_CALL_ARGS)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     tool_call_id: str
     """The call to add to."""
@@ -630,51 +707,53 @@ class ToolCallArgsEvent(BaseEvent, kw_only=True):
     """The next piece of the arguments' JSON text."""
 
 
-class ToolCallEndEvent(BaseEvent, kw_only=True):
+class ToolCallEndEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_END"):
     """Closes a tool call; its arguments are now complete."""
 
-    type: Literal[EventType.TOOL_CALL_END] = constant(EventType.TOOL_CALL_END)
+    type: Unread[Literal[EventType.TOOL_CALL_END]] = tag(EventType.TOOL_CALL_END)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     tool_call_id: str
     """The call that is complete."""
 
 
-class ToolCallChunkEvent(BaseEvent, kw_only=True):
+class ToolCallChunkEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_CHUNK"):
     """A piece of a tool call, whose start and end are implied."""
 
-    type: Literal[EventType.TOOL_CALL_CHUNK] = constant(EventType.TOOL_CALL_CHUNK)
+    type: Unread[Literal[EventType.TOOL_CALL_CHUNK]] = tag(EventType.TOOL_CALL_CHUNK)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str | None = None
+    tool_call_id: Omissible[str] = None
     """Needed on a call's first chunk; later ones may leave it out."""
-    tool_call_name: str | None = None
+    tool_call_name: Omissible[str] = None
     """The tool to run; needed on the first chunk."""
-    parent_message_id: str | None = None
+    parent_message_id: Omissible[str] = None
     """The assistant message that makes the call."""
-    delta: str | None = None
+    delta: Omissible[str] = None
     """The next piece of the arguments' JSON text."""
 
 
-class StateSnapshotEvent(BaseEvent, kw_only=True):
+class StateSnapshotEvent(BaseEvent, kw_only=True, tag="STATE_SNAPSHOT"):
     """Replaces the shared state."""
 
-    type: Literal[EventType.STATE_SNAPSHOT] = constant(EventType.STATE_SNAPSHOT)
+    type: Unread[Literal[EventType.STATE_SNAPSHOT]] = tag(EventType.STATE_SNAPSHOT)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     snapshot: State
     """The whole new state."""
 
 
-class ActivitySnapshotEvent(BaseEvent, kw_only=True):
+class ActivitySnapshotEvent(BaseEvent, kw_only=True, tag="ACTIVITY_SNAPSHOT"):
     """Creates or replaces an activity: structured content shown among the messages."""
 
-    type: Literal[EventType.ACTIVITY_SNAPSHOT] = constant(EventType.ACTIVITY_SNAPSHOT)
+    type: Unread[Literal[EventType.ACTIVITY_SNAPSHOT]] = tag(
+        EventType.ACTIVITY_SNAPSHOT
+    )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The id of the activity message."""
@@ -682,31 +761,31 @@ class ActivitySnapshotEvent(BaseEvent, kw_only=True):
     """Tells the application how to show the content."""
     content: dict[str, Any]
     """The whole content."""
-    replace: bool | None = None
+    replace: Omissible[bool] = None
     """If false, an activity that already exists keeps its content. Absent means
     true.
     """
 
 
-class RawEvent(BaseEvent, kw_only=True):
+class RawEvent(BaseEvent, kw_only=True, tag="RAW"):
     """Passes on another system's event, which has no meaning in the protocol."""
 
-    type: Literal[EventType.RAW] = constant(EventType.RAW)
+    type: Unread[Literal[EventType.RAW]] = tag(EventType.RAW)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     event: Any
     """The event as that system gave it."""
-    source: str | None = None
+    source: Omissible[str] = None
     """The system that it came from."""
 
 
-class CustomEvent(BaseEvent, kw_only=True):
+class CustomEvent(BaseEvent, kw_only=True, tag="CUSTOM"):
     """An event that an application defines for itself."""
 
-    type: Literal[EventType.CUSTOM] = constant(EventType.CUSTOM)
+    type: Unread[Literal[EventType.CUSTOM]] = tag(EventType.CUSTOM)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     name: str
     """Says what the value means; best given a prefix of your own."""
@@ -714,50 +793,53 @@ class CustomEvent(BaseEvent, kw_only=True):
     """The payload, which may be null."""
 
 
-class RunErrorEvent(BaseEvent, kw_only=True):
+class RunErrorEvent(BaseEvent, kw_only=True, tag="RUN_ERROR"):
     """Ends a run as failed, abandoning whatever is open."""
 
-    type: Literal[EventType.RUN_ERROR] = constant(EventType.RUN_ERROR)
+    type: Unread[Literal[EventType.RUN_ERROR]] = tag(EventType.RUN_ERROR)
     """Which event this is."""
     message: str
     """What went wrong, for people."""
-    code: str | None = None
+    code: Omissible[str] = None
     """What went wrong, for programs."""
-    usage: list[TokenUsage] | None = None
+    usage: Omissible[list[TokenUsage]] = None
     """Tokens spent before the failure."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "usage")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.usage) in CONTAINERS:
+            convert_dicts(self, "usage")
 
 
-class StepStartedEvent(BaseEvent, kw_only=True):
+class StepStartedEvent(BaseEvent, kw_only=True, tag="STEP_STARTED"):
     """Opens a named stage of the agent's work."""
 
-    type: Literal[EventType.STEP_STARTED] = constant(EventType.STEP_STARTED)
+    type: Unread[Literal[EventType.STEP_STARTED]] = tag(EventType.STEP_STARTED)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     step_name: str
     """Pairs this event with its STEP_FINISHED."""
 
 
-class StepFinishedEvent(BaseEvent, kw_only=True):
+class StepFinishedEvent(BaseEvent, kw_only=True, tag="STEP_FINISHED"):
     """Closes a named stage of the agent's work."""
 
-    type: Literal[EventType.STEP_FINISHED] = constant(EventType.STEP_FINISHED)
+    type: Unread[Literal[EventType.STEP_FINISHED]] = tag(EventType.STEP_FINISHED)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     step_name: str
     """The step that is over."""
 
 
-class ReasoningStartEvent(BaseEvent, kw_only=True):
+class ReasoningStartEvent(BaseEvent, kw_only=True, tag="REASONING_START"):
     """Opens a span in which the agent reasons. It creates no message."""
 
-    type: Literal[EventType.REASONING_START] = constant(EventType.REASONING_START)
+    type: Unread[Literal[EventType.REASONING_START]] = tag(EventType.REASONING_START)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """Pairs this event with its REASONING_END."""
@@ -777,14 +859,16 @@ class ReasoningMessageStartEvent(BaseEvent, kw_only=True):
     role: Literal["reasoning"] = constant("reasoning")
 
 
-class ReasoningMessageContentEvent(BaseEvent, kw_only=True):
+class ReasoningMessageContentEvent(
+    BaseEvent, kw_only=True, tag="REASONING_MESSAGE_CONTENT"
+):
     """Adds text to an open reasoning message."""
 
-    type: Literal[EventType.REASONING_MESSAGE_CONTENT] = constant(
+    type: Unread[Literal[EventType.REASONING_MESSAGE_CONTENT]] = tag(
         EventType.REASONING_MESSAGE_CONTENT
     )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The message to add to."""
@@ -792,55 +876,59 @@ class ReasoningMessageContentEvent(BaseEvent, kw_only=True):
     """The next piece of reasoning."""
 
 
-class ReasoningMessageEndEvent(BaseEvent, kw_only=True):
+class ReasoningMessageEndEvent(BaseEvent, kw_only=True, tag="REASONING_MESSAGE_END"):
     """Closes a reasoning message."""
 
-    type: Literal[EventType.REASONING_MESSAGE_END] = constant(
+    type: Unread[Literal[EventType.REASONING_MESSAGE_END]] = tag(
         EventType.REASONING_MESSAGE_END
     )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The message that is complete."""
 
 
-class ReasoningMessageChunkEvent(BaseEvent, kw_only=True):
+class ReasoningMessageChunkEvent(
+    BaseEvent, kw_only=True, tag="REASONING_MESSAGE_CHUNK"
+):
     """A piece of a reasoning message, whose start and end are implied."""
 
-    type: Literal[EventType.REASONING_MESSAGE_CHUNK] = constant(
+    type: Unread[Literal[EventType.REASONING_MESSAGE_CHUNK]] = tag(
         EventType.REASONING_MESSAGE_CHUNK
     )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str | None = None
+    message_id: Omissible[str] = None
     """Needed on a message's first chunk; later ones may leave it out."""
-    delta: str | None = None
+    delta: Omissible[str] = None
     """The next piece of reasoning."""
 
 
-class ReasoningEndEvent(BaseEvent, kw_only=True):
+class ReasoningEndEvent(BaseEvent, kw_only=True, tag="REASONING_END"):
     """Closes a reasoning span."""
 
-    type: Literal[EventType.REASONING_END] = constant(EventType.REASONING_END)
+    type: Unread[Literal[EventType.REASONING_END]] = tag(EventType.REASONING_END)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The span that is over."""
 
 
-class ReasoningEncryptedValueEvent(BaseEvent, kw_only=True):
+class ReasoningEncryptedValueEvent(
+    BaseEvent, kw_only=True, tag="REASONING_ENCRYPTED_VALUE"
+):
     """Attaches sealed reasoning to a message or a call, to be sent back in later
     runs.
     """
 
-    type: Literal[EventType.REASONING_ENCRYPTED_VALUE] = constant(
+    type: Unread[Literal[EventType.REASONING_ENCRYPTED_VALUE]] = tag(
         EventType.REASONING_ENCRYPTED_VALUE
     )
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     subtype: ReasoningEncryptedValueSubtype
     """Whether the target is a message or a tool call."""
@@ -852,47 +940,49 @@ class ReasoningEncryptedValueEvent(BaseEvent, kw_only=True):
     """
 
 
-class SubagentStartedEvent(BaseEvent, kw_only=True):
+class SubagentStartedEvent(BaseEvent, kw_only=True, tag="SUBAGENT_STARTED"):
     """Announces an invocation of a subagent."""
 
-    type: Literal[EventType.SUBAGENT_STARTED] = constant(EventType.SUBAGENT_STARTED)
+    type: Unread[Literal[EventType.SUBAGENT_STARTED]] = tag(EventType.SUBAGENT_STARTED)
     """Which event this is."""
     subagent_run_id: SubagentRunId
     """The tag that the invocation's events will carry."""
     name: str
     """What the subagent is called."""
-    description: str | None = None
+    description: Omissible[str] = None
     """What it has been asked to do."""
-    parent_subagent_run_id: SubagentRunId | None = None
+    parent_subagent_run_id: Omissible[SubagentRunId] = None
     """The invocation that started this one, if not the parent agent."""
-    parent_tool_call_id: str | None = None
+    parent_tool_call_id: Omissible[str] = None
     """The tool call that led to it."""
-    parent_message_id: str | None = None
+    parent_message_id: Omissible[str] = None
     """The message that led to it."""
 
 
-class SubagentErrorEvent(BaseEvent, kw_only=True):
+class SubagentErrorEvent(BaseEvent, kw_only=True, tag="SUBAGENT_ERROR"):
     """Ends an invocation of a subagent as failed. The run goes on."""
 
-    type: Literal[EventType.SUBAGENT_ERROR] = constant(EventType.SUBAGENT_ERROR)
+    type: Unread[Literal[EventType.SUBAGENT_ERROR]] = tag(EventType.SUBAGENT_ERROR)
     """Which event this is."""
     subagent_run_id: SubagentRunId
     """The invocation that failed."""
     message: str
     """What went wrong, for people."""
-    code: str | None = None
+    code: Omissible[str] = None
     """What went wrong, for programs."""
 
 
-class RunFinishedInterruptOutcome(Model, kw_only=True):
+class RunFinishedInterruptOutcome(ExactModel, kw_only=True, tag="interrupt"):
     """The run waits for answers, which a new run brings in its resume list."""
 
-    type: Literal["interrupt"] = constant("interrupt")
-    interrupts: list[Interrupt]
+    type: Unread[Literal["interrupt"]] = tag("interrupt")
+    interrupts: Annotated[list[Interrupt], msgspec.Meta(min_length=1)]
     """The questions; there is at least one."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "interrupts")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.interrupts) in CONTAINERS:
+            convert_dicts(self, "interrupts")
 
 
 SubagentFinishedOutcome: TypeAlias = (
@@ -901,112 +991,141 @@ SubagentFinishedOutcome: TypeAlias = (
 """The ways in which a subagent can finish."""
 
 
-class ToolCall(Model, kw_only=True):
+class ToolCall(ExactModel, kw_only=True, tag="function"):
     """An assistant's request to run a tool."""
 
     id: str
     """What the result refers to."""
-    type: Literal["function"] = constant("function")
+    type: Unread[Literal["function"]] = tag("function")
     function: FunctionCall
     """The tool and its arguments."""
-    encrypted_value: str | None = None
+    encrypted_value: Omissible[str] = None
     """Sealed reasoning: keep it unread, and return it only to the agent that sent
     it.
     """
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "function")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.function) in CONTAINERS:
+            convert_dicts(self, "function")
 
 
 PartSource: TypeAlias = DataSource | UrlSource | FileSource
 """Where a media part's bytes are."""
 
 
-class AddOperation(Model, kw_only=True):
+class AddOperation(ExactModel, kw_only=True, tag_field="op", tag="add"):
     """Inserts into an array, or sets a member of an object."""
 
-    op: Literal["add"] = constant("add")
-    path: JsonPointer
+    op: Unread[Literal["add"]] = tag("add")
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """Where the value goes."""
     value: Any
     """The value to add."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class RemoveOperation(Model, kw_only=True):
+
+class RemoveOperation(ExactModel, kw_only=True, tag_field="op", tag="remove"):
     """Deletes a value."""
 
-    op: Literal["remove"] = constant("remove")
-    path: JsonPointer
+    op: Unread[Literal["remove"]] = tag("remove")
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """The value to delete."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class ReplaceOperation(Model, kw_only=True):
+
+class ReplaceOperation(ExactModel, kw_only=True, tag_field="op", tag="replace"):
     """Overwrites a value that exists."""
 
-    op: Literal["replace"] = constant("replace")
-    path: JsonPointer
+    op: Unread[Literal["replace"]] = tag("replace")
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """The value to overwrite."""
     value: Any
     """What takes its place."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class MoveOperation(Model, kw_only=True):
+
+class MoveOperation(ExactModel, kw_only=True, tag_field="op", tag="move"):
     """Takes a value from one place and adds it at another."""
 
-    op: Literal["move"] = constant("move")
-    from_: JsonPointer = msgspec.field(name="from")
+    op: Unread[Literal["move"]] = tag("move")
+    from_: Annotated[
+        JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    ] = msgspec.field(name="from")
     """Where the value is."""
-    path: JsonPointer
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """Where it goes."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class CopyOperation(Model, kw_only=True):
+
+class CopyOperation(ExactModel, kw_only=True, tag_field="op", tag="copy"):
     """Adds a copy of a value at another place."""
 
-    op: Literal["copy"] = constant("copy")
-    from_: JsonPointer = msgspec.field(name="from")
+    op: Unread[Literal["copy"]] = tag("copy")
+    from_: Annotated[
+        JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    ] = msgspec.field(name="from")
     """Where the value is."""
-    path: JsonPointer
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """Where the copy goes."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class TestOperation(Model, kw_only=True):
+
+class TestOperation(ExactModel, kw_only=True, tag_field="op", tag="test"):
     """Makes the patch fail unless a value is as expected."""
 
-    op: Literal["test"] = constant("test")
-    path: JsonPointer
+    op: Unread[Literal["test"]] = tag("test")
+    path: Annotated[JsonPointer, msgspec.Meta(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")]
     """The value to compare."""
     value: Any
     """What it must equal."""
-    extra_members: dict[str, Any] | None = None
+    extra_members: Unread[dict[str, Any] | None] = None
     """The members that the schema does not declare, by their wire names."""
 
+    def __post_init__(self) -> None:
+        self.op = TAGS.get(self.op, self.op)
 
-class SubagentFinishedEvent(BaseEvent, kw_only=True):
+
+class SubagentFinishedEvent(BaseEvent, kw_only=True, tag="SUBAGENT_FINISHED"):
     """Closes an invocation of a subagent that did not fail."""
 
-    type: Literal[EventType.SUBAGENT_FINISHED] = constant(EventType.SUBAGENT_FINISHED)
+    type: Unread[Literal[EventType.SUBAGENT_FINISHED]] = tag(
+        EventType.SUBAGENT_FINISHED
+    )
     """Which event this is."""
     subagent_run_id: SubagentRunId
     """The invocation that is over."""
-    result: Any = None
+    result: Omissible[NotNull] = None
     """What the subagent returned."""
-    outcome: SubagentFinishedOutcome | None = None
+    outcome: Omissible[SubagentFinishedOutcome] = None
     """How it ended; absent means success."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "outcome")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.outcome) in CONTAINERS:
+            convert_dicts(self, "outcome")
 
 
 RunFinishedOutcome: TypeAlias = (
@@ -1017,74 +1136,84 @@ RunFinishedOutcome: TypeAlias = (
 """The ways in which a run can finish."""
 
 
-class AssistantMessage(BaseMessage, kw_only=True):
+class AssistantMessage(BaseMessage, kw_only=True, tag_field="role", tag="assistant"):
     """What the agent said, and the tools that it called."""
 
-    role: Literal["assistant"] = constant("assistant")
+    role: Unread[Literal["assistant"]] = tag("assistant")
     """The author."""
-    content: str | None = None
+    content: Omissible[str] = None
     """The text, if there is any."""
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: Omissible[list[Tagged[ToolCall]]] = None
     """The calls, in the order in which they were made."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "tool_calls")
+        self.role = TAGS.get(self.role, self.role)
+        if type(self.tool_calls) in CONTAINERS:
+            convert_dicts(self, "tool_calls")
 
 
-class ImagePart(Model, kw_only=True):
+class ImagePart(ExactModel, kw_only=True, tag="image"):
     """An image, as one part of a message."""
 
-    type: Literal["image"] = constant("image")
-    id: str | None = None
+    type: Unread[Literal["image"]] = tag("image")
+    id: Omissible[str] = None
     """Names the part within its message."""
     source: PartSource
-    metadata: Any = None
+    metadata: Omissible[NotNull] = None
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
-class AudioPart(Model, kw_only=True):
+class AudioPart(ExactModel, kw_only=True, tag="audio"):
     """Sound, as one part of a message."""
 
-    type: Literal["audio"] = constant("audio")
-    id: str | None = None
+    type: Unread[Literal["audio"]] = tag("audio")
+    id: Omissible[str] = None
     """Names the part within its message."""
     source: PartSource
-    metadata: Any = None
+    metadata: Omissible[NotNull] = None
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
-class VideoPart(Model, kw_only=True):
+class VideoPart(ExactModel, kw_only=True, tag="video"):
     """A video, as one part of a message."""
 
-    type: Literal["video"] = constant("video")
-    id: str | None = None
+    type: Unread[Literal["video"]] = tag("video")
+    id: Omissible[str] = None
     """Names the part within its message."""
     source: PartSource
-    metadata: Any = None
+    metadata: Omissible[NotNull] = None
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
-class DocumentPart(Model, kw_only=True):
+class DocumentPart(ExactModel, kw_only=True, tag="document"):
     """A document, as one part of a message."""
 
-    type: Literal["document"] = constant("document")
-    id: str | None = None
+    type: Unread[Literal["document"]] = tag("document")
+    id: Omissible[str] = None
     """Names the part within its message."""
     source: PartSource
-    metadata: Any = None
+    metadata: Omissible[NotNull] = None
     """Annotations, such as a file name."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "source")
+        self.type = TAGS.get(self.type, self.type)
+        if type(self.source) in CONTAINERS:
+            convert_dicts(self, "source")
 
 
 JsonPatchOperation: TypeAlias = (
@@ -1098,24 +1227,29 @@ JsonPatchOperation: TypeAlias = (
 """One change of a patch, told apart by its op."""
 
 
-class RunFinishedEvent(BaseEvent, kw_only=True):
+class RunFinishedEvent(BaseEvent, kw_only=True, tag="RUN_FINISHED"):
     """Closes a run that did not fail."""
 
-    type: Literal[EventType.RUN_FINISHED] = constant(EventType.RUN_FINISHED)
+    type: Unread[Literal[EventType.RUN_FINISHED]] = tag(EventType.RUN_FINISHED)
     """Which event this is."""
     thread_id: str
     """The same as in RUN_STARTED."""
     run_id: str
     """The same as in RUN_STARTED."""
-    result: Any = None
+    result: Omissible[NotNull] = None
     """What the run returned."""
-    outcome: RunFinishedOutcome | None = None
+    outcome: Omissible[RunFinishedOutcome] = None
     """How the run ended; absent means success."""
-    usage: list[TokenUsage] | None = None
+    usage: Omissible[list[TokenUsage]] = None
     """Tokens spent, one entry for each provider and model."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "outcome", "usage")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.outcome) in CONTAINERS:
+            convert_dicts(self, "outcome")
+        if type(self.usage) in CONTAINERS:
+            convert_dicts(self, "usage")
 
 
 ContentPart: TypeAlias = TextPart | ImagePart | AudioPart | VideoPart | DocumentPart
@@ -1126,12 +1260,12 @@ JsonPatch: TypeAlias = Annotated[list[JsonPatchOperation], "models.JsonPatch"]
 """A list of changes to a JSON document (RFC 6902)."""
 
 
-class ToolCallResultEvent(BaseEvent, kw_only=True):
+class ToolCallResultEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_RESULT"):
     """Delivers what a tool returned, as a message of its own."""
 
-    type: Literal[EventType.TOOL_CALL_RESULT] = constant(EventType.TOOL_CALL_RESULT)
+    type: Unread[Literal[EventType.TOOL_CALL_RESULT]] = tag(EventType.TOOL_CALL_RESULT)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The id that the tool message gets."""
@@ -1139,19 +1273,22 @@ class ToolCallResultEvent(BaseEvent, kw_only=True):
     """The call that this answers."""
     content: str | list[ContentPart]
     """The tool's output, as text or as parts."""
-    role: Literal["tool"] | None = None
+    role: Omissible[Literal["tool"]] = None
     """May be left out, since it can only be tool."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
-class StateDeltaEvent(BaseEvent, kw_only=True):
+class StateDeltaEvent(BaseEvent, kw_only=True, tag="STATE_DELTA"):
     """Changes the shared state by a patch."""
 
-    type: Literal[EventType.STATE_DELTA] = constant(EventType.STATE_DELTA)
+    type: Unread[Literal[EventType.STATE_DELTA]] = tag(EventType.STATE_DELTA)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     delta: JsonPatch
     """The operations, which apply all together or not at all."""
@@ -1170,15 +1307,18 @@ class StateDeltaEvent(BaseEvent, kw_only=True):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "delta")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.delta) in CONTAINERS:
+            convert_dicts(self, "delta")
 
 
-class ActivityDeltaEvent(BaseEvent, kw_only=True):
+class ActivityDeltaEvent(BaseEvent, kw_only=True, tag="ACTIVITY_DELTA"):
     """Changes an activity's content by a patch."""
 
-    type: Literal[EventType.ACTIVITY_DELTA] = constant(EventType.ACTIVITY_DELTA)
+    type: Unread[Literal[EventType.ACTIVITY_DELTA]] = tag(EventType.ACTIVITY_DELTA)
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The activity message to change."""
@@ -1203,43 +1343,50 @@ class ActivityDeltaEvent(BaseEvent, kw_only=True):
         ) -> None: ...
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "patch")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.patch) in CONTAINERS:
+            convert_dicts(self, "patch")
 
 
-class UserMessage(BaseMessage, kw_only=True):
+class UserMessage(BaseMessage, kw_only=True, tag_field="role", tag="user"):
     """What the user sent."""
 
-    role: Literal["user"] = constant("user")
+    role: Unread[Literal["user"]] = tag("user")
     """The author."""
     content: str | list[ContentPart]
     """Text, or parts that can include media."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        self.role = TAGS.get(self.role, self.role)
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
-class ToolMessage(Model, kw_only=True):
+class ToolMessage(ExactModel, kw_only=True, tag_field="role", tag="tool"):
     """The answer to a tool call."""
 
-    subagent_run_id: SubagentRunId | None = None
+    subagent_run_id: Omissible[SubagentRunId] = None
     """The subagent invocation that this comes from; absent for the parent agent."""
     id: str
     """Names the message within its thread."""
-    role: Literal["tool"] = constant("tool")
+    role: Unread[Literal["tool"]] = tag("tool")
     content: str | list[ContentPart]
     """The tool's output, as text or as parts."""
     tool_call_id: str
     """The call that this answers."""
-    error: str | None = None
+    error: Omissible[str] = None
     """Why the tool failed or was refused, if it was."""
-    encrypted_value: str | None = None
+    encrypted_value: Omissible[str] = None
     """Sealed reasoning: keep it unread, and return it only to the agent that sent
     it.
     """
-    metadata: Metadata | None = None
+    metadata: Omissible[Metadata] = None
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "content")
+        self.role = TAGS.get(self.role, self.role)
+        if type(self.content) in CONTAINERS:
+            convert_dicts(self, "content")
 
 
 Message: TypeAlias = (
@@ -1254,64 +1401,79 @@ Message: TypeAlias = (
 """Any message of a conversation, told apart by its role."""
 
 
-class RunAgentInput(Model, kw_only=True):
+class RunAgentInput(ExactModel, kw_only=True):
     """The request that starts a run."""
 
     thread_id: str
     """The conversation to go on with."""
     run_id: str
     """A new id for this run."""
-    protocol_version: str | None = None
+    protocol_version: Omissible[str] = None
     """The version that the sender speaks, as MAJOR.MINOR."""
-    parent_run_id: str | None = None
+    parent_run_id: Omissible[str] = None
     """The run that this one comes out of."""
-    state: Any = None
+    state: Omissible[NotNull] = None
     """The shared state, as the sender has it."""
     messages: list[Message]
     """The whole conversation so far."""
-    tools: list[Tool] | None = None
+    tools: Omissible[list[Tool]] = None
     """The tools that the application runs itself."""
-    context: list[Context] | None = None
+    context: Omissible[list[Context]] = None
     """Facts for the model."""
-    forwarded_props: Any = None
+    forwarded_props: Omissible[NotNull] = None
     """Data for the agent, which nothing on the way may alter."""
-    resume: list[ResumeEntry] | None = None
+    resume: Omissible[list[ResumeEntry]] = None
     """One answer for each interrupt of the run before."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "messages", "tools", "context", "resume")
+        if type(self.messages) in CONTAINERS:
+            convert_dicts(self, "messages")
+        if type(self.tools) in CONTAINERS:
+            convert_dicts(self, "tools")
+        if type(self.context) in CONTAINERS:
+            convert_dicts(self, "context")
+        if type(self.resume) in CONTAINERS:
+            convert_dicts(self, "resume")
 
 
-class MessagesSnapshotEvent(BaseEvent, kw_only=True):
+class MessagesSnapshotEvent(BaseEvent, kw_only=True, tag="MESSAGES_SNAPSHOT"):
     """Restates the conversation; receivers merge it by message id."""
 
-    type: Literal[EventType.MESSAGES_SNAPSHOT] = constant(EventType.MESSAGES_SNAPSHOT)
+    type: Unread[Literal[EventType.MESSAGES_SNAPSHOT]] = tag(
+        EventType.MESSAGES_SNAPSHOT
+    )
     """Which event this is."""
     messages: list[Message]
     """The conversation as the producer knows it."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "messages")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.messages) in CONTAINERS:
+            convert_dicts(self, "messages")
 
 
-class RunStartedEvent(BaseEvent, kw_only=True):
+class RunStartedEvent(BaseEvent, kw_only=True, tag="RUN_STARTED"):
     """Opens a run."""
 
-    type: Literal[EventType.RUN_STARTED] = constant(EventType.RUN_STARTED)
+    type: Unread[Literal[EventType.RUN_STARTED]] = tag(EventType.RUN_STARTED)
     """Which event this is."""
     thread_id: str
     """The conversation that the run belongs to."""
     run_id: str
     """Names the run within its thread."""
-    protocol_version: str | None = None
+    protocol_version: Omissible[str] = None
     """The version that the producer speaks, as MAJOR.MINOR."""
-    parent_run_id: str | None = None
+    parent_run_id: Omissible[str] = None
     """The run that this one came out of."""
-    input: RunAgentInput | None = None
+    input: Omissible[RunAgentInput] = None
     """The request, repeated; messages in it that the receiver lacks are added."""
 
     def __post_init__(self) -> None:
-        convert_dicts(self, "input")
+        if type(self.type) is str:
+            self.type = TAGS.get(self.type, self.type)
+        if type(self.input) in CONTAINERS:
+            convert_dicts(self, "input")
 
 
 Event: TypeAlias = (

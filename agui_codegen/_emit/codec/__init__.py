@@ -1,0 +1,1 @@
+"""Compiles the schema: readers and writers, and the shapes that have the last word."""

@@ -1,0 +1,179 @@
+"""Decides what the first pass covers: the plain forms that AG-UI's traffic is made of.
+
+It gives up on anything else, such as a fork's recursive field, and the second pass
+takes over. So the compiled code stays short, and a new keyword needs no compiling.
+"""
+
+import re
+
+from ..._schema.graph import dependency_order
+from ..._schema.model import (
+    STRING,
+    Anything,
+    Array,
+    Field,
+    Map,
+    Node,
+    Record,
+    Ref,
+    Scalar,
+    Tagging,
+    Union,
+    Values,
+)
+from ..layout import Layout
+
+ROOTS = ("Event", "Message", "RunAgentInput")
+_OPEN_OBJECT = Map(Anything(), STRING, {})
+_WORD = re.compile(r"[A-Za-z][\w.-]*", re.ASCII)
+_MOST_NESTED = 15  # With an array around each, within WRITTEN_DEPTH of writing.py.
+_LEAST_SHARED = 3
+
+
+class Coverage:
+    """The classes and tagged unions of the first pass, each after those that it uses."""
+
+    def __init__(self, layout: Layout, most_constants: int | None = None) -> None:
+        self.layout = layout
+        self._model = layout.model
+        self._most_constants = most_constants
+        self._heights: dict[str, int] = {}
+        self._left_out: set[tuple[str, str]] = set()
+        self.classes: dict[str, list[Field]] = {}
+        self.unions: dict[str, Tagging] = {}
+        for name in dependency_order(layout.dependencies())[0]:
+            self._consider(name)
+        self._keep_only_reachable()
+        self.lone = {
+            used
+            for name, fields in self.classes.items()
+            for field in fields
+            if self.covers(name, field) and (used := self.class_in(field.node))
+        }
+        """The classes that a field holds outside any union."""
+
+    def covers(self, name: str, field: Field) -> bool:
+        return (name, field.key) not in self._left_out
+
+    def named(self, node: Node) -> str | None:
+        """Return the covered class or union that a node stands for, through aliases."""
+        while isinstance(node, Ref):
+            body = self._model.definitions[node.name].body
+            if node.name in self._heights or isinstance(body, Record):
+                return node.name if node.name in self._heights else None
+            node = body
+        return None
+
+    def class_in(self, node: Node) -> str | None:
+        """Return the class that a node is, or is an array of."""
+        name = self._named_in(node)
+        return name if name in self.classes else None
+
+    def tag(self, name: str) -> Field | None:
+        fields = self.classes.get(name, [])
+        return next((field for field in fields if self._model.constant(field)), None)
+
+    def shared(self, name: str) -> list[Field]:
+        """Return the optional fields that end a class's parent, if it has them as is."""
+        parent = self.layout.parents.get(name, name)
+        record = self._model.record(parent)
+        fields = list(record.fields.values()) if record and parent != name else []
+        last = max((i for i, field in enumerate(fields) if field.required), default=-1)
+        run = fields[last + 1 :]
+        own = [(f.key, f.node, f.required) for f in self.classes[name][last + 1 :]]
+        is_same = own[: len(run)] == [(f.key, f.node, f.required) for f in run]
+        is_covered = all(self.covers(n, f) for f in run for n in (name, parent))
+        return run if len(run) >= _LEAST_SHARED and is_same and is_covered else []
+
+    def _consider(self, name: str) -> None:
+        body = self._model.definitions[name].body
+        if isinstance(body, Record):
+            self._consider_class(name, body)
+        elif isinstance(body, Union) and (tagging := self._model.tagging(body)):
+            self._consider_union(name, tagging)
+
+    def _consider_class(self, name: str, record: Record) -> None:
+        fields = list({**self.layout.inherited(name), **record.fields}.values())
+        left_out = [field for field in fields if not self._is_plain(field.node)]
+        self._left_out.update((name, field.key) for field in left_out)
+        constants = [field for field in fields if self._model.constant(field)]
+        if (
+            not self.layout.is_base(name)
+            and not any(field.required for field in left_out)
+            and all(_WORD.fullmatch(f.key) and f.key != "extraMembers" for f in fields)
+            and len(constants) <= (self._most_constants or len(constants))
+            and (record.others.keys, record.others.constraints) == (STRING, {})
+        ):
+            self.classes[name] = fields
+            inner = (self._named_in(field.node) or "" for field in fields)
+            self._heights[name] = 1 + max(
+                (self._heights.get(used, 0) for used in inner), default=0
+            )
+
+    def _consider_union(self, name: str, tagging: Tagging) -> None:
+        covered = {
+            tag: cls
+            for tag, cls in tagging.classes.items()
+            if any(
+                field.key == tagging.key and self._model.constant(field)
+                for field in self.classes.get(cls, ())
+            )
+        }
+        is_whole = len(covered) == len(tagging.classes) > 1 and not tagging.rest
+        if is_whole or name == "Event":
+            self.unions[name] = Tagging(tagging.key, covered, ())
+        if is_whole and name != "Event":
+            self._heights[name] = max(self._heights[cls] for cls in covered.values())
+
+    def _is_plain(self, node: Node, is_item: bool = False) -> bool:
+        if name := self.named(node):
+            return self._heights[name] < _MOST_NESTED
+        match self._model.resolve(node):
+            case _ if node == Ref("EventType"):
+                return False
+            case Scalar("string" | "boolean", constraints) if not constraints:
+                return True
+            case Scalar("string", {"pattern": [_], **others}):
+                return not (others or is_item)
+            case Scalar("integer", {"minimum": int(a), "maximum": int(b), **others}):
+                return not (others or is_item) and max(abs(a), abs(b)) < 2**63
+            case Values(values):
+                return all(type(v) is str and _WORD.fullmatch(v) for v in values)
+            case Anything(nullable):
+                return nullable or not is_item
+            case Map() as members:
+                return members == _OPEN_OBJECT
+            case Array(items, (), constraints) if not is_item:
+                return constraints.keys() <= {"minItems"} and self._is_plain(
+                    items, True
+                )
+            case Union([text, Array(items, (), constraints)]) if not is_item:
+                is_of_union = self.named(items) in self.unions and not constraints
+                return text == STRING and is_of_union and self._is_plain(items)
+            case _:
+                return False
+
+    def _named_in(self, node: Node) -> str | None:
+        resolved = self._model.resolve(node)
+        if name := self.named(node):
+            return name
+        if isinstance(resolved, Union):
+            resolved = resolved.members[-1]
+        return self.named(resolved.items) if isinstance(resolved, Array) else None
+
+    def _keep_only_reachable(self) -> None:
+        """Leave out what no event holds, such as capabilities, which are read once."""
+        reached, pending = set(), list(ROOTS)
+        while pending:
+            reached.add(name := pending.pop())
+            used = set(
+                self.unions[name].classes.values() if name in self.unions else ()
+            )
+            used.update(
+                self._named_in(field.node) or name
+                for field in self.classes.get(name, ())
+                if self.covers(name, field)
+            )
+            pending += used - reached
+        self.classes = {n: f for n, f in self.classes.items() if n in reached}
+        self.unions = {n: t for n, t in self.unions.items() if n in reached}

@@ -1,0 +1,85 @@
+"""Annotates the covered classes so that msgspec accepts only what is valid.
+
+`ExactModel`, in `templates/_backend_msgspec.py`, explains the annotations.
+"""
+
+from ..._schema.model import Anything, Array, Field, Node, Record, Scalar
+from ..._schema.patterns import to_python
+from ..source import call, literal
+from .coverage import Coverage
+
+HINT = "<hint>"
+"""Stands in an annotation for the type that datamodel-code-generator writes."""
+
+
+class ExactClasses:
+    def __init__(self, coverage: Coverage) -> None:
+        self._coverage = coverage
+        self._layout = coverage.layout
+        self._model = coverage.layout.model
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._coverage.classes or self._layout.is_base(name)
+
+    def bases(self, name: str) -> list[str]:
+        bases = [self._layout.parents.get(name, "ExactModel"), "kw_only=True"]
+        if (tag := self._coverage.tag(name)) and (
+            constant := self._model.constant(tag)
+        ):
+            value = constant.values[0]
+            # "type" is msgspec's own default.
+            bases += [f"tag_field={literal(tag.key)}"] * (tag.key != "type")
+            bases.append(f"tag={literal(value)}")
+        return bases
+
+    def declare(
+        self, name: str, field: Field, annotation: str, default: str | None
+    ) -> tuple[str, str | None]:
+        """Return a field's annotation and default, in place of the plain ones."""
+        if self._layout.is_tag(name, field.key):
+            return annotation, default
+        if field == self._coverage.tag(name):
+            return f"Unread[{annotation}]", f"tag({self._layout.constant(name, field)})"
+        if self._coverage.covers(name, field):
+            annotation = self._exact(field.node, annotation)
+        else:
+            annotation = f"Unread[{annotation}]"
+        return annotation if field.required else f"Omissible[{annotation}]", default
+
+    def settling_tag(self, name: str, overrides: bool) -> list[str]:
+        """Return the lines of `__post_init__` that keep a tag out of msgspec's dumps."""
+        record = self._model.record(name)
+        fields = record.fields.values() if record else ()
+        own = (f for f in fields if self._layout.is_tag(name, f.key))
+        tag = self._coverage.tag(name) or next(own, None)
+        is_inherited = tag and self._layout.is_tag(
+            self._layout.parents.get(name, ""), tag.key
+        )
+        if tag is None or (is_inherited and not overrides):
+            return []
+        held = f"self.{tag.attribute}"
+        settle = f"{held} = TAGS.get({held}, {held})"
+        if name == "BaseEvent" or name in self._layout.event_types:
+            return [f"if type({held}) is str:", f"    {settle}"]
+        return [settle]
+
+    def _exact(self, node: Node, annotation: str) -> str:
+        resolved = self._model.resolve(node)
+        held = self._coverage.class_in(node)
+        if held and self._coverage.tag(held):
+            annotation = f"Tagged[{held}]"
+            annotation = (
+                annotation if isinstance(resolved, Record) else f"list[{annotation}]"
+            )
+        match resolved:
+            case Anything(nullable=False):
+                return "NotNull"
+            case Scalar("string", {"pattern": [pattern]}):
+                bounds = {"pattern": literal(to_python(pattern))}
+            case Scalar("integer", {"minimum": least, "maximum": most}):
+                bounds = {"ge": str(least), "le": str(most)}
+            case Array(constraints={"minItems": least}):
+                bounds = {"min_length": str(least)}
+            case _:
+                return annotation
+        return f"Annotated[{annotation}, {call('msgspec.Meta', [], **bounds)}]"

@@ -1,0 +1,52 @@
+"""Renders the Jinja templates, and formats the result."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+
+from .._resources import TEMPLATES
+from . import source
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_ENVIRONMENT.filters.update(
+    literal=source.literal,
+    docstring=source.docstring,
+    as_imports=lambda names: ", ".join(sorted(names, key=source.import_order)),
+    as_exports=lambda names: source.literal(sorted(names, key=source.export_order)),
+)
+
+
+def render(name: str, **facts: Any) -> str:
+    """Render a template. Its `imports` block can ask which names its `body` uses."""
+    template = _ENVIRONMENT.get_template(f"{name}.jinja")
+    used: set[str] = set()
+    if "body" in template.blocks:
+        body = "".join(template.blocks["body"](template.new_context(facts)))
+        used = {
+            node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)
+        }
+    return template.render(**facts, used=used, imports=_importer(used))
+
+
+def _importer(used: set[str]) -> Callable[..., str]:
+    def imports(module: str, *names: str) -> str:
+        wanted = [name for name in names if name in used]
+        return f"from {module} import {', '.join(wanted)}\n" if wanted else ""
+
+    return imports
+
+
+def format_source(text: str) -> str:
+    # Here, since `validate` and `replay` run the package unformatted.
+    import black
+    from black.mode import TargetVersion
+
+    return black.format_str(text, mode=black.Mode({TargetVersion.PY311}))

@@ -1,0 +1,10 @@
+"""What every backend offers. The package gets one of `_backend_*.py` in its place."""
+
+from collections.abc import Callable
+from typing import Any
+
+REFUSALS: tuple[type[Exception], ...]
+
+def parse(text: bytes) -> Any: ...
+def dump(data: object) -> str: ...
+def builder(cls: Any) -> Callable[..., object]: ...

@@ -1,0 +1,118 @@
+"""All that depends on the class library: pydantic."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import from_json, to_json
+
+REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
+"""How the library turns something down. That is never the verdict."""
+
+# In text with every digit as 0, a number too large for a float has one of these.
+_AS_ZEROS = bytes.maketrans(b"123456789E]} \t\n\r", b"000000000e,,,,,,")
+_LONG_EXPONENT = re.compile(rb"0e000+(?:,|\Z)")
+_LONG_MANTISSA = b"0" * 100
+
+
+def _camel_case(attribute: str) -> str:
+    first, *rest = attribute.split("_")
+    return first + "".join(map(str.capitalize, rest))
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+def optional(default: Any = None, **constraints: Any) -> Any:
+    """Declare a field that is None when absent, and is then left out of dumps."""
+    return Field(default=default, exclude_if=_is_none, **constraints)
+
+
+class Model(BaseModel):
+    """Base of the generated classes."""
+
+    model_config = ConfigDict(
+        alias_generator=_camel_case,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        regex_engine="python-re",
+        protected_namespaces=(),
+        # Validators are built on first use. That keeps the import quick, and keeps
+        # pydantic from using them in place of the exact ones of `_codec.engine`.
+        defer_build=True,
+    )
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Read `= None` as `= optional()`: the wire has no null for an absent field."""
+        super().__init_subclass__(**options)
+        for name, annotation in inspect.get_annotations(cls).items():
+            is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
+            if is_field and vars(cls).get(name, ...) is None:
+                setattr(cls, name, optional())
+
+
+if TYPE_CHECKING:
+
+    class OpenModel(Model):
+        extra_members: dict[str, Any] | None = None
+
+else:
+
+    class _CheckedKeywords(type(Model)):
+        """A dict may have any members, but a call only the declared keywords."""
+
+        def __call__(cls, /, *, extra_members=None, **fields):
+            instance = super().__call__(**fields)
+            if unknown := ", ".join(map(repr, instance.model_extra or ())):
+                raise TypeError(f"{cls.__name__} has no field {unknown}")
+            if extra_members:
+                instance.extra_members = extra_members
+            return instance
+
+    class OpenModel(Model, metaclass=_CheckedKeywords):
+        """Base of the classes whose objects may have members that are not declared."""
+
+        model_config = ConfigDict(extra="allow")
+
+        @property
+        def extra_members(self):
+            """The members that the schema does not declare, by their wire names."""
+            return self.model_extra or None
+
+        @extra_members.setter
+        def extra_members(self, members):
+            members = dict(members or {})
+            self.model_extra.clear()
+            self.model_extra.update(members)
+
+
+def parse(text: bytes) -> Any:
+    """Parse JSON, unless it may have a number that this parser reads as infinity."""
+    zeros = text.translate(_AS_ZEROS, b"+")
+    if _LONG_EXPONENT.search(zeros) or zeros.find(_LONG_MANTISSA) >= 0:
+        raise ValueError
+    return from_json(text, allow_inf_nan=False)
+
+
+def dump(data: object) -> str:
+    """Write data that is known to be JSON."""
+    return to_json(data).decode()
+
+
+def builder(cls: Any) -> Callable[..., object]:
+    """Return a function that makes an instance from attributes known to be valid."""
+    # The class exists by now. Left set, this would defer FastAPI's adapter too, which
+    # then warns on its first request.
+    cls.model_config["defer_build"] = False
+
+    def build(extra_members: object = None, **values: object) -> object:
+        instance = cls.model_construct(**values)
+        if extra_members:
+            instance.extra_members = extra_members
+        return instance
+
+    return build

@@ -1,0 +1,100 @@
+"""From JSON to objects."""
+
+from typing import Any, Literal, TypeVar, overload
+
+from .._errors import WarningHandler, WarningLog
+from .._json import load_json, short_length, suits_engine
+from .._limits import DEFAULT_LIMITS, Limits
+from .._shapes import MISMATCHES, read, shape_of
+from ..models import Event
+from . import schema
+from .engine import read_event_text
+
+_T = TypeVar("_T")
+_SHORT = short_length(DEFAULT_LIMITS)
+
+
+@overload
+def decode_event(
+    data: object,
+    *,
+    strict: Literal[True] = True,
+    on_warning: WarningHandler | None = None,
+) -> Event: ...
+
+
+@overload
+def decode_event(
+    data: object, *, strict: bool, on_warning: WarningHandler | None = None
+) -> Event | None: ...
+
+
+# Keyword-only defaults would be looked up by name on each call, at some 20 ns.
+def decode_event(
+    data: Any, strict: bool = True, on_warning: WarningHandler | None = None
+) -> Any:
+    """Decode one event from JSON bytes, JSON text or parsed data.
+
+    Strict mode accepts exactly what the schema accepts. With `strict=False`, unknown
+    material is removed with a warning, and an unknown event gives None.
+
+    Raises:
+        DecodeError: The input is not JSON, or not a valid event.
+        LimitError: The input is too large, or nested too deeply.
+    """
+    try:
+        if len(data) <= _SHORT or suits_engine(data, DEFAULT_LIMITS):
+            return read_event_text(data)
+    except MISMATCHES:
+        pass
+    on_unknown = None if strict else on_warning or WarningLog()
+    return read(schema.Event, load_json(data, DEFAULT_LIMITS), "", on_unknown)
+
+
+@overload
+def decode(
+    shape: type[_T],
+    data: object,
+    *,
+    strict: Literal[True] = True,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = ...,
+) -> _T: ...
+
+
+@overload
+def decode(
+    shape: type[_T],
+    data: object,
+    *,
+    strict: bool,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = ...,
+) -> _T | None: ...
+
+
+@overload
+def decode(
+    shape: object,
+    data: object,
+    *,
+    strict: bool = True,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = ...,
+) -> Any: ...
+
+
+def decode(
+    shape: object,
+    data: object,
+    *,
+    strict: bool = True,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Any:
+    """Decode any class or alias of this package, as `decode_event` does an event.
+
+    A `str` is always taken as JSON text.
+    """
+    on_unknown = None if strict else on_warning or WarningLog()
+    return read(shape_of(shape), load_json(data, limits), "", on_unknown)

@@ -1,0 +1,77 @@
+"""The JSON form of an application's own values: one rule for every backend.
+
+The forms are those of the official SDK. A class library is looked up and never
+imported: whoever holds one of its objects has imported it.
+"""
+
+import dataclasses
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from collections.abc import Set as AbstractSet
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+_ADDRESSES = IPv4Address, IPv4Network, IPv6Address, IPv6Network
+_TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
+
+
+def simplify(value: Any) -> Any:
+    """Bring a value one step nearer to JSON. Raises TypeError or ValueError."""
+    cls = type(value)
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, (tuple, AbstractSet, deque, Iterator)):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode()
+    if isinstance(value, _TEXTUAL):
+        return str(value)
+    if isinstance(value, (date, time)):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, timedelta):
+        return _duration(value)
+    if hasattr(cls, "__struct_fields__"):
+        return _struct_members(value)
+    if hasattr(cls, "__pydantic_serializer__") or cls.__module__.startswith("pydantic"):
+        return sys.modules["pydantic_core"].to_jsonable_python(value, by_alias=True)
+    fields = getattr(cls, "__attrs_attrs__", None) or dataclasses.fields(cls)
+    return {field.name: getattr(value, field.name) for field in fields}
+
+
+def _duration(span: timedelta) -> str:
+    """Write ISO 8601, in which a year has 365 days."""
+    sign, span = "-" * (span < timedelta()), abs(span)
+    years, days = divmod(span.days, 365)
+    hours, minutes = divmod(span.seconds // 60, 60)
+    seconds = f"{span.seconds % 60}.{span.microseconds:06}".rstrip("0").rstrip(".")
+    day = _with_units(Y=years, D=days)
+    clock = _with_units(H=hours, M=minutes, S=seconds)
+    return f"{sign}P{day}{clock and 'T'}{clock}" if span else "PT0S"
+
+
+def _with_units(**counts: int | str) -> str:
+    return "".join(
+        f"{count}{unit}" for unit, count in counts.items() if count not in (0, "0")
+    )
+
+
+def _struct_members(struct: Any) -> Any:
+    """Let msgspec choose the members and their names, but not write their values."""
+    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=lambda value: None)
+    values = [getattr(struct, name) for name in struct.__struct_fields__]
+    if isinstance(members, dict):
+        named = dict(zip(struct.__struct_encode_fields__, values, strict=True))
+        return {key: named.get(key, tag) for key, tag in members.items()}
+    tag = members[:1] if struct.__struct_config__.tag is not None else []
+    return [*tag, *values][: len(members)]

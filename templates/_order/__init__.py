@@ -1,0 +1,1 @@
+"""The order of events: chunks, the rules for everyone, and those for producers."""

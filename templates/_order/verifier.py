@@ -1,0 +1,59 @@
+"""Checks the order of events, for receivers and senders alike."""
+
+from .._errors import TruncatedStreamError, WarningHandler, WarningLog
+from .._shapes import without_dicts
+from ..models import Event, RunAgentInput
+from .chunks import ChunkExpander
+from .faults import FaultHandler, Faults
+from .producer import ProducerRules
+from .producer_warnings import ProducerWarnings
+from .rules import OrderRules
+
+
+class Verifier:
+    """Enforces the protocol's order on the events of one stream, chunks included.
+
+    Args:
+        producer: Also enforce the rules that bind only a producer.
+        request: What the producer was asked, so that ids are checked against it.
+        on_fault: Gets each `SequenceError` in place of raising it. Checking then goes
+            on, and faults that only follow from an earlier one are left out.
+        on_warning: With `producer`, hears of a result for a frontend tool, and of a
+            delta for an activity that had no snapshot. The default logs it.
+    """
+
+    _warnings: ProducerWarnings | None = None  # An older pickle has none.
+
+    def __init__(
+        self,
+        *,
+        producer: bool = False,
+        request: RunAgentInput | None = None,
+        on_fault: FaultHandler | None = None,
+        on_warning: WarningHandler | None = None,
+    ) -> None:
+        faults = Faults(on_fault)
+        self._expander = ChunkExpander(faults)
+        self._order = OrderRules(faults)
+        self._producer = ProducerRules(faults, request) if producer else None
+        warn = on_warning or WarningLog()
+        self._warnings = ProducerWarnings(warn, request) if producer else None
+
+    def check(self, event: Event) -> None:
+        """Raise `SequenceError` if the event may not come next."""
+        if event.type == "RUN_ERROR":
+            # It abandons all that is open, even a chunk that was refused.
+            self._expander.close_all()
+        for explicit in self._expander.expand(without_dicts(event)):
+            self._order.check(explicit)
+            if self._producer is not None:
+                self._producer.check(explicit)
+            if self._warnings is not None:
+                self._warnings.check(explicit)
+
+    def close(self) -> None:
+        """Raise `TruncatedStreamError` if the stream may not end here."""
+        if self._producer is not None:
+            self._producer.close()
+        if problem := self._order.unfinished():
+            raise TruncatedStreamError(problem)

@@ -1,0 +1,1 @@
+"""What events amount to: the messages, the state and the run."""

@@ -1,0 +1,1 @@
+"""From bytes to events and back: SSE framing, retired shapes and requests."""

@@ -1,0 +1,173 @@
+"""Translates the retired shapes of AG-UI 0.x, which producers still send.
+
+It runs on JSON data before decoding, and changes that data in place.
+"""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from .._errors import ProtocolWarning, WarningHandler, show
+
+_MEDIA_TYPES = ("image", "audio", "video", "document")
+
+# Where 0.x wrote null for an absent field. "*" is every item of an array.
+_NULLS_OF_ANY_EVENT = ("rawEvent", "subagentRunId")
+_NULLS_OF_INPUT = ("state", "forwardedProps", "tools/*/parameters", "resume/*/payload")
+_NULLS_BY_TYPE = {
+    "RUN_STARTED": ("parentRunId", "input"),
+    "RUN_FINISHED": (
+        "result",
+        "outcome",
+        "outcome/pendingToolCallIds",
+        "usage/*/provider",
+        "usage/*/reasoningTokens",
+        "usage/*/cachedInputTokens",
+        "usage/*/cacheWriteInputTokens",
+    ),
+    "RUN_ERROR": ("usage",),
+    "SUBAGENT_FINISHED": ("result",),
+    "TOOL_CALL_START": ("parentMessageId",),
+    "TOOL_CALL_CHUNK": ("parentMessageId",),
+    "TOOL_CALL_RESULT": ("role",),
+}
+
+# Each THINKING event: its successor, and the opener whose id it shares.
+_THINKING = {
+    "THINKING_START": ("REASONING_START", "THINKING_START"),
+    "THINKING_END": ("REASONING_END", "THINKING_START"),
+    **{
+        f"THINKING_TEXT_MESSAGE_{part}": (
+            f"REASONING_MESSAGE_{part}",
+            "THINKING_TEXT_MESSAGE_START",
+        )
+        for part in ("START", "CONTENT", "END")
+    },
+}
+
+
+class Translator:
+    """Translates the events of one stream, and warns once a run of each shape."""
+
+    def __init__(self, warn: WarningHandler) -> None:
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._open_ids: dict[str, str] = {}
+        self._seed = b""
+        self._minted = 0
+
+    def start_run(self, *identity: object) -> None:
+        """Begin a run. Minted ids follow from `identity`, so a replay repeats them."""
+        self._warned.clear()
+        self._seed = json.dumps(identity).encode()
+
+    def translate_event(self, event: Any) -> None:
+        if type(event) is not dict or type(kind := event.get("type")) is not str:
+            return
+        self._drop_nulls(event, _NULLS_OF_ANY_EVENT + _NULLS_BY_TYPE.get(kind, ()), "")
+        if kind in _THINKING:
+            self._translate_thinking(event, kind)
+        elif kind == "MESSAGES_SNAPSHOT":
+            self.translate_messages(event.get("messages"), "/messages")
+        elif kind == "RUN_STARTED":
+            self._translate_echo(event.get("input"), "/input")
+
+    def translate_input(self, request: Any) -> None:
+        """Translate a request, in which a server takes more nulls than a client would."""
+        self._translate_echo(request, "")
+        self._drop_nulls(request, ("parentRunId",), "")
+        messages = request.get("messages") if type(request) is dict else None
+        for index, message in enumerate(messages if type(messages) is list else ()):
+            if type(message) is dict and message.get("role") == "assistant":
+                self._drop_nulls(message, ("content",), f"/messages/{index}")
+
+    def _translate_echo(self, request: Any, path: str) -> None:
+        if type(request) is dict:
+            self._drop_nulls(request, _NULLS_OF_INPUT, path)
+            self.translate_messages(request.get("messages"), f"{path}/messages")
+
+    def translate_messages(self, messages: Any, path: str = "") -> None:
+        for index, message in enumerate(messages if type(messages) is list else ()):
+            if type(message) is dict and type(message.get("content")) is list:
+                self._translate_parts(message["content"], f"{path}/{index}/content")
+
+    def _translate_thinking(self, event: dict[str, Any], kind: str) -> None:
+        successor, opener = _THINKING[kind]
+        self._warn_once(kind, f"{kind} is retired; read as {successor}", "/type")
+        if kind == opener or opener not in self._open_ids:
+            self._minted += 1
+            digest = sha256(b"%b%d" % (self._seed, self._minted)).hexdigest()
+            self._open_ids[opener] = f"reasoning-{digest[:24]}"
+        event.update(type=successor, messageId=self._open_ids[opener])
+        if kind.endswith("_END"):
+            del self._open_ids[opener]
+        elif kind == "THINKING_TEXT_MESSAGE_START":
+            event["role"] = "reasoning"
+        elif kind == opener and (title := event.pop("title", None)) is not None:
+            message = f"{successor} has no title; dropped {show(title)}"
+            self._warn(ProtocolWarning("retired-shape", message, "/title"))
+
+    def _translate_parts(self, parts: list[Any], path: str) -> None:
+        modern: set[tuple[Any, ...]] = set()
+        for index, part in enumerate(parts):
+            if type(part) is dict and part.get("type") in _MEDIA_TYPES:
+                self._drop_nulls(part, ("metadata",), f"{path}/{index}")
+                identity = _identity(part)
+                modern.update({identity, (*identity[:-1], None)})
+        kept = []
+        for index, part in enumerate(parts):
+            if type(part) is dict and part.get("type") == "binary":
+                message = "binary parts are retired; read as media parts"
+                self._warn_once("binary", message, f"{path}/{index}")
+                # A part with only an id has no successor. Decoding drops it, and warns.
+                part = _media_part(part) or part
+                if _identity(part) in modern:
+                    continue
+            kept.append(part)
+        parts[:] = kept
+
+    def _drop_nulls(self, data: Any, places: tuple[str, ...], path: str) -> None:
+        for place in places:
+            key, _, rest = place.partition("/")
+            if key == "*" and type(data) is list:
+                for index, item in enumerate(data):
+                    self._drop_nulls(item, (rest,), f"{path}/{index}")
+            elif type(data) is not dict or key not in data:
+                continue
+            elif rest:
+                self._drop_nulls(data[key], (rest,), f"{path}/{key}")
+            elif data[key] is None:
+                del data[key]
+                message = f"{path}/{key}: null is retired here; read as absent"
+                self._warn_once(key, message, f"{path}/{key}")
+
+    def _warn_once(self, subject: str, message: str, path: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            self._warn(ProtocolWarning("retired-shape", message, path))
+
+
+def _media_part(binary: dict[str, Any]) -> dict[str, Any] | None:
+    mime_type = binary.get("mimeType")
+    source = "data" if binary.get("data") else "url"
+    if type(mime_type) is not str or not binary.get(source):
+        return None
+    kind = next((t for t in _MEDIA_TYPES if mime_type.startswith(f"{t}/")), "document")
+    part: dict[str, Any] = {
+        "type": kind,
+        "source": {"type": source, "value": binary[source], "mimeType": mime_type},
+    }
+    if binary.get("filename"):
+        part["metadata"] = {"filename": binary["filename"]}
+    return part
+
+
+def _identity(part: dict[str, Any]) -> tuple[str | None, ...]:
+    """Return what makes two media parts the same attachment; the file name is last."""
+    source = [_text(part.get("source"), key) for key in ("type", "value", "mimeType")]
+    return part["type"], *source, _text(part.get("metadata"), "filename")
+
+
+def _text(holder: Any, key: str) -> str | None:
+    value = holder.get(key) if type(holder) is dict else None
+    return value if type(value) is str else None

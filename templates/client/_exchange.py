@@ -1,0 +1,47 @@
+"""What a thread hands to a transport."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .._consumer import Consumer
+from .._limits import Limits
+from ._errors import ClientTimeoutError, ConnectionLostError
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request, and the consumer that its answer goes to."""
+
+    url: str
+    headers: Mapping[str, str]
+    timeout: float | None
+    limits: Limits
+    run_id: str
+    body: bytes
+    consumer: Consumer
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.url.lower().startswith(("ws://", "wss://"))
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether the server has taken the request, so that it cannot refuse it."""
+        return self.consumer.run.status != "idle"
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the requested run has ended, so that losing the line loses nothing."""
+        run = self.consumer.run
+        has_ended = run.status not in ("idle", "running", "truncated")
+        return has_ended and run.run_id in (self.run_id, None)
+
+    @contextmanager
+    def forgiving_once_over(self) -> Iterator[None]:
+        """Take a line that breaks or falls silent after the run for a clean end."""
+        try:
+            yield
+        except (ClientTimeoutError, ConnectionLostError):
+            if not self.is_over:
+                raise

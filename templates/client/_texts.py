@@ -1,0 +1,74 @@
+"""Keeps a message that is sent again from growing on top of its first attempt."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .. import models
+from .._thread.reducer import ThreadView
+from ..models import Event
+
+_STARTS = (models.TextMessageStartEvent, models.ReasoningMessageStartEvent)
+
+
+class Draft(NamedTuple):
+    """The text of a message before a run that did not finish, and after it."""
+
+    before: str
+    after: str
+
+
+class TextLedger:
+    """Starts a message over if a run that failed wrote it, or a replay writes it."""
+
+    def __init__(self, view: ThreadView, drafts: Mapping[str, Draft]) -> None:
+        self._view = view
+        self._drafts = dict(drafts)
+        self._written: dict[str, str] = {}
+        """For each message that this stream has begun, the text that it had."""
+        self._held: dict[str, str] = {}
+        """The texts as the request or the latest snapshot had them."""
+        self._note_held()
+
+    def drafts(self) -> dict[str, Draft]:
+        """Return what the next stream may send again."""
+        if self._view.run.status in ("succeeded", "interrupted"):
+            return {}
+        written = {i: Draft(text, self._text(i)) for i, text in self._written.items()}
+        return self._drafts | written
+
+    def observe(self, event: Event, is_replay: bool) -> None:
+        if isinstance(event, _STARTS) and event.message_id not in self._written:
+            self._start(event.message_id, is_replay)
+        elif isinstance(event, models.MessagesSnapshotEvent):
+            self._note_held()
+
+    def only_repeats(self) -> bool:
+        """Tell whether the stream has written messages, each as it already stood."""
+        repeats = [t and self._text(i) == t + t for i, t in self._written.items()]
+        return bool(repeats) and all(repeats)
+
+    def undo(self) -> None:
+        """Take back the text that the stream has added."""
+        for message_id, text in self._written.items():
+            message: Any = self._view.find_message(message_id)
+            message.content = text
+
+    def _start(self, message_id: str, is_replay: bool) -> None:
+        kept = held = self._held.get(message_id, "")
+        draft = self._drafts.pop(message_id, None)
+        if is_replay:
+            kept = ""
+        elif draft is not None and draft.after == held:
+            kept = draft.before
+        self._written[message_id] = kept
+        if kept != held:
+            message: Any = self._view.find_message(message_id)
+            # A chunk's first delta may be applied by the time that its start is seen.
+            message.content = kept + message.content.removeprefix(held)
+
+    def _note_held(self) -> None:
+        self._held = {m.id: self._text(m.id) for m in self._view.messages}
+
+    def _text(self, message_id: str) -> str:
+        content = getattr(self._view.find_message(message_id), "content", None)
+        return content if isinstance(content, str) else ""

@@ -1,0 +1,52 @@
+"""Serves an agent over SSE and WebSocket. Needs Starlette and an ASGI server."""
+
+from collections.abc import Iterable
+
+from starlette.applications import Starlette
+from starlette.routing import Route, WebSocketRoute
+
+from .._errors import WarningHandler
+from .._limits import DEFAULT_LIMITS, Limits
+from ._access import SocketPolicy
+from ._endpoint import Endpoint
+from ._run import Agent, AnyAgent, Settings
+from ._writer import RunWriter
+
+__all__ = ["Agent", "RunWriter", "agent_app"]
+
+
+def agent_app(
+    agent: AnyAgent,
+    *,
+    websocket: bool | None = None,
+    origins: Iterable[str] | None = None,
+    keep_alive: float = 15.0,
+    cleanup_timeout: float = 10.0,
+    shutdown_timeout: float = 5.0,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Starlette:
+    """Return an ASGI app that runs `agent` for each POST or WebSocket, at any path.
+
+    Args:
+        agent: An async generator function: it takes the request, and yields a whole run.
+        websocket: Whether to take WebSockets. By default they are taken unless they
+            would get past middleware that guards only HTTP.
+        origins: The foreign origins whose pages may open a WebSocket, or `["*"]`. The
+            default is those that the host's `CORSMiddleware` allows.
+        keep_alive: The seconds between comments that keep an SSE connection open.
+        cleanup_timeout: The seconds that the agent may go on after its run has ended.
+        shutdown_timeout: The seconds that a run over SSE may go on after a signal to stop.
+        on_warning: Hears of what was removed from a request, and of the lesser rules that
+            the agent breaks. The default logs it.
+        limits: Bounds on the size and nesting of a request, and of each event.
+    """
+    settings = Settings(
+        keep_alive, cleanup_timeout, shutdown_timeout, on_warning, limits
+    )
+    endpoint = Endpoint(agent, settings, SocketPolicy(websocket, origins))
+    routes = [
+        Route("/{path:path}", endpoint, methods=["POST"]),
+        WebSocketRoute("/{path:path}", endpoint),
+    ]
+    return Starlette(routes=routes)

@@ -1,0 +1,53 @@
+"""Takes a POST or a WebSocket from its arrival to its run."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from starlette import status
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from .._errors import AguiError
+from ._access import SocketPolicy
+from ._request import read_message, read_post, refusal, refuse_message
+from ._run import AnyAgent, Settings, logger
+from ._transports import serve_sse, serve_websocket
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An ASGI app that runs the agent for each request."""
+
+    agent: AnyAgent
+    settings: Settings
+    sockets: SocketPolicy
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # OSError is how an ASGI server may say that the client has gone.
+        with suppress(ClientDisconnect, WebSocketDisconnect, OSError):
+            if scope["type"] == "websocket":
+                await self._take_socket(WebSocket(scope, receive, send))
+            else:
+                await self._take_post(scope, receive, send)
+
+    async def _take_post(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            request = await read_post(Request(scope, receive), self.settings)
+        except AguiError as error:
+            await refusal(error)(scope, receive, send)
+        else:
+            await serve_sse(self.agent, request, self.settings, receive, send)
+
+    async def _take_socket(self, socket: WebSocket) -> None:
+        if objection := self.sockets.objection(socket):
+            logger.warning("refused a WebSocket: %s", objection)
+            await socket.close(status.WS_1008_POLICY_VIOLATION)
+            return
+        await socket.accept()
+        try:
+            request = await read_message(socket, self.settings)
+        except AguiError as error:
+            await refuse_message(socket, error)
+        else:
+            await serve_websocket(self.agent, request, self.settings, socket)

@@ -1,0 +1,283 @@
+"""Runs an agent for one client, and lets out only what makes a legal stream.
+
+The agent has a task of its own, which also writes its events, so that an event costs no
+switch of tasks. The agent's timeouts and task groups may cancel that task at any time.
+The ending is therefore written by the request's task, which they cannot reach.
+"""
+
+import asyncio
+import copy
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any, Protocol
+
+from starlette.types import Receive
+from starlette.websockets import WebSocketDisconnect
+
+from .._codec import decode_event
+from .._errors import WarningHandler
+from .._limits import Limits
+from .._order.verifier import Verifier
+from .._wire.sse import encode_sse
+from ..models import (
+    PROTOCOL_VERSION,
+    Event,
+    RunAgentInput,
+    RunErrorEvent,
+    RunStartedEvent,
+)
+from ._shutdown import on_shutdown
+
+Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
+AnyAgent = Callable[[RunAgentInput], AsyncIterator[Event | dict[str, Any]]]
+"""An agent that may also yield events in wire form."""
+
+logger = logging.getLogger(f"{__package__}.server")
+
+_TURN_SECONDS = 0.001
+_SHUTDOWN_WRITE_SECONDS = 1
+_LATE_ERROR_SECONDS = 2.0
+"""How long the stream stays open after the run, in case the agent yet fails."""
+_RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
+_MESSAGES = {
+    # The cause may hold secrets, so it goes to the log alone.
+    "agent_error": "The agent failed.",
+    "server_shutdown": "The server stopped the run.",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a request is read and a run is served. `agent_app` explains each."""
+
+    keep_alive: float
+    cleanup_timeout: float
+    shutdown_timeout: float
+    on_warning: WarningHandler | None
+    limits: Limits
+
+
+class Channel(Protocol):
+    """The way to the client."""
+
+    async def write(self, frame: bytes) -> None:
+        """Send an event, given as a frame of server-sent events."""
+
+    async def close(self, is_shutdown: bool) -> None:
+        """End the stream."""
+
+
+class Relay:
+    """Sends each event before it asks for the next, so a slow reader holds the agent back."""
+
+    def __init__(
+        self,
+        agent: AnyAgent,
+        request: RunAgentInput,
+        settings: Settings,
+        channel: Channel,
+    ) -> None:
+        self._agent = agent
+        self._request = request
+        self._settings = settings
+        self._channel = channel
+        self._loop = asyncio.get_running_loop()
+        self._ended: asyncio.Future[None] = self._loop.create_future()
+        self._error_code: str | None = None
+        self._last_type: str | None = None
+        self._is_requested_run = True
+        self._client_is_gone = False
+        self._is_closing = False
+        self._spare_seconds: float | None = None
+        self._overtime: asyncio.TimerHandle | None = None
+
+    async def run(self, receive: Receive) -> None:
+        """Relay until the agent returns or must be stopped, and end the stream."""
+        agent = asyncio.create_task(self._run_agent())
+        watcher = asyncio.create_task(self._watch(receive))
+        try:
+            with on_shutdown(self._hear_shutdown):
+                await self._ended
+        except asyncio.CancelledError:
+            if not self._has_answered():
+                self._error_code = self._error_code or "server_shutdown"
+            raise
+        finally:
+            watcher.cancel()
+            self._cancel_overtime()
+            if self._spare_seconds is None and not self._is_closing:
+                agent.cancel()
+            try:
+                # This comes first: a stopping process may not wait for the agent.
+                await self._write_ending()
+            finally:
+                await self._await_overtime(agent)
+                await self._await_cleanup(agent)
+
+    def _end(self, error_code: str | None = None) -> None:
+        if not self._ended.done():
+            self._error_code = error_code
+            self._ended.set_result(None)
+
+    def _has_answered(self) -> bool:
+        """Tell whether the requested run has ended. Earlier ones may be sent first."""
+        return self._last_type in _RUN_ENDS and self._is_requested_run
+
+    async def _watch(self, receive: Receive) -> None:
+        while not (await receive())["type"].endswith(".disconnect"):
+            pass
+        self._client_is_gone = True
+        if not self._has_answered():
+            self._end()
+
+    def _hear_shutdown(self) -> None:
+        def stop() -> None:
+            if not self._has_answered():
+                self._end("server_shutdown")
+
+        if delay := self._settings.shutdown_timeout:
+            self._loop.call_later(delay, stop)
+        else:
+            stop()
+
+    def _start_overtime(self) -> None:
+        allowed = self._settings.cleanup_timeout
+        delay = min(allowed, _LATE_ERROR_SECONDS)
+
+        def let_client_go() -> None:
+            self._spare_seconds = allowed - delay
+            self._end()
+
+        self._overtime = self._loop.call_later(delay, let_client_go)
+
+    def _cancel_overtime(self) -> None:
+        if self._overtime:
+            self._overtime.cancel()
+            self._overtime = None
+
+    async def _write_ending(self) -> None:
+        if self._client_is_gone:
+            return
+        code = self._error_code
+        is_shutdown = code == "server_shutdown"
+        with suppress(OSError, WebSocketDisconnect):  # TimeoutError is an OSError.
+            async with asyncio.timeout(
+                _SHUTDOWN_WRITE_SECONDS if is_shutdown else None
+            ):
+                if code and self._last_type != "RUN_ERROR":
+                    error = RunErrorEvent(message=_MESSAGES[code], code=code)
+                    await self._channel.write(encode_sse(error))
+                await self._channel.close(is_shutdown)
+
+    async def _await_overtime(self, agent: asyncio.Task[None]) -> None:
+        """Give an agent that has outlasted its stream the rest of its time."""
+        if self._spare_seconds is None:
+            return
+        try:
+            await asyncio.wait([agent], timeout=self._spare_seconds)
+        finally:
+            if agent.cancel():
+                logger.warning("%s went on after its end; cancelling", self._name())
+
+    async def _await_cleanup(self, agent: asyncio.Task[None]) -> None:
+        try:
+            await asyncio.wait([agent], timeout=self._settings.cleanup_timeout)
+        finally:
+            agent.cancel()
+
+    async def _run_agent(self) -> None:
+        events = None
+        try:
+            verifier = Verifier(
+                producer=True,
+                request=copy.copy(self._request),
+                on_warning=self._settings.on_warning,
+            )
+            events = aiter(self._agent(self._request))
+            await self._relay(events, verifier)
+        except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
+            if not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
+                logger.exception("%s failed", self._name())
+            self._end("agent_error")
+        finally:
+            self._is_closing = True
+            self._end()
+            if isinstance(events, AsyncGenerator):
+                await self._close(events)
+
+    async def _relay(self, events: AsyncIterator[Any], verifier: Verifier) -> None:
+        turn_end = monotonic() + _TURN_SECONDS
+        step = anext(events)
+        while True:
+            try:
+                event = await step
+            except StopAsyncIteration:
+                break
+            if self._spare_seconds is not None:
+                logger.warning("%s yielded after its stream had ended", self._name())
+            if self._client_is_gone or self._ended.done():
+                return
+            frame = self._frame(event, verifier)
+            is_sent = False
+            try:
+                await self._channel.write(frame)
+                is_sent = True
+                if self._has_answered():
+                    self._start_overtime()
+                # An agent that never waits must still give way to other tasks.
+                if monotonic() > turn_end:
+                    await asyncio.sleep(0)
+                    turn_end = monotonic() + _TURN_SECONDS
+            except (OSError, WebSocketDisconnect):
+                self._client_is_gone = True
+                return
+            except asyncio.CancelledError as cancellation:
+                if not is_sent:
+                    # The event may be lost, so the run cannot go on.
+                    self._last_type = None
+                if not isinstance(events, AsyncGenerator):
+                    raise
+                # It is meant for the agent, whose timeout or task group knows why.
+                step = events.athrow(cancellation)
+                if not is_sent:
+                    with suppress(StopAsyncIteration):
+                        await step
+                    raise
+            else:
+                step = anext(events)
+        if not self._ended.done():
+            verifier.close()
+
+    def _frame(self, event: Any, verifier: Verifier) -> bytes:
+        """Encode what the agent yielded, if it is an event that may come next."""
+        if isinstance(event, dict):
+            event = decode_event(event)
+        if getattr(event, "type", None) == "RUN_STARTED":
+            event = _with_version(event)
+            self._is_requested_run = event.run_id == self._request.run_id
+        frame = encode_sse(event, limits=self._settings.limits)
+        verifier.check(event)
+        self._cancel_overtime()
+        self._last_type = event.type
+        return frame
+
+    async def _close(self, events: AsyncGenerator[Any, Any]) -> None:
+        try:
+            await events.aclose()
+        except* GeneratorExit:
+            pass  # A task group wraps it.
+        except* Exception:
+            logger.exception("%s failed to clean up", self._name())
+
+    def _name(self) -> str:
+        return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
+
+
+def _with_version(event: RunStartedEvent) -> RunStartedEvent:
+    if event.protocol_version is None:
+        event = copy.copy(event)
+        event.protocol_version = PROTOCOL_VERSION
+    return event
