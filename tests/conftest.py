@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .support import BACKENDS, build, submodule
+from tests.helpers import BACKENDS, build, submodule
 
 settings.register_profile(
     "seeded",

@@ -6,7 +6,7 @@ on purpose; docs/consumer.md lists them.
 
 from dataclasses import dataclass, field
 
-from .support import ERROR, FINISH, START, caller, event, message, result
+from tests.helpers import ERROR, FINISH, START, caller, event, message, result
 
 _FAMILIES = {
     "TEXT_MESSAGE": ("messageId", "CONTENT"),

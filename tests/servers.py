@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from .support import ROOT
+from tests.helpers import ROOT
 
 
 def wait_for(condition):

@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 
 import agui_codegen
-
-from .support import ROOT
+from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"
 OTHER_BACKENDS = ROOT / "generated/backends"

@@ -13,9 +13,8 @@ from agui_codegen import generate
 from agui_codegen._diff.changes import BREAKS
 from agui_codegen._options import load_options
 from agui_codegen._streams.findings import REMEDIES
-
-from .servers import notes_agent
-from .support import PAYLOADS_CONFIG, ROOT, python
+from tests.helpers import PAYLOADS_CONFIG, ROOT, python
+from tests.servers import notes_agent
 
 PAGES = {
     p.name: p.read_text("utf-8")

@@ -14,9 +14,7 @@ from starlette.routing import Route
 
 from examples import chat
 from generated.agui.client import Client, approve
-
-from .servers import notes_agent, serving
-from .support import (
+from tests.helpers import (
     REFERENCE,
     ROOT,
     cli,
@@ -26,6 +24,7 @@ from .support import (
     python,
     text,
 )
+from tests.servers import notes_agent, serving
 
 
 @needs_reference
