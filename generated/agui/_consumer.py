@@ -3,7 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The whole receiving pipeline, free of I/O.
 
-bytes -> frames -> retired shapes -> tolerant decoding -> chunks -> order -> reducer
+Each frame goes once through each stage: see `Consumer._consume`.
 """
 
 import copy
@@ -23,15 +23,16 @@ from ._errors import (
     DecodeError,
     TruncatedStreamError,
     WarningHandler,
+    WarningLog,
 )
 from ._json import too_deep
 from ._limits import DEFAULT_LIMITS, Limits
+from ._order.chunks import ChunkExpander
 from ._order.faults import Faults
 from ._order.rules import OrderRules
-from ._thread.reducer import ThreadView
+from ._thread.reducer import ThreadView, store_of
 from ._wire.events import EndMarker, EventReader
 from ._wire.sse import Framer
-from ._wire.version import check_version
 from .models import Event, Message, RunStartedEvent
 
 
@@ -56,8 +57,12 @@ class Consumer(ThreadView):
         on_warning: WarningHandler | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        super().__init__(messages, state, on_warning=on_warning, limits=limits)
-        self._reader = EventReader(self._warn, limits)
+        warn = on_warning or WarningLog()
+        super().__init__(messages, state, on_warning=warn, limits=limits)
+        self._limits = limits
+        self._thread = store_of(self)
+        self._reader = EventReader(warn, limits)
+        self._chunks = ChunkExpander(Faults(), self._thread.calls.cut_off)
         self._order = OrderRules(Faults())
         self._received = 0
         self._is_closed = False
@@ -121,6 +126,23 @@ class Consumer(ThreadView):
             self._check_complete()
             self._is_closed = True
 
+    def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
+        """The pipeline: read, expand chunks, check the order, apply to the thread."""
+        for frame in frames:
+            try:
+                decoded = self._reader.read(frame)
+            except EndMarker:
+                self._check_complete()
+                decoded = None
+            for event in () if decoded is None else self._chunks.expand(decoded):
+                self._order.check(event)
+                self._thread.apply(event)
+                if type(event) is RunStartedEvent:
+                    known_ids = len(self._thread.conversation.history.by_id)
+                    self._reader.start_run(event, known_ids)
+                yield event
+            self._received += 1
+
     def _start_stream(self) -> Framer:
         if self._order.unfinished() is None:
             self._start_over()
@@ -128,7 +150,7 @@ class Consumer(ThreadView):
 
     def _start_over(self) -> None:
         self._order, self._received, self._is_closed = OrderRules(Faults()), 0, False
-        self._tracker.is_of_earlier_stream = True
+        self._thread.tracker.start_stream()
 
     def _finish_stream(self, framer: Framer) -> Iterator[Event]:
         if last := framer.finish():
@@ -148,26 +170,6 @@ class Consumer(ThreadView):
             error.position = self._received or None
             self._stop(error)
             raise error
-
-    def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
-        for frame in frames:
-            try:
-                decoded = self._reader.read(frame)
-            except EndMarker:
-                self._check_complete()
-                decoded = None
-            for event in self._expander.expand(decoded) if decoded else ():
-                self._order.check(event)
-                if effect := self._effects.get(event.type):
-                    effect(event)
-                yield event
-            self._received += 1
-
-    def _start_run(self, event: RunStartedEvent) -> None:
-        super()._start_run(event)
-        known_ids = len(self._conversation.history.by_id)
-        self._reader.translator.start_run(event.thread_id, event.run_id, known_ids)
-        check_version(event.protocol_version, self._warn)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -195,5 +197,4 @@ class Consumer(ThreadView):
 
     def _stop(self, error: AguiError) -> None:
         self._error = error
-        if self.run.status != "failed":
-            self.run.status = "truncated"
+        self._thread.break_off()

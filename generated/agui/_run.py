@@ -84,3 +84,13 @@ class Run:
         broke_off = self.status in ("failed", "cancelled", "truncated")
         flaws = ("unended", "cut") if broke_off else ("cut",)
         return [call_id for call_id, flaw in self._pending.items() if flaw not in flaws]
+
+
+def steps_of(run: Run) -> dict[Step, None]:
+    """Return the record behind `open_steps`, which only this package writes."""
+    return run._steps
+
+
+def calls_of(run: Run) -> dict[str, CallFlaw | None]:
+    """Return the record behind `pending_tool_call_ids`, likewise."""
+    return run._pending

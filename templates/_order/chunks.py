@@ -4,22 +4,30 @@ The parent agent and each subagent have a lane, which holds at most one open ite
 chunk continues its lane's item or replaces it, and most other events close it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import cast
 
 from .. import models
 from .._errors import show
 from .._shapes import class_shape, make
 from ..models import Event, EventType
 from .faults import Faults
+from .items import name_owner
+
+_Chunk = (
+    models.TextMessageChunkEvent
+    | models.ToolCallChunkEvent
+    | models.ReasoningMessageChunkEvent
+)
 
 
 @dataclass(frozen=True, eq=False)
 class _Kind:
     """One of the three things that can be sent in chunks."""
 
+    name: str
     id_attribute: str
     id_key: str
     start: type[Event]
@@ -28,8 +36,12 @@ class _Kind:
     opener_fields: dict[str, str]
     """What the first chunk settles: attributes, and their wire names."""
 
+    def __reduce__(self) -> str:
+        return self.name  # A copy or a pickle keeps its identity.
+
 
 _TEXT = _Kind(
+    "_TEXT",
     "message_id",
     "messageId",
     models.TextMessageStartEvent,
@@ -38,6 +50,7 @@ _TEXT = _Kind(
     {"role": "role", "name": "name"},
 )
 _TOOL_CALL = _Kind(
+    "_TOOL_CALL",
     "tool_call_id",
     "toolCallId",
     models.ToolCallStartEvent,
@@ -46,6 +59,7 @@ _TOOL_CALL = _Kind(
     {"tool_call_name": "toolCallName", "parent_message_id": "parentMessageId"},
 )
 _REASONING = _Kind(
+    "_REASONING",
     "message_id",
     "messageId",
     models.ReasoningMessageStartEvent,
@@ -78,14 +92,14 @@ class _Item:
     kind: _Kind
     id: str
     lane: str | None
-    settled: dict[str, Any]
+    settled: dict[str, object]
 
-    def event(self, cls: Any, chunk: Any = None, **fields: Any) -> Event:
+    def event(self, cls: type[Event], chunk: object = None, **fields: object) -> Event:
         fields[self.kind.id_attribute] = self.id
-        for attribute in _added_fields(chunk.__class__, cls):
+        source: type = chunk.__class__
+        for attribute in _added_fields(source, cls):
             fields[attribute] = getattr(chunk, attribute)
-        event: Event = make(cls, subagent_run_id=self.lane, **fields)
-        return event
+        return make(cls, subagent_run_id=self.lane, **fields)
 
 
 @cache
@@ -99,28 +113,23 @@ def _added_fields(chunk: type, explicit: type) -> set[str]:
 
 
 class ChunkExpander:
-    """Turns each event of a stream into the explicit events that it amounts to."""
+    """Turns each event of a stream into the explicit events that it amounts to.
 
-    def __init__(self, faults: Faults) -> None:
+    `on_cut_off` hears of each call whose end is made up because its agent broke off.
+    """
+
+    def __init__(
+        self, faults: Faults, on_cut_off: Callable[[str], None] | None = None
+    ) -> None:
         self._faults = faults
-        self.lanes: dict[str | None, _Item] = {}
-        self.cut_off_calls: set[str] = set()
-        """The calls whose end was made up because their agent failed or was stopped."""
+        self._on_cut_off = on_cut_off
+        self._lanes: dict[str | None, _Item] = {}
         self._items: dict[_Kind, dict[str, _Item]] = {k: {} for k in _KINDS.values()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Kinds are told apart by identity, which a pickle loses."""
-        self.cut_off_calls = set()  # An older pickle has none.
-        vars(self).update(state)
-        self._items = {kind: {} for kind in _KINDS.values()}
-        for item in self.lanes.values():
-            item.kind = next(k for k in self._items if k.start is item.kind.start)
-            self._items[item.kind][item.id] = item
 
     def expand(self, event: Event) -> Sequence[Event]:
         if event.type in _KINDS:
-            return self._expand_chunk(_KINDS[event.type], event)
-        if not self.lanes:
+            return self._expand_chunk(_KINDS[event.type], cast(_Chunk, event))
+        if not self._lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:
             ends = self.close_all()
@@ -128,23 +137,23 @@ class ChunkExpander:
             ends = self._close(getattr(event, "subagent_run_id", None))
         else:
             return (event,)
-        if _breaks_off(event):
-            self.cut_off_calls.update(
-                e.tool_call_id for e in ends if isinstance(e, models.ToolCallEndEvent)
-            )
+        if self._on_cut_off and _breaks_off(event):
+            for end in ends:
+                if isinstance(end, models.ToolCallEndEvent):
+                    self._on_cut_off(end.tool_call_id)
         return (*ends, event)
 
     def close_all(self) -> list[Event]:
-        return [end for lane in list(self.lanes) for end in self._close(lane)]
+        return [end for lane in list(self._lanes) for end in self._close(lane)]
 
     def _close(self, lane: str | None) -> list[Event]:
-        item = self.lanes.pop(lane, None)
+        item = self._lanes.pop(lane, None)
         if item is None:
             return []
         del self._items[item.kind][item.id]
         return [item.event(item.kind.end)]
 
-    def _expand_chunk(self, kind: _Kind, chunk: Any) -> list[Event]:
+    def _expand_chunk(self, kind: _Kind, chunk: _Chunk) -> list[Event]:
         item_id = getattr(chunk, kind.id_attribute)
         item = self._continued_item(kind, item_id, chunk)
         if item is not None:
@@ -154,13 +163,11 @@ class ChunkExpander:
             item = _Item(
                 kind, item_id, chunk.subagent_run_id, self._settle(kind, chunk)
             )
-            if kind is _TOOL_CALL:
-                self.cut_off_calls.discard(item_id)
             events = self._close(item.lane)
             events.append(
                 item.event(kind.start, chunk, metadata=chunk.metadata, **item.settled)
             )
-            self.lanes[item.lane] = self._items[kind][item_id] = item
+            self._lanes[item.lane] = self._items[kind][item_id] = item
         else:
             self._faults.report(
                 "chunk-missing-field",
@@ -181,7 +188,7 @@ class ChunkExpander:
         return events
 
     def _continued_item(
-        self, kind: _Kind, item_id: str | None, chunk: Any
+        self, kind: _Kind, item_id: str | None, chunk: _Chunk
     ) -> _Item | None:
         tag = chunk.subagent_run_id
         of_kind = self._items[kind]
@@ -195,7 +202,7 @@ class ChunkExpander:
                     (kind, item_id),
                 )
             return item
-        item = self.lanes.get(tag)
+        item = self._lanes.get(tag)
         if item is not None and item.kind is kind:
             return item
         if tag is not None:
@@ -208,20 +215,20 @@ class ChunkExpander:
             )
         return next(iter(of_kind.values()), None)
 
-    def _settle(self, kind: _Kind, chunk: Any) -> dict[str, Any]:
+    def _settle(self, kind: _Kind, chunk: _Chunk) -> dict[str, object]:
         settled = {name: getattr(chunk, name) for name in kind.opener_fields}
-        if kind is _TEXT and chunk.role is None:
+        if kind is _TEXT and settled["role"] is None:
             settled["role"] = "assistant"
-        if kind is _TOOL_CALL and chunk.tool_call_name is None:
+        if kind is _TOOL_CALL and settled["tool_call_name"] is None:
             self._faults.report(
                 "chunk-missing-field",
                 f"{chunk.type}: expected toolCallName on a first chunk, got none",
-                (kind, chunk.tool_call_id),
+                (kind, getattr(chunk, kind.id_attribute)),
             )
             settled["tool_call_name"] = ""
         return settled
 
-    def _check_agreement(self, item: _Item, chunk: Any) -> None:
+    def _check_agreement(self, item: _Item, chunk: _Chunk) -> None:
         for attribute, first in item.settled.items():
             repeated = getattr(chunk, attribute)
             if repeated is not None and repeated != first:
@@ -239,7 +246,3 @@ def _breaks_off(event: Event) -> bool:
     if isinstance(event, models.RunFinishedEvent):
         return isinstance(event.outcome, models.RunFinishedCancelledOutcome)
     return isinstance(event, (models.RunErrorEvent, models.SubagentErrorEvent))
-
-
-def name_owner(tag: str | None) -> str:
-    return "the parent agent" if tag is None else f"subagent {show(tag)}"

@@ -1,7 +1,7 @@
 """The rules that bind a producer, which a consumer lets pass. For explicit events."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import models
@@ -17,6 +17,7 @@ _CLOSERS = {
     EventType.REASONING_MESSAGE_END,
     EventType.REASONING_END,
 }
+_ABOUT_A_SUBAGENT = {"SUBAGENT_STARTED", "SUBAGENT_FINISHED", "SUBAGENT_ERROR"}
 
 
 class ProducerRules:
@@ -32,22 +33,27 @@ class ProducerRules:
         self._tags_used: set[str] = set()
         self._subagents_ended: set[str] = set()
         self._openers: dict[tuple[str, str], tuple[object, ...]] = {}
+        self._rules: dict[str, Callable[[Any], None]] = {
+            EventType.RUN_STARTED: self._start_run,
+            EventType.RUN_FINISHED: self._finish_run,
+            EventType.SUBAGENT_STARTED: self._announce,
+            EventType.SUBAGENT_FINISHED: self._end_subagent,
+            EventType.SUBAGENT_ERROR: self._end_subagent,
+            EventType.TEXT_MESSAGE_START: self._start_text,
+            EventType.TOOL_CALL_START: self._start_call,
+            EventType.TOOL_CALL_RESULT: self._note_result,
+            EventType.MESSAGES_SNAPSHOT: self._note_snapshot,
+        }
         if request is not None:
             self._note_history(request.messages)
 
     def check(self, event: Event) -> None:
-        match event:
-            case models.RunStartedEvent():
-                self._start_run(event)
-            case models.RunFinishedEvent():
-                self._finish_run(event)
-            case models.SubagentStartedEvent():
-                self._announce(event.subagent_run_id)
-            case models.SubagentFinishedEvent() | models.SubagentErrorEvent():
-                self._subagents_ended.add(event.subagent_run_id)
-            case _:
-                self._check_tag(event)
-                self._follow_items(event)
+        tag = getattr(event, "subagent_run_id", None)
+        if tag is not None and event.type not in _ABOUT_A_SUBAGENT:
+            self._check_tag(event, tag)
+        rule = self._rules.get(event.type)
+        if rule is not None:
+            rule(event)
 
     def close(self) -> None:
         """Check that the last run, which is the requested one, has the request's id."""
@@ -80,7 +86,9 @@ class ProducerRules:
         elif isinstance(event.outcome, models.RunFinishedSuccessOutcome):
             self._check_pending(event.outcome.pending_tool_call_ids)
 
-    def _check_thread(self, event: Any) -> None:
+    def _check_thread(
+        self, event: models.RunStartedEvent | models.RunFinishedEvent
+    ) -> None:
         if self._thread_id is None:
             self._thread_id = event.thread_id
         source = "the request" if self._request else "the first RUN_STARTED"
@@ -115,7 +123,8 @@ class ProducerRules:
             ("tool call", call)
         )
 
-    def _announce(self, subagent: str) -> None:
+    def _announce(self, event: models.SubagentStartedEvent) -> None:
+        subagent = event.subagent_run_id
         if subagent in self._tags_used:
             self._faults.report(
                 "late-announcement",
@@ -124,10 +133,12 @@ class ProducerRules:
             )
         self._subagents_ended.discard(subagent)
 
-    def _check_tag(self, event: Event) -> None:
-        tag = getattr(event, "subagent_run_id", None)
-        if tag is None:
-            return
+    def _end_subagent(
+        self, event: models.SubagentFinishedEvent | models.SubagentErrorEvent
+    ) -> None:
+        self._subagents_ended.add(event.subagent_run_id)
+
+    def _check_tag(self, event: Event, tag: str) -> None:
         if tag in self._subagents_ended and event.type not in _CLOSERS:
             self._faults.report(
                 "subagent-ended",
@@ -136,23 +147,22 @@ class ProducerRules:
             )
         self._tags_used.add(tag)
 
-    def _follow_items(self, event: Event) -> None:
-        match event:
-            case models.TextMessageStartEvent():
-                settled = event.role or "assistant", event.name
-                self._check_reopening(event, event.message_id, "role and name", settled)
-            case models.ToolCallStartEvent():
-                call = event.tool_call_id
-                if (event.type, call) not in self._openers:
-                    self._unanswered[call] = None
-                opener = event.tool_call_name, event.parent_message_id
-                self._check_reopening(event, call, "name and parent", opener)
-            case models.ToolCallResultEvent():
-                self._answer(event.tool_call_id)
-            case models.MessagesSnapshotEvent():
-                self._note_history(event.messages)
-            case _:
-                pass
+    def _start_text(self, event: models.TextMessageStartEvent) -> None:
+        settled = event.role or "assistant", event.name
+        self._check_reopening(event, event.message_id, "role and name", settled)
+
+    def _start_call(self, event: models.ToolCallStartEvent) -> None:
+        call = event.tool_call_id
+        if (event.type, call) not in self._openers:
+            self._unanswered[call] = None
+        opener = event.tool_call_name, event.parent_message_id
+        self._check_reopening(event, call, "name and parent", opener)
+
+    def _note_result(self, event: models.ToolCallResultEvent) -> None:
+        self._answer(event.tool_call_id)
+
+    def _note_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
+        self._note_history(event.messages)
 
     def _check_reopening(
         self, event: Event, item_id: str, fields: str, values: tuple[object, ...]

@@ -22,8 +22,6 @@ class Verifier:
             delta for an activity that had no snapshot. The default logs it.
     """
 
-    _warnings: ProducerWarnings | None = None  # An older pickle has none.
-
     def __init__(
         self,
         *,

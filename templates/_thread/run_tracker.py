@@ -1,24 +1,26 @@
 """Follows the lifecycle events of a stream in a `Run`."""
 
 import copy
-from typing import Any
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler
 from .._limits import Limits
-from .._run import CallFlaw, Run, RunFailure, Step, Subagent
+from .._run import Run, RunFailure, Step, Subagent, calls_of, steps_of
 from .._shapes import as_json
 
 
 class RunTracker:
     def __init__(self, warn: WarningHandler, limits: Limits) -> None:
         self.run = Run()
-        self.is_of_earlier_stream = False
+        self._is_of_earlier_stream = False
         self._warn = warn
         self._max_depth = limits.max_depth
 
+    def start_stream(self) -> None:
+        self._is_of_earlier_stream = True
+
     def start(self, event: models.RunStartedEvent) -> None:
-        self.is_of_earlier_stream = False
+        self._is_of_earlier_stream = False
         self.run = Run(
             status="running",
             thread_id=event.thread_id,
@@ -39,7 +41,8 @@ class RunTracker:
             case models.RunFinishedCancelledOutcome():
                 run.status = "cancelled"
             case models.RunFinishedSuccessOutcome(pending_tool_call_ids=[_, *_] as ids):
-                run._pending = dict.fromkeys(ids)
+                calls_of(run).clear()
+                calls_of(run).update(dict.fromkeys(ids))
             case models.RunFinishedSuccessOutcome() | None:
                 pass
             case _:
@@ -50,32 +53,22 @@ class RunTracker:
                 self._warn(ProtocolWarning("unknown-value", message, "/outcome"))
 
     def fail(self, event: models.RunErrorEvent) -> None:
-        if self.is_of_earlier_stream:  # This run failed before it could start.
+        if self._is_of_earlier_stream:  # This run failed before it could start.
             self.run = Run(interrupts=list(self.run.interrupts))
         run = self.run
         run.status, run.error = "failed", RunFailure(event.message, event.code)
-        run._steps.clear()
+        steps_of(run).clear()
         for subagent in run.subagents.values():
             if subagent.status == "running":
                 subagent.status = "abandoned"
         if event.usage is not None:
             run.usage = copy.deepcopy(event.usage)
 
-    def start_call(self, call_id: str) -> None:
-        self.run._pending[call_id] = "unended"
-
-    def mark_call(self, call_id: str, flaw: CallFlaw | None) -> None:
-        if call_id in self.run._pending:
-            self.run._pending[call_id] = flaw
-
-    def answer_call(self, call_id: str) -> None:
-        self.run._pending.pop(call_id, None)
-
     def start_step(self, event: models.StepStartedEvent) -> None:
-        self.run._steps[Step(event.step_name, event.subagent_run_id)] = None
+        steps_of(self.run)[Step(event.step_name, event.subagent_run_id)] = None
 
     def finish_step(self, event: models.StepFinishedEvent) -> None:
-        self.run._steps.pop(Step(event.step_name, event.subagent_run_id), None)
+        steps_of(self.run).pop(Step(event.step_name, event.subagent_run_id), None)
 
     def start_subagent(self, event: models.SubagentStartedEvent) -> None:
         self.run.subagents[event.subagent_run_id] = Subagent(
@@ -88,7 +81,7 @@ class RunTracker:
         )
 
     def finish_subagent(self, event: models.SubagentFinishedEvent) -> None:
-        subagent = self._subagent(event)
+        subagent = self._subagent(event.subagent_run_id)
         subagent.status = "succeeded"
         subagent.result = as_json(event.result, self._max_depth)
         if isinstance(event.outcome, models.SubagentFinishedSuspendedOutcome):
@@ -96,10 +89,10 @@ class RunTracker:
             subagent.interrupt_ids = list(event.outcome.interrupt_ids or ())
 
     def fail_subagent(self, event: models.SubagentErrorEvent) -> None:
-        subagent = self._subagent(event)
+        subagent = self._subagent(event.subagent_run_id)
         subagent.status = "failed"
         subagent.error = RunFailure(event.message, event.code)
 
-    def _subagent(self, event: Any) -> Subagent:
-        unannounced = Subagent(id=event.subagent_run_id, name="")
-        return self.run.subagents.setdefault(unannounced.id, unannounced)
+    def _subagent(self, run_id: str) -> Subagent:
+        unannounced = Subagent(id=run_id, name="")
+        return self.run.subagents.setdefault(run_id, unannounced)

@@ -3,14 +3,16 @@
 from typing import Any
 
 from .. import models
-from ..models import Event, ToolCall
+from ..models import Event
 from ._json import PartialJson
+from ._view import View
 
 
 class ArgumentReaders:
     """Keeps its place in the arguments of each call that was asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, view: View) -> None:
+        self._view = view
         self._readers: dict[str, tuple[PartialJson, int]] = {}
         self._just_started: set[str] = set()
 
@@ -29,11 +31,13 @@ class ArgumentReaders:
     def forget(self) -> None:
         self._readers.clear()
 
-    def read(self, call: ToolCall) -> Any:
-        reader, start = self._readers.get(call.id) or (PartialJson(), 0)
-        piece = call.function.arguments[start:]
+    def read(self, call_id: str) -> Any:
+        reader, start = self._readers.get(call_id) or (PartialJson(), 0)
+        piece = self._view.arguments_from(call_id, start)
+        if piece is None:
+            return None
         if "\ud800" <= piece[-1:] < "\udc00":  # The next delta has its other half.
             piece = piece[:-1]
         reader.feed(piece.encode(errors="ignore").decode())
-        self._readers[call.id] = reader, start + len(piece)
+        self._readers[call_id] = reader, start + len(piece)
         return reader.value()

@@ -138,8 +138,7 @@ class Thread:
 
         It is for display, and read-only. Act only on `pending_tool_calls`.
         """
-        call = self._view.find_tool_call(tool_call_id)
-        return None if call is None else self._stage.arguments.read(call)
+        return self._stage.arguments.read(tool_call_id)
 
     def _offered(self) -> set[str]:
         return {tool.name for tool in self.tools}

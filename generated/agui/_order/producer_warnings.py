@@ -3,11 +3,12 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The rules for a producer whose breach is only warned of: a run survives it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler, show
-from ..models import Event
+from ..models import Event, EventType
 
 
 class ProducerWarnings:
@@ -21,26 +22,29 @@ class ProducerWarnings:
         self._tools_by_call: dict[str, str] = {}
         self._activities: set[str] = set()
         self._note_history(request.messages if request else ())
+        self._rules: dict[str, Callable[[Any], None]] = {
+            EventType.RUN_STARTED: self._start_run,
+            EventType.MESSAGES_SNAPSHOT: self._take_snapshot,
+            EventType.TOOL_CALL_START: self._note_call,
+            EventType.TOOL_CALL_RESULT: self._check_result,
+            EventType.ACTIVITY_SNAPSHOT: self._note_activity,
+            EventType.ACTIVITY_DELTA: self._check_delta,
+        }
 
     def check(self, event: Event) -> None:
-        match event:
-            case models.RunStartedEvent(input=None):
-                self._frontend_tools = self._requested_tools
-            case models.RunStartedEvent(input=models.RunAgentInput() as echo):
-                self._frontend_tools = self._requested_tools | _tool_names(echo)
-                self._note_history(echo.messages)
-            case models.MessagesSnapshotEvent():
-                self._take_snapshot(event.messages)
-            case models.ToolCallStartEvent():
-                self._tools_by_call[event.tool_call_id] = event.tool_call_name
-            case models.ToolCallResultEvent():
-                self._check_result(event)
-            case models.ActivitySnapshotEvent():
-                self._activities.add(event.message_id)
-            case models.ActivityDeltaEvent():
-                self._check_delta(event)
-            case _:
-                pass
+        rule = self._rules.get(event.type)
+        if rule is not None:
+            rule(event)
+
+    def _start_run(self, event: models.RunStartedEvent) -> None:
+        self._frontend_tools = self._requested_tools | _tool_names(event.input)
+        self._note_history(event.input.messages if event.input else ())
+
+    def _note_call(self, event: models.ToolCallStartEvent) -> None:
+        self._tools_by_call[event.tool_call_id] = event.tool_call_name
+
+    def _note_activity(self, event: models.ActivitySnapshotEvent) -> None:
+        self._activities.add(event.message_id)
 
     def _check_result(self, event: models.ToolCallResultEvent) -> None:
         tool = self._tools_by_call.get(event.tool_call_id)
@@ -60,7 +64,8 @@ class ProducerWarnings:
             )
             self._warn(ProtocolWarning("missing-snapshot", message, "/messageId"))
 
-    def _take_snapshot(self, messages: list[models.Message]) -> None:
+    def _take_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
+        messages = event.messages
         # As in `reconcile`, activities outlive a snapshot that has none.
         if any(message.role == "activity" for message in messages):
             self._activities.clear()

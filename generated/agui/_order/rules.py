@@ -12,28 +12,16 @@ faults are collected, and makes the best of the event so that no others follow f
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Literal
 
 from .. import models
 from .._errors import show
 from ..models import Event, EventType
-from .chunks import name_owner
 from .faults import Faults
+from .items import Items, Owners, name_owner
 
-_Owners = dict[str, str | None]
+_StepEvent = models.StepStartedEvent | models.StepFinishedEvent
 _LISTED_ITEMS = 5
-
-
-@dataclass(eq=False, slots=True)
-class _Family:
-    """The items of one kind: those that are open, and who owns each one seen."""
-
-    noun: str
-    opener: str
-    owners: _Owners = field(default_factory=dict)
-    open: dict[str, None] = field(default_factory=dict)
 
 
 class OrderRules:
@@ -44,33 +32,31 @@ class OrderRules:
         self._phase: Literal["new", "open", "stray", "finished", "failed"] = "new"
         self._in_run = False
         self._run_id: str | None = None
-        self._texts = text = _Family("text message", "TEXT_MESSAGE_START")
-        self._calls = call = _Family("tool call", "TOOL_CALL_START")
-        self._thoughts = thought = _Family(
-            "reasoning message", "REASONING_MESSAGE_START"
+        self._texts = text = Items(faults, "text message", "TEXT_MESSAGE_START")
+        self._calls = call = Items(faults, "tool call", "TOOL_CALL_START")
+        self._thoughts = thought = Items(
+            faults, "reasoning message", "REASONING_MESSAGE_START"
         )
-        span = _Family("reasoning span", "REASONING_START", thought.owners)
-        self._activities = _Family("activity", "ACTIVITY_SNAPSHOT")
-        self._subagents = _Family("subagent", "SUBAGENT_STARTED")
+        span = Items(faults, "reasoning span", "REASONING_START", thought.owners)
+        self._activities = Items(faults, "activity", "ACTIVITY_SNAPSHOT")
+        self._subagents = Items(faults, "subagent", "SUBAGENT_STARTED")
         self._families = text, call, thought, span, self._activities, self._subagents
         self._steps: dict[tuple[str | None, str], None] = {}
         self._rules: dict[str, Callable[[Any], None]] = {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: self._fail_run,
-            EventType.TEXT_MESSAGE_START: partial(self._open_message, text),
-            EventType.TEXT_MESSAGE_CONTENT: partial(self._continue_message, text),
-            EventType.TEXT_MESSAGE_END: partial(self._close_message, text),
-            EventType.REASONING_MESSAGE_START: partial(self._open_message, thought),
-            EventType.REASONING_MESSAGE_CONTENT: partial(
-                self._continue_message, thought
-            ),
-            EventType.REASONING_MESSAGE_END: partial(self._close_message, thought),
-            EventType.REASONING_START: partial(self._open_message, span),
-            EventType.REASONING_END: partial(self._close_message, span),
+            EventType.TEXT_MESSAGE_START: text.start_message,
+            EventType.TEXT_MESSAGE_CONTENT: text.use_message,
+            EventType.TEXT_MESSAGE_END: text.end_message,
+            EventType.REASONING_MESSAGE_START: thought.start_message,
+            EventType.REASONING_MESSAGE_CONTENT: thought.use_message,
+            EventType.REASONING_MESSAGE_END: thought.end_message,
+            EventType.REASONING_START: span.start_message,
+            EventType.REASONING_END: span.end_message,
             EventType.TOOL_CALL_START: self._open_call,
-            EventType.TOOL_CALL_ARGS: self._continue_call,
-            EventType.TOOL_CALL_END: self._close_call,
+            EventType.TOOL_CALL_ARGS: call.use_call,
+            EventType.TOOL_CALL_END: call.end_call,
             EventType.TOOL_CALL_RESULT: self._note_result,
             EventType.STEP_STARTED: self._start_step,
             EventType.STEP_FINISHED: self._finish_step,
@@ -158,75 +144,15 @@ class OrderRules:
     def _fail_run(self, event: models.RunErrorEvent) -> None:
         self._phase, self._in_run = "failed", False
 
-    def _open(
-        self, family: _Family, item_id: str, event: Any, owner: str | None
-    ) -> None:
-        if item_id in family.open:
-            self._faults.report(
-                "already-open",
-                f"{event.type}: {family.noun} {show(item_id)} is already open",
-                (family.noun, item_id),
-            )
-        else:
-            self._faults.forget((family.noun, item_id))
-        self._check_owner(family, item_id, event, event.subagent_run_id)
-        family.open[item_id] = None
-        family.owners.setdefault(item_id, owner)
-
-    def _check_open(self, family: _Family, item_id: str, event: Any) -> None:
-        if item_id not in family.open:
-            self._faults.report(
-                "not-open",
-                f"{event.type}: {family.noun} {show(item_id)} is not open;"
-                f" expected {family.opener} first",
-                (family.noun, item_id),
-            )
-        if event.subagent_run_id is not None:
-            self._check_owner(family, item_id, event, event.subagent_run_id)
-
-    def _check_owner(
-        self, family: _Family, item_id: str, event: Any, tag: str | None
-    ) -> None:
-        if tag is not None and family.owners.get(item_id, tag) != tag:
-            self._report_owner(family, item_id, event, tag)
-
-    def _report_owner(
-        self, family: _Family, item_id: str, event: Any, claimed: str | None
-    ) -> None:
-        self._faults.report(
-            "owner-mismatch",
-            f"{event.type}: {family.noun} {show(item_id)} belongs to"
-            f" {name_owner(family.owners[item_id])}, not to {name_owner(claimed)}",
-            ("owner", family.noun, item_id),
-        )
-
-    def _open_message(self, family: _Family, event: Any) -> None:
-        self._open(family, event.message_id, event, event.subagent_run_id)
-
-    def _continue_message(self, family: _Family, event: Any) -> None:
-        self._check_open(family, event.message_id, event)
-
-    def _close_message(self, family: _Family, event: Any) -> None:
-        self._check_open(family, event.message_id, event)
-        family.open.pop(event.message_id, None)
-
     def _open_call(self, event: models.ToolCallStartEvent) -> None:
         owner = event.subagent_run_id
         parent = event.parent_message_id
         if parent is not None and parent in self._texts.owners:
-            self._check_owner(self._texts, parent, event, owner)
+            self._texts.check_owner(parent, event)
             if owner is None:
                 owner = self._texts.owners[parent]
-                if self._calls.owners.get(event.tool_call_id, owner) != owner:
-                    self._report_owner(self._calls, event.tool_call_id, event, owner)
-        self._open(self._calls, event.tool_call_id, event, owner)
-
-    def _continue_call(self, event: models.ToolCallArgsEvent) -> None:
-        self._check_open(self._calls, event.tool_call_id, event)
-
-    def _close_call(self, event: models.ToolCallEndEvent) -> None:
-        self._check_open(self._calls, event.tool_call_id, event)
-        self._calls.open.pop(event.tool_call_id, None)
+                self._calls.check_claim(event.tool_call_id, event, owner)
+        self._calls.start(event.tool_call_id, event, owner)
 
     def _note_result(self, event: models.ToolCallResultEvent) -> None:
         self._texts.owners[event.message_id] = event.subagent_run_id
@@ -243,7 +169,7 @@ class OrderRules:
             self._report_step("not-open", event, "is not open; expected STEP_STARTED")
         self._steps.pop(step, None)
 
-    def _report_step(self, code: str, event: Any, problem: str) -> None:
+    def _report_step(self, code: str, event: _StepEvent, problem: str) -> None:
         owner = name_owner(event.subagent_run_id)
         message = f"{event.type}: step {show(event.step_name)} of {owner} {problem}"
         self._faults.report(code, message, ("step", event.step_name))
@@ -254,7 +180,7 @@ class OrderRules:
     def _note_owners(
         self,
         messages: Iterable[models.Message],
-        store: Callable[[_Owners, str, str | None], object],
+        store: Callable[[Owners, str, str | None], object],
     ) -> None:
         families = {"reasoning": self._thoughts, "activity": self._activities}
         for message in messages:
@@ -269,8 +195,7 @@ class OrderRules:
             owners[event.message_id] = event.subagent_run_id
 
     def _check_activity(self, event: models.ActivityDeltaEvent) -> None:
-        tag = event.subagent_run_id
-        self._check_owner(self._activities, event.message_id, event, tag)
+        self._activities.check_owner(event.message_id, event)
 
     def _check_encrypted_value(
         self, event: models.ReasoningEncryptedValueEvent
@@ -281,7 +206,7 @@ class OrderRules:
             family = self._texts
         else:
             family = self._thoughts
-        self._check_owner(family, event.entity_id, event, event.subagent_run_id)
+        family.check_owner(event.entity_id, event)
 
     def _start_subagent(self, event: models.SubagentStartedEvent) -> None:
         subagent, parent = event.subagent_run_id, event.parent_subagent_run_id
@@ -307,6 +232,7 @@ class OrderRules:
         announced[subagent] = subagent
         self._subagents.open[subagent] = None
 
-    def _end_subagent(self, event: Any) -> None:
-        self._check_open(self._subagents, event.subagent_run_id, event)
-        self._subagents.open.pop(event.subagent_run_id, None)
+    def _end_subagent(
+        self, event: models.SubagentFinishedEvent | models.SubagentErrorEvent
+    ) -> None:
+        self._subagents.end(event.subagent_run_id, event)

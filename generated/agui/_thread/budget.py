@@ -3,10 +3,10 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Keeps what a thread holds small and shallow enough to be sent again."""
 
-from typing import Any
+from collections.abc import Iterable
 
 from .._errors import LimitError
-from .._json import dump_json
+from .._json import Json, JsonObject, dump_json
 from .._limits import Limits
 from .._shapes import as_json
 
@@ -23,7 +23,7 @@ _MEMBER_BYTES = 8
 _LEAST_ENVELOPE_BYTES = 1024
 
 
-def sendable(value: object, limits: Limits, around: int) -> Any:
+def sendable(value: object, limits: Limits, around: int) -> Json:
     """Copy a value as JSON data that will be sent inside `around` levels."""
     try:
         return as_json(value, limits.max_depth - around)
@@ -47,12 +47,11 @@ class Size:
     def __init__(self) -> None:
         self.encoded = self.overhead = 0
 
-    def count(self, value: Any, sign: int = 1) -> None:
+    def count(self, value: Json, sign: int = 1) -> None:
         """Add a value, or with a `sign` of -1 take it away."""
-        kind = type(value)
-        if kind is str:
+        if isinstance(value, str):
             self.encoded += sign * len(dump_json(value))
-        elif kind is dict or kind is list:
+        elif isinstance(value, (dict, list)):
             self.encoded += sign * len(dump_json(value))
             self.overhead += sign * _overhead(value)
         else:
@@ -65,14 +64,14 @@ class Size:
         self.overhead += sign * _MEMBER_BYTES
 
 
-def _overhead(container: Any) -> int:
+def _overhead(container: JsonObject | list[Json]) -> int:
     total, level = 0, [container]
     while level:
         total += _CONTAINER_BYTES * len(level) + _MEMBER_BYTES * sum(map(len, level))
         level = [
             child
             for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
             if type(child) is dict or type(child) is list
         ]
     return total
@@ -90,21 +89,14 @@ class Budget:
         frame = limits.max_frame_bytes
         self._room = frame - max(frame // 4, min(frame // 2, _LEAST_ENVELOPE_BYTES))
 
-    def reset(self, value: Any) -> None:
+    def reset(self, value: Json) -> None:
         """Hold just this value, or raise `LimitError` and change nothing."""
         size = Size()
         size.count(value)
         self.check(size.encoded, size.overhead)
         self._encoded, self._overhead = size.encoded, size.overhead
 
-    def adopt(self, values: list[Any]) -> None:
-        """Count values that are held already, whether or not they fit."""
-        size = Size()
-        for value in values:
-            size.count(value)
-        self._encoded, self._overhead = size.encoded, size.overhead
-
-    def exchange(self, old: list[Any], new: list[Any]) -> None:
+    def exchange(self, old: Iterable[Json], new: Iterable[Json]) -> None:
         """Hold some values in place of others, or raise and change nothing."""
         change = Size()
         for value in new:
@@ -112,7 +104,7 @@ class Budget:
             self.check(change.encoded, change.overhead)
         self.settle(change, old)
 
-    def settle(self, change: Size, dropped: list[Any]) -> None:
+    def settle(self, change: Size, dropped: Iterable[Json]) -> None:
         """Take a change, less the values that it dropped, or raise and change nothing."""
         for value in dropped:
             change.count(value, -1)

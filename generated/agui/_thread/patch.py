@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._errors import LimitError, show
-from .._json import fingerprint, levels
+from .._json import Json, fingerprint, levels
 from .._shapes import as_json
 from .budget import Budget, Size, sendable, too_deep_to_send
 
@@ -27,8 +27,8 @@ class PatchError(Exception):
 
 
 def apply_patch(
-    document: Any, operations: Iterable[Any], budget: Budget, kind: type = object
-) -> Any:
+    document: Json, operations: Iterable[Any], budget: Budget, kind: type = object
+) -> Json:
     """Apply all operations or none, and return the document, which must stay a `kind`."""
     patcher = _Patcher(document, budget)
     index = 0
@@ -54,13 +54,13 @@ def apply_patch(
 class _Patcher:
     __slots__ = ("_budget", "_copied", "dropped", "growth", "root", "undo")
 
-    def __init__(self, document: Any, budget: Budget) -> None:
+    def __init__(self, document: Json, budget: Budget) -> None:
         # Held in a list, the whole document has a parent like any other value.
         self.root = [document]
         self.undo: list[tuple[Any, ...]] = []
         self.growth = Size()
         # These are measured last, so that a patch that fails does not pay for them.
-        self.dropped: list[Any] = []
+        self.dropped: list[Json] = []
         self._budget = budget
         self._copied = 0
 
@@ -81,14 +81,13 @@ class _Patcher:
         else:
             raise PatchError(f"{show(op)} is not an operation of RFC 6902")
 
-    def _admit(self, value: Any, path: str) -> Any:
-        if type(value) is not str:
-            budget = self._budget
-            value = sendable(value, budget.limits, budget.around + path.count("/"))
+    def _admit(self, given: object, path: str) -> Json:
+        budget = self._budget
+        value = sendable(given, budget.limits, budget.around + path.count("/"))
         self._grow(value)
         return value
 
-    def _duplicate(self, value: Any, path: str) -> Any:
+    def _duplicate(self, value: Json, path: str) -> Json:
         """Refuse copies that would let a few bytes of patch fill the memory."""
         counts = list(levels(value))
         self._copied += sum(counts)
@@ -101,7 +100,7 @@ class _Patcher:
         self._grow(value)
         return _clone(value)
 
-    def _grow(self, value: Any) -> None:
+    def _grow(self, value: Json) -> None:
         """Count a new value. What one patch adds must fit even by itself."""
         self.growth.count(value)
         self._budget.check(self.growth.encoded, self.growth.overhead)
@@ -111,17 +110,18 @@ class _Patcher:
         if around + path.count("/") + depth > limits.max_depth:
             raise too_deep_to_send(limits, around)
 
-    def _get(self, path: str) -> Any:
+    def _get(self, path: str) -> Json:
         parent, key = self._locate(path)
-        return parent[key]
+        value: Json = parent[key]
+        return value
 
-    def _replace(self, path: str, value: Any) -> None:
+    def _replace(self, path: str, value: Json) -> None:
         parent, key = self._locate(path)
         self.undo.append((operator.setitem, parent, key, parent[key]))
         self.dropped.append(parent[key])
         parent[key] = value
 
-    def _add(self, path: str, value: Any) -> None:
+    def _add(self, path: str, value: Json) -> None:
         parent, key = self._locate(path, may_be_new=True)
         if parent is self.root or (type(parent) is dict and key in parent):
             self._replace(path, value)
@@ -133,10 +133,10 @@ class _Patcher:
             parent[key] = value
         self.undo.append((operator.delitem, parent, key))
 
-    def _remove(self, path: str) -> Any:
+    def _remove(self, path: str) -> Json:
         """Take a value out, and return it. The whole document leaves null."""
         parent, key = self._locate(path)
-        value = parent.pop(key)
+        value: Json = parent.pop(key)
         if parent is self.root:
             parent.append(None)
             self.growth.count(None)
@@ -157,7 +157,7 @@ class _Patcher:
             self._remove(source)
             self._add(path, value)
 
-    def _test(self, path: str, expected: Any) -> None:
+    def _test(self, path: str, expected: Json) -> None:
         found = self._get(path)
         if found != expected or fingerprint(found) != fingerprint(expected):
             raise PatchError(
@@ -188,7 +188,7 @@ class _Patcher:
         return parent, key
 
 
-def _clone(value: Any) -> Any:
+def _clone(value: Json) -> Json:
     """Copy data that is known to be JSON, and so needs none of `as_json`'s checks."""
     if type(value) is list:
         return list(map(_clone, value))

@@ -10,8 +10,9 @@ from .._errors import DecodeError, ProtocolWarning, WarningHandler
 from .._json import Json, load_json, short_length, suits_engine
 from .._limits import Limits
 from .._shapes import MISMATCHES, read
-from ..models import Event
+from ..models import Event, RunStartedEvent
 from .legacy import Translator
+from .version import check_version
 
 _END_MARKERS = (b"[DONE]", "[DONE]")
 
@@ -24,7 +25,7 @@ class EventReader:
     """Translates retired shapes, and removes what a newer protocol version added."""
 
     def __init__(self, warn: WarningHandler, limits: Limits) -> None:
-        self.translator = Translator(warn)
+        self._translator = Translator(warn)
         self._warn = warn
         self._limits = limits
         self._short = short_length(limits)
@@ -36,11 +37,16 @@ class EventReader:
                 return read_event_text(frame)
         except MISMATCHES:
             pass
-        translate = self.translator.translate_event
+        translate = self._translator.translate_event
         event: Event | None = read(
             schema.Event, self._load(frame), "", self._warn, translate
         )
         return event
+
+    def start_run(self, event: RunStartedEvent, known_ids: int) -> None:
+        """Begin a run in a thread that holds this many messages."""
+        self._translator.start_run(event.thread_id, event.run_id, known_ids)
+        check_version(event.protocol_version, self._warn)
 
     def _load(self, frame: object) -> Json:
         try:

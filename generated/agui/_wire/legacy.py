@@ -8,9 +8,9 @@ It runs on JSON data before decoding, and changes that data in place.
 
 import json
 from hashlib import sha256
-from typing import Any
 
 from .._errors import ProtocolWarning, WarningHandler, show
+from .._json import Json, JsonObject
 
 _MEDIA_TYPES = ("image", "audio", "video", "document")
 
@@ -64,7 +64,7 @@ class Translator:
         self._warned.clear()
         self._seed = json.dumps(identity).encode()
 
-    def translate_event(self, event: Any) -> None:
+    def translate_event(self, event: Json) -> None:
         if type(event) is not dict or type(kind := event.get("type")) is not str:
             return
         self._drop_nulls(event, _NULLS_OF_ANY_EVENT + _NULLS_BY_TYPE.get(kind, ()), "")
@@ -75,7 +75,7 @@ class Translator:
         elif kind == "RUN_STARTED":
             self._translate_echo(event.get("input"), "/input")
 
-    def translate_input(self, request: Any) -> None:
+    def translate_input(self, request: Json) -> None:
         """Translate a request, in which a server takes more nulls than a client would."""
         self._translate_echo(request, "")
         self._drop_nulls(request, ("parentRunId",), "")
@@ -84,17 +84,17 @@ class Translator:
             if type(message) is dict and message.get("role") == "assistant":
                 self._drop_nulls(message, ("content",), f"/messages/{index}")
 
-    def _translate_echo(self, request: Any, path: str) -> None:
+    def _translate_echo(self, request: Json, path: str) -> None:
         if type(request) is dict:
             self._drop_nulls(request, _NULLS_OF_INPUT, path)
             self.translate_messages(request.get("messages"), f"{path}/messages")
 
-    def translate_messages(self, messages: Any, path: str = "") -> None:
+    def translate_messages(self, messages: Json, path: str = "") -> None:
         for index, message in enumerate(messages if type(messages) is list else ()):
-            if type(message) is dict and type(message.get("content")) is list:
-                self._translate_parts(message["content"], f"{path}/{index}/content")
+            if type(message) is dict and type(parts := message.get("content")) is list:
+                self._translate_parts(parts, f"{path}/{index}/content")
 
-    def _translate_thinking(self, event: dict[str, Any], kind: str) -> None:
+    def _translate_thinking(self, event: JsonObject, kind: str) -> None:
         successor, opener = _THINKING[kind]
         self._warn_once(kind, f"{kind} is retired; read as {successor}", "/type")
         if kind == opener or opener not in self._open_ids:
@@ -110,14 +110,14 @@ class Translator:
             message = f"{successor} has no title; dropped {show(title)}"
             self._warn(ProtocolWarning("retired-shape", message, "/title"))
 
-    def _translate_parts(self, parts: list[Any], path: str) -> None:
-        modern: set[tuple[Any, ...]] = set()
+    def _translate_parts(self, parts: list[Json], path: str) -> None:
+        modern: set[tuple[Json, ...]] = set()
         for index, part in enumerate(parts):
             if type(part) is dict and part.get("type") in _MEDIA_TYPES:
                 self._drop_nulls(part, ("metadata",), f"{path}/{index}")
                 identity = _identity(part)
                 modern.update({identity, (*identity[:-1], None)})
-        kept = []
+        kept: list[Json] = []
         for index, part in enumerate(parts):
             if type(part) is dict and part.get("type") == "binary":
                 message = "binary parts are retired; read as media parts"
@@ -129,7 +129,7 @@ class Translator:
             kept.append(part)
         parts[:] = kept
 
-    def _drop_nulls(self, data: Any, places: tuple[str, ...], path: str) -> None:
+    def _drop_nulls(self, data: Json, places: tuple[str, ...], path: str) -> None:
         for place in places:
             key, _, rest = place.partition("/")
             if key == "*" and type(data) is list:
@@ -150,13 +150,13 @@ class Translator:
             self._warn(ProtocolWarning("retired-shape", message, path))
 
 
-def _media_part(binary: dict[str, Any]) -> dict[str, Any] | None:
+def _media_part(binary: JsonObject) -> JsonObject | None:
     mime_type = binary.get("mimeType")
     source = "data" if binary.get("data") else "url"
     if type(mime_type) is not str or not binary.get(source):
         return None
     kind = next((t for t in _MEDIA_TYPES if mime_type.startswith(f"{t}/")), "document")
-    part: dict[str, Any] = {
+    part: JsonObject = {
         "type": kind,
         "source": {"type": source, "value": binary[source], "mimeType": mime_type},
     }
@@ -165,12 +165,12 @@ def _media_part(binary: dict[str, Any]) -> dict[str, Any] | None:
     return part
 
 
-def _identity(part: dict[str, Any]) -> tuple[str | None, ...]:
+def _identity(part: JsonObject) -> tuple[Json, ...]:
     """Return what makes two media parts the same attachment; the file name is last."""
     source = [_text(part.get("source"), key) for key in ("type", "value", "mimeType")]
     return part["type"], *source, _text(part.get("metadata"), "filename")
 
 
-def _text(holder: Any, key: str) -> str | None:
+def _text(holder: Json, key: str) -> str | None:
     value = holder.get(key) if type(holder) is dict else None
     return value if type(value) is str else None

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler, show
-from .._thread.reducer import is_whole_json
 from ..models import Event, Message, ToolCall, ToolMessage
 from ._errors import RequestError
 from ._json import is_cut_json
@@ -124,10 +123,9 @@ class CallLedger:
         return call.id not in self.vouched and is_cut_json(call.function.arguments)
 
     def _end_call(self, call_id: str) -> None:
-        call = self._view.find_tool_call(call_id)
-        text = call.function.arguments if call else ""
-        if self._view.was_cut_off(call_id) and not is_whole_json(text):
+        if self._view.was_cut_off(call_id):
             return
+        call = self._view.find_tool_call(call_id)
         self._unended.discard(call_id)
         self._ended.add(call_id)
         is_open = call_id not in self._answered

@@ -30,7 +30,7 @@ class Stage:
         self.texts: TextLedger = TextLedger(
             view, earlier.texts.drafts() if earlier else {}
         )
-        self.arguments = ArgumentReaders()
+        self.arguments = ArgumentReaders(view)
 
     def observe(self, event: Event, is_replay: bool) -> None:
         self.calls.observe(event)

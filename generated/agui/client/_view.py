@@ -3,18 +3,19 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The consumer that a client reads a stream with."""
 
-from typing import Any
-
 from .._consumer import Consumer
-from ..models import StateSnapshotEvent
+from .._json import Json
+from .._thread.reducer import store_of
 
 
 class View(Consumer):
-    """Adds the two things that only a client needs of a consumer."""
+    """Adds what only a client needs of a consumer."""
 
-    def replace_state(self, state: Any) -> None:
-        self._set_state(StateSnapshotEvent(snapshot=state))
+    def replace_state(self, state: Json) -> None:
+        store_of(self).state.replace(state)
 
     def was_cut_off(self, call_id: str) -> bool:
-        """Tell whether a call's end was only made up, ahead of a failure or a cancel."""
-        return call_id in self._expander.cut_off_calls
+        return store_of(self).calls.was_cut_off(call_id)
+
+    def arguments_from(self, call_id: str, start: int) -> str | None:
+        return store_of(self).calls.arguments_from(call_id, start)

@@ -1,0 +1,80 @@
+"""Grows the text of messages and the arguments of calls at a linear cost.
+
+Adding to a string copies it. A short text can afford that for each delta. A long one
+collects its deltas, and takes them in once they are worth the copy, or when it is read.
+"""
+
+from dataclasses import dataclass
+
+_SHORT = 32 * 1024
+_GROWTH = 1.125
+
+
+@dataclass(slots=True)
+class _Backlog:
+    holder: object
+    pieces: list[str]
+    """The text that the holder has, then the deltas that it lacks."""
+    length: int
+
+    def add(self, delta: str) -> int:
+        """Collect a delta, and return the length of the whole text."""
+        if "\udc00" <= delta < "\ue000":
+            last = self.pieces[-1]
+            self.pieces[-1], delta = _join_surrogates(last, delta)
+            self.length -= len(last) - len(self.pieces[-1])
+        self.pieces.append(delta)
+        self.length += len(delta)
+        return self.length
+
+
+class GrowingTexts:
+    """Appends to one attribute of objects, each of which is known by an id."""
+
+    def __init__(self, attribute: str) -> None:
+        self._attribute = attribute
+        self._backlogs: dict[str, _Backlog] = {}
+
+    def append(self, key: str, holder: object, delta: str) -> None:
+        text: str = getattr(holder, self._attribute)
+        if len(text) < _SHORT:
+            if "\udc00" <= delta < "\ue000":
+                text, delta = _join_surrogates(text, delta)
+            setattr(holder, self._attribute, text + delta)
+        elif delta:
+            if (backlog := self._backlogs.get(key)) is None:
+                backlog = self._backlogs[key] = _Backlog(holder, [text], len(text))
+            if backlog.add(delta) > len(text) * _GROWTH:
+                self.flush(key)
+
+    def flush(self, key: str) -> None:
+        """Bring one text up to date."""
+        if backlog := self._backlogs.pop(key, None):
+            setattr(backlog.holder, self._attribute, "".join(backlog.pieces))
+
+    def flush_all(self) -> None:
+        for key in list(self._backlogs):
+            self.flush(key)
+
+    def tail(self, key: str, holder: object, start: int) -> str:
+        """Return a text from `start` on, without a copy of what comes before."""
+        backlog = self._backlogs.get(key)
+        if backlog is None:
+            text: str = getattr(holder, self._attribute)
+            return text[start:]
+        wanted = backlog.length - start
+        parts: list[str] = []
+        for piece in reversed(backlog.pieces):
+            if wanted <= 0:
+                break
+            parts.append(piece[-wanted:])
+            wanted -= len(piece)
+        return "".join(reversed(parts))
+
+
+def _join_surrogates(text: str, delta: str) -> tuple[str, str]:
+    """Mend a character that a JavaScript producer cut in two between deltas."""
+    if not "\ud800" <= text[-1:] < "\udc00":
+        return text, delta
+    halves = (text[-1] + delta[0]).encode("utf-16", "surrogatepass")
+    return text[:-1], halves.decode("utf-16") + delta[1:]

@@ -1,0 +1,86 @@
+"""What text and reasoning events do to the messages."""
+
+from typing import Any
+
+from .. import models
+from .._codec import schema
+from .._errors import show
+from .._shapes import Tagged, make
+from ..models import Message
+from .conversation import Conversation, merge_metadata
+
+_Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
+_Content = models.TextMessageContentEvent | models.ReasoningMessageContentEvent
+_End = models.TextMessageEndEvent | models.ReasoningMessageEndEvent
+
+assert isinstance(schema.Message, Tagged)
+_TEXT_MESSAGES = {
+    role: shape
+    for role, shape in schema.Message.objects().items()
+    if "content" in shape.fields and set(shape.required) <= {"id", "role", "content"}
+}
+
+
+class Texts:
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        self._history = conversation.history
+        self._contents = conversation.contents
+
+    def start_text(self, event: models.TextMessageStartEvent) -> None:
+        self._start(event, event.role or "assistant", event.name)
+
+    def start_reasoning(self, event: models.ReasoningMessageStartEvent) -> None:
+        self._start(event, "reasoning", None)
+
+    def append(self, event: _Content) -> None:
+        message: Any = self._history.by_id.get(event.message_id)
+        if event.metadata is not None:
+            metadata = self._conversation.metadata(event)
+            merge_metadata(message if _takes_text(message) else None, metadata)
+        if type(getattr(message, "content", None)) is not str:
+            if self._writable(event) is None:
+                return
+            message.content = ""
+        self._contents.append(event.message_id, message, event.delta)
+
+    def end(self, event: _End) -> None:
+        metadata = self._conversation.metadata(event)
+        merge_metadata(self._writable(event), metadata)
+
+    def _start(self, event: _Start, role: str, name: str | None) -> None:
+        metadata = self._conversation.metadata(event)
+        if event.message_id not in self._history.by_id:
+            shape = _TEXT_MESSAGES.get(role)
+            if shape is None:
+                problem = f"the schema has no text message of role {show(role)}"
+                self._conversation.skip(event, problem)
+                return
+            given = {"name": name, "subagent_run_id": event.subagent_run_id}
+            values = {
+                attribute: value
+                for attribute, value in given.items()
+                if value is not None and attribute in shape.keys_by_attribute
+            }
+            self._history.append(
+                make(shape.cls, id=event.message_id, content="", **values)
+            )
+        merge_metadata(self._writable(event), metadata)
+
+    def _writable(self, event: _Start | _Content | _End) -> Message | None:
+        """Return an event's message, up to date, or warn that it has none."""
+        self._contents.flush(event.message_id)
+        message = self._history.by_id.get(event.message_id)
+        if message is None:
+            problem = f"there is no message {show(event.message_id)}"
+            self._conversation.skip(event, problem)
+        elif not _takes_text(message):
+            problem = f"{show(message.id)} is not a text message"
+            self._conversation.skip(event, problem, "id-conflict")
+        else:
+            return message
+        return None
+
+
+def _takes_text(message: Message) -> bool:
+    return hasattr(message, "content") and message.role != "activity"
