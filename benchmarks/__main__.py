@@ -1,5 +1,6 @@
-"""Prints the table of docs/performance.md. Name measures to run only those."""
+"""Prints the figures of docs/performance.md."""
 
+import argparse
 import importlib
 import platform
 import sys
@@ -8,38 +9,45 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import measures
+from . import codec, consumer, costs, server, startup
+from .report import BACKENDS, line, update_docs
 
-BACKENDS = ("pydantic", "dataclasses", "msgspec")
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        measures.decoding,
-        measures.encoding,
-        measures.consuming,
-        measures.scaling,
-        measures.memory,
-        measures.starting,
-        measures.generating,
+        codec.decoding,
+        codec.encoding,
+        server.serving,
+        consumer.consuming,
+        consumer.scaling,
+        consumer.memory,
+        startup.starting,
+        startup.generating,
+        costs.costs,
     )
 }
 
 
-def main(names: list[str]) -> None:
-    if set(names) - MEASURES.keys():
-        sys.exit(f"usage: python -m benchmarks [{' | '.join(MEASURES)}]...")
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"any of: {', '.join(MEASURES)}")
+    parser.add_argument("--update", action="store_true", help="write them to the docs")
+    options = parser.parse_args()
+    if unknown := set(options.measures) - MEASURES.keys():
+        parser.error(f"no such measure: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as folder:
-        sys.path.insert(0, folder)
-        packages = {}
         for backend in BACKENDS:
-            agui_codegen.generate(out=Path(folder, f"agui_{backend}"), backend=backend)
-            importlib.invalidate_caches()
-            packages[backend] = importlib.import_module(f"agui_{backend}")
+            out = Path(folder, f"agui_{backend}")
+            agui_codegen.generate(out=out, backend=backend, extras=["client", "server"])
+        sys.path.insert(0, folder)
+        packages = {name: importlib.import_module(f"agui_{name}") for name in BACKENDS}
         print(f"Python {platform.python_version()} on {platform.machine()}\n")
-        print(f"| Work | Peer | {' | '.join(BACKENDS)} |\n|---|---|---|---|---|")
-        for name in names or MEASURES:
+        print(line(["Work", "Peer", *BACKENDS]), line(["---"] * 5), sep="\n")
+        for name in options.measures or MEASURES:
             for row in MEASURES[name](packages):
-                print(f"| {' | '.join(row)} |", flush=True)
+                print(line(row), flush=True)
+                if options.update:
+                    update_docs(row)
 
 
-main(sys.argv[1:])
+main()

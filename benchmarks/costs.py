@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
@@ -18,16 +18,18 @@ from typing import Any
 
 import httpx
 
+from .report import BACKENDS, Packages, Row, folder_of, line
 from .timing import Job, best_times
 
-BACKENDS = ("pydantic", "dataclasses", "msgspec")
 MIB = 1024 * 1024
 MEMORY_CAP = 1024 * MIB
 
 Case = Callable[[Any], str]
+Spoiler = Callable[[list[object]], list[object]]
 
 _IDS = {"threadId": "t", "runId": "r"}
 _START = {"type": "RUN_STARTED", **_IDS}
+_MESSAGE = {"id": "00000", "role": "user", "content": "Hello"}
 
 
 def _json(data: object) -> bytes:
@@ -53,18 +55,25 @@ def _refusal(agui: Any, *jobs: Job) -> str:
     return f"refused in {time.process_time() - start:.2f} s"
 
 
-def malformed(size: int, is_request: bool, agui: Any) -> str:
-    """Compare a list of numbers, in place of messages, with as many bytes of messages."""
+def malformed(spoil: Spoiler, size: int, is_request: bool, agui: Any) -> str:
+    """Compare a list of messages with a spoilt one of about as many bytes."""
     head = _IDS if is_request else {"type": "MESSAGES_SNAPSHOT"}
     read = agui.decode_input if is_request else partial(_push, agui)
-
-    def document(item: object) -> bytes:
-        return _json({**head, "messages": [item] * (size // (len(_json(item)) + 1))})
-
-    valid = partial(read, document({"id": "m", "role": "user", "content": "Hello"}))
-    faulty = partial(_refuse, agui.DecodeError, partial(read, document(1)))
-    times = best_times({"valid": valid, "faulty": faulty}, rounds=2)
+    count = size // len(_json(_MESSAGE))
+    messages: list[object] = [{**_MESSAGE, "id": str(n)} for n in range(count)]
+    valid = partial(read, _json({**head, "messages": messages}))
+    spoilt = partial(read, _json({**head, "messages": spoil(messages)}))
+    faulty = partial(_refuse, agui.DecodeError, spoilt)
+    times = best_times({"valid": valid, "faulty": faulty}, rounds=3)
     return f"{times['faulty'] / times['valid']:.1f}x"
+
+
+def _all_numbers(messages: list[object]) -> list[object]:
+    return [1] * (len(_json(messages)) // len("1,"))
+
+
+def _last_faulty(messages: list[object]) -> list[object]:
+    return [*messages, {**_MESSAGE, "content": 1}]
 
 
 def copies(seed: object, doublings: int, repeats: int, agui: Any) -> str:
@@ -119,11 +128,12 @@ def oversize(agui: Any) -> str:
 
 CASES: dict[str, Case] = {
     **{
-        f"Malformed against valid, {size} MiB, `{way}`": partial(
-            malformed, size * MIB, way == "decode_input"
+        f"Malformed {where}, {size / MIB:g} MiB, `{way}`": partial(
+            malformed, spoil, size, way == "decode_input"
         )
+        for where, spoil in (("throughout", _all_numbers), ("at the end", _last_faulty))
         for way in ("decode_input", "Consumer")
-        for size in (1, 6)
+        for size in (MIB // 8, 6 * MIB)
     },
     "3.5 KB of `copy` patches": partial(copies, {}, 17, 30),
     "18 doublings of a 10 KB string": partial(copies, "x" * 10_000, 18, 0),
@@ -155,6 +165,16 @@ def _in_own_process(label: str, folder: str, backend: str) -> str:
             return f"**{failure}**"
 
 
+def costs(packages: Packages) -> Iterator[Row]:
+    return _rows(str(folder_of(packages)))
+
+
+def _rows(folder: str, words: Sequence[str] = ()) -> Iterator[Row]:
+    for label in CASES:
+        if not words or any(word in label for word in words):
+            yield [label, *(_in_own_process(label, folder, b) for b in BACKENDS)]
+
+
 def main(words: list[str]) -> None:
     """Print the table. With words, only the rows whose label has one of them."""
     import agui_codegen  # Here, so that it takes none of a child's memory.
@@ -163,11 +183,9 @@ def main(words: list[str]) -> None:
         for backend in BACKENDS:
             out = Path(folder, f"agui_{backend}")
             agui_codegen.generate(out=out, backend=backend, extras=["client"])
-        print(f"| Input | {' | '.join(BACKENDS)} |\n|---|---|---|---|")
-        for label in CASES:
-            if not words or any(word in label for word in words):
-                cells = (_in_own_process(label, folder, b) for b in BACKENDS)
-                print(f"| {label} | {' | '.join(cells)} |", flush=True)
+        print(line(["Input", *BACKENDS]), line(["---"] * 4), sep="\n")
+        for row in _rows(folder, words):
+            print(line(row), flush=True)
 
 
 if __name__ == "__main__":

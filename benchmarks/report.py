@@ -1,0 +1,34 @@
+"""Rows of figures: a label, the peer's figure, and one for each backend."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+BACKENDS = ("pydantic", "dataclasses", "msgspec")
+
+Packages = Mapping[str, Any]
+Row = list[str]
+
+
+def compared(label: str, times: Mapping[str, float], events: int) -> Row:
+    """Give the peer's time for an event, and how many times as fast each backend is."""
+    ratios = (f"{times['peer'] / times[backend]:,.2f}x" for backend in BACKENDS)
+    return [label, f"{times['peer'] / events * 1e6:,.1f} µs", *ratios]
+
+
+def line(row: Row) -> str:
+    return f"| {' | '.join(row)} |"
+
+
+def update_docs(row: Row) -> None:
+    """Put a row in place of each one with its label."""
+    stale = re.compile(rf"^\| {re.escape(row[0])} \|.*", re.MULTILINE)
+    for page in ROOT / "README.md", ROOT / "docs/performance.md":
+        text = stale.sub(lambda _: line(row), page.read_text("utf-8"))
+        page.write_text(text, "utf-8")
+
+
+def folder_of(packages: Packages) -> Path:
+    return Path(next(iter(packages.values())).__file__).parent.parent
