@@ -13,21 +13,34 @@ class ReaderCompiler(Compiler):
 
     def base(self, name: str, fields: list[Field]) -> Iterator[str]:
         parameters = f"value: models.{name}, data: JsonObject"
-        yield f"def _{self.function(name)}({parameters}) -> None:"
-        yield from (self._assignment(name, field) for field in fields)
+        yield f"def _{self.function(name)}({parameters}) -> int:"
+        yield '    """Fill in the shared fields, and return how many the data has."""'
+        yield f"    {' = '.join(f'value.{field.attribute}' for field in fields)} = None"
+        yield "    present = 0"
+        for field in fields:
+            key = literal(field.key)
+            expression = self.field(name, field, f"data[{key}]")
+            yield f"    if {key} in data:"
+            yield f"        value.{field.attribute} = {expression}"
+            yield "        present += 1"
+        yield "    return present"
 
     def record(self, name: str, fields: list[Field]) -> Iterator[str]:
         yield f"def {self.function(name)}(data: Any) -> models.{name}:"
+        yield f"    value = new(models.{name})"
+        shared = [field.key for field in self.coverage.shared(name)]
+        required = sum(field.required for field in fields)
+        if shared:
+            parent = self.function(self.layout.parents[name])
+            yield f"    {'shared = ' if required else ''}_{parent}(value, data)"
+        # Counting the members is quicker than looking each one up.
         has_others = f"not schema.{name}.declares(data)"
-        if required := sum(field.required for field in fields):
-            yield f"    if len(data) > {required} and {has_others}:"
+        if required:
+            known = f"{required} + shared" if shared else required
+            yield f"    if len(data) > {known} and {has_others}:"
         else:
             yield f"    if type(data) is not dict or {has_others}:"
         yield "        raise Mismatch"
-        yield f"    value = new(models.{name})"
-        shared = [field.key for field in self.coverage.shared(name)]
-        if shared:
-            yield f"    _{self.function(self.layout.parents[name])}(value, data)"
         yield from (self._assignment(name, f) for f in fields if f.key not in shared)
         if (record := self.model.record(name)) and record.is_open:
             yield "    value.extra_members = None"
