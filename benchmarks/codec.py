@@ -58,7 +58,7 @@ def _encoding_job(codec: Codec, frames: list[bytes]) -> Job:
     return job
 
 
-def _keywords(event: object) -> dict[str, object]:
+def _keywords(event: Any) -> dict[str, object]:
     """Return what a producer would pass to the event's class."""
     values = {name: getattr(event, name) for name in _attributes(event.__class__)}
     return {name: value for name, value in values.items() if value is not None}
@@ -89,8 +89,8 @@ def _rows(verb: str, make_job: JobMaker, packages: Packages) -> Iterator[Row]:
         if times:
             means = {c: geometric_mean(t[c] for t in times.values()) for c in codecs}
             yield compared(f"{verb} {kind} traffic", means, 1)
-        for name in times:
-            yield compared(f"{verb} {kind} {name}", times[name], 1)
+        for name, seconds in times.items():
+            yield compared(f"{verb} {kind} {name}", seconds, 1)
     for name, frames in traffic.made_up().items():
         yield compared(f"{verb} {name}", seconds_per_event(frames), 1)
 

@@ -55,10 +55,10 @@ def _refusal(agui: Any, *jobs: Job) -> str:
     return f"refused in {time.process_time() - start:.2f} s"
 
 
-def malformed(spoil: Spoiler, size: int, is_request: bool, agui: Any) -> str:
+def malformed(spoil: Spoiler, size: int, way: str, agui: Any) -> str:
     """Compare a list of messages with a spoilt one of about as many bytes."""
-    head = _IDS if is_request else {"type": "MESSAGES_SNAPSHOT"}
-    read = agui.decode_input if is_request else partial(_push, agui)
+    head = _IDS if way == "decode_input" else {"type": "MESSAGES_SNAPSHOT"}
+    read = partial(_push, agui) if way == "Consumer" else getattr(agui, way)
     count = size // len(_json(_MESSAGE))
     messages: list[object] = [{**_MESSAGE, "id": str(n)} for n in range(count)]
     valid = partial(read, _json({**head, "messages": messages}))
@@ -128,12 +128,12 @@ def oversize(agui: Any) -> str:
 
 CASES: dict[str, Case] = {
     **{
-        f"Malformed {where}, {size / MIB:g} MiB, `{way}`": partial(
-            malformed, spoil, size, way == "decode_input"
+        f"Malformed {where}, {size // 1024:,} KiB, `{way}`": partial(
+            malformed, spoil, size, way
         )
         for where, spoil in (("throughout", _all_numbers), ("at the end", _last_faulty))
-        for way in ("decode_input", "Consumer")
-        for size in (MIB // 8, 6 * MIB)
+        for way in ("decode_input", "decode_event", "Consumer")
+        for size in (MIB // 8, 2 * MIB)
     },
     "3.5 KB of `copy` patches": partial(copies, {}, 17, 30),
     "18 doublings of a 10 KB string": partial(copies, "x" * 10_000, 18, 0),

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from ag_ui.core import StateDeltaEvent
+from pydantic import BaseModel
 from pydantic_ai import Agent, ModelMessage, ToolReturn
 from pydantic_ai.models.function import (
     AgentInfo,
@@ -11,6 +12,7 @@ from pydantic_ai.models.function import (
     DeltaToolCall,
     FunctionModel,
 )
+from pydantic_ai.ui import StateDeps
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -18,6 +20,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from .script import TURNS, record, tokens
+
+
+class Trip(BaseModel):
+    stops: list[dict[str, object]]
 
 
 async def model(messages: list[ModelMessage], info: AgentInfo) -> AsyncIterator[Any]:
@@ -41,8 +47,10 @@ def add_stop(city: str, nights: int, sights: list[str]) -> ToolReturn:
 
 
 async def endpoint(request: Request) -> Response:
-    agent = Agent(FunctionModel(stream_function=model), tools=[add_stop])
-    return await AGUIAdapter.dispatch_request(request, agent=agent)
+    state = StateDeps[Trip](Trip(stops=[]))
+    scripted = FunctionModel(stream_function=model)
+    agent = Agent(scripted, deps_type=StateDeps[Trip], tools=[add_stop])
+    return await AGUIAdapter.dispatch_request(request, agent=agent, deps=state)
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def parse(text: bytes) -> Any:
     zeros = text.translate(_AS_ZEROS, b"+")
     if _LONG_EXPONENT.search(zeros) or zeros.find(_LONG_MANTISSA) >= 0:
         raise ValueError
-    return from_json(text, allow_inf_nan=False)
+    return from_json(text, allow_inf_nan=False, cache_strings="keys")
 
 
 def dump(data: object) -> str:

@@ -34,7 +34,9 @@ def _open(*kinds: type) -> CoreSchema:
     def finite(value: object) -> object:
         if not isinstance(value, kinds):
             raise shapes.Mismatch
-        if type(value) is not str:
+        if type(value) is dict:
+            check_plain(value.values(), OPEN_DEPTH)
+        elif type(value) is not str:
             check_plain((value,), OPEN_DEPTH)
         return value
 
@@ -105,7 +107,7 @@ def _model(shape: shapes.Object) -> CoreSchema:
 
 
 def _validator(shape: shapes.Shape) -> SchemaValidator:
-    validator = SchemaValidator(_exact(shape))
+    validator = SchemaValidator(_exact(shape), {"cache_strings": False})
     shape.compiled = validator.validate_python
     return validator
 

@@ -17,7 +17,7 @@ _READ_TWICE_BYTES = 256 * 1024
 JsonText = bytes | bytearray | memoryview | str
 
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
-_ESCAPE = re.compile(rb"\\.")
+_ESCAPE = re.compile(rb'\\[\\"]')
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 

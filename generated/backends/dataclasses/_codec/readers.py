@@ -33,29 +33,45 @@ _EVENT_TYPES: dict[str, Any] = {kind.value: kind for kind in models.EventType}
 _PATTERN_JSON_POINTER = re.compile("^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
 
 
-def _read_base_event(value: models.BaseEvent, data: JsonObject) -> None:
-    value.timestamp = (
-        integer(data["timestamp"], -9_007_199_254_740_991, 9_007_199_254_740_991)
-        if "timestamp" in data
-        else None
-    )
-    value.raw_event = not_null(data["rawEvent"]) if "rawEvent" in data else None
-    value.metadata = open_object(data["metadata"]) if "metadata" in data else None
+def _read_base_event(value: models.BaseEvent, data: JsonObject) -> int:
+    """Fill in the shared fields, and return how many the data has."""
+    value.timestamp = value.raw_event = value.metadata = None
+    present = 0
+    if "timestamp" in data:
+        value.timestamp = integer(
+            data["timestamp"], -9_007_199_254_740_991, 9_007_199_254_740_991
+        )
+        present += 1
+    if "rawEvent" in data:
+        value.raw_event = not_null(data["rawEvent"])
+        present += 1
+    if "metadata" in data:
+        value.metadata = open_object(data["metadata"])
+        present += 1
+    return present
 
 
-def _read_base_message(value: models.BaseMessage, data: JsonObject) -> None:
-    value.name = string(data["name"]) if "name" in data else None
-    value.encrypted_value = (
-        string(data["encryptedValue"]) if "encryptedValue" in data else None
-    )
-    value.metadata = open_object(data["metadata"]) if "metadata" in data else None
+def _read_base_message(value: models.BaseMessage, data: JsonObject) -> int:
+    """Fill in the shared fields, and return how many the data has."""
+    value.name = value.encrypted_value = value.metadata = None
+    present = 0
+    if "name" in data:
+        value.name = string(data["name"])
+        present += 1
+    if "encryptedValue" in data:
+        value.encrypted_value = string(data["encryptedValue"])
+        present += 1
+    if "metadata" in data:
+        value.metadata = open_object(data["metadata"])
+        present += 1
+    return present
 
 
 def read_text_message_start_event(data: Any) -> models.TextMessageStartEvent:
-    if len(data) > 2 and not schema.TextMessageStartEvent.declares(data):
-        raise Mismatch
     value = new(models.TextMessageStartEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.TextMessageStartEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -71,10 +87,10 @@ def read_text_message_start_event(data: Any) -> models.TextMessageStartEvent:
 
 
 def read_text_message_content_event(data: Any) -> models.TextMessageContentEvent:
-    if len(data) > 3 and not schema.TextMessageContentEvent.declares(data):
-        raise Mismatch
     value = new(models.TextMessageContentEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.TextMessageContentEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -85,10 +101,10 @@ def read_text_message_content_event(data: Any) -> models.TextMessageContentEvent
 
 
 def read_text_message_end_event(data: Any) -> models.TextMessageEndEvent:
-    if len(data) > 2 and not schema.TextMessageEndEvent.declares(data):
-        raise Mismatch
     value = new(models.TextMessageEndEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.TextMessageEndEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -98,10 +114,10 @@ def read_text_message_end_event(data: Any) -> models.TextMessageEndEvent:
 
 
 def read_text_message_chunk_event(data: Any) -> models.TextMessageChunkEvent:
-    if len(data) > 1 and not schema.TextMessageChunkEvent.declares(data):
-        raise Mismatch
     value = new(models.TextMessageChunkEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 1 + shared and not schema.TextMessageChunkEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -118,10 +134,10 @@ def read_text_message_chunk_event(data: Any) -> models.TextMessageChunkEvent:
 
 
 def read_tool_call_start_event(data: Any) -> models.ToolCallStartEvent:
-    if len(data) > 3 and not schema.ToolCallStartEvent.declares(data):
-        raise Mismatch
     value = new(models.ToolCallStartEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.ToolCallStartEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -135,10 +151,10 @@ def read_tool_call_start_event(data: Any) -> models.ToolCallStartEvent:
 
 
 def read_tool_call_args_event(data: Any) -> models.ToolCallArgsEvent:
-    if len(data) > 3 and not schema.ToolCallArgsEvent.declares(data):
-        raise Mismatch
     value = new(models.ToolCallArgsEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.ToolCallArgsEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -149,10 +165,10 @@ def read_tool_call_args_event(data: Any) -> models.ToolCallArgsEvent:
 
 
 def read_tool_call_end_event(data: Any) -> models.ToolCallEndEvent:
-    if len(data) > 2 and not schema.ToolCallEndEvent.declares(data):
-        raise Mismatch
     value = new(models.ToolCallEndEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.ToolCallEndEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -162,10 +178,10 @@ def read_tool_call_end_event(data: Any) -> models.ToolCallEndEvent:
 
 
 def read_tool_call_chunk_event(data: Any) -> models.ToolCallChunkEvent:
-    if len(data) > 1 and not schema.ToolCallChunkEvent.declares(data):
-        raise Mismatch
     value = new(models.ToolCallChunkEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 1 + shared and not schema.ToolCallChunkEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -182,9 +198,9 @@ def read_tool_call_chunk_event(data: Any) -> models.ToolCallChunkEvent:
 
 
 def read_text_part(data: Any) -> models.TextPart:
+    value = new(models.TextPart)
     if len(data) > 2 and not schema.TextPart.declares(data):
         raise Mismatch
-    value = new(models.TextPart)
     value.type = "text"
     value.id = string(data["id"]) if "id" in data else None
     value.text = string(data["text"])
@@ -193,9 +209,9 @@ def read_text_part(data: Any) -> models.TextPart:
 
 
 def read_data_source(data: Any) -> models.DataSource:
+    value = new(models.DataSource)
     if len(data) > 3 and not schema.DataSource.declares(data):
         raise Mismatch
-    value = new(models.DataSource)
     value.type = "data"
     value.value = string(data["value"])
     value.mime_type = string(data["mimeType"])
@@ -203,9 +219,9 @@ def read_data_source(data: Any) -> models.DataSource:
 
 
 def read_url_source(data: Any) -> models.UrlSource:
+    value = new(models.UrlSource)
     if len(data) > 2 and not schema.UrlSource.declares(data):
         raise Mismatch
-    value = new(models.UrlSource)
     value.type = "url"
     value.value = string(data["value"])
     value.mime_type = string(data["mimeType"]) if "mimeType" in data else None
@@ -213,9 +229,9 @@ def read_url_source(data: Any) -> models.UrlSource:
 
 
 def read_file_source(data: Any) -> models.FileSource:
+    value = new(models.FileSource)
     if len(data) > 2 and not schema.FileSource.declares(data):
         raise Mismatch
-    value = new(models.FileSource)
     value.type = "file"
     value.value = string(data["value"])
     value.provider = string(data["provider"]) if "provider" in data else None
@@ -224,9 +240,9 @@ def read_file_source(data: Any) -> models.FileSource:
 
 
 def read_image_part(data: Any) -> models.ImagePart:
+    value = new(models.ImagePart)
     if len(data) > 2 and not schema.ImagePart.declares(data):
         raise Mismatch
-    value = new(models.ImagePart)
     value.type = "image"
     value.id = string(data["id"]) if "id" in data else None
     value.source = read_part_source(data["source"])
@@ -235,9 +251,9 @@ def read_image_part(data: Any) -> models.ImagePart:
 
 
 def read_audio_part(data: Any) -> models.AudioPart:
+    value = new(models.AudioPart)
     if len(data) > 2 and not schema.AudioPart.declares(data):
         raise Mismatch
-    value = new(models.AudioPart)
     value.type = "audio"
     value.id = string(data["id"]) if "id" in data else None
     value.source = read_part_source(data["source"])
@@ -246,9 +262,9 @@ def read_audio_part(data: Any) -> models.AudioPart:
 
 
 def read_video_part(data: Any) -> models.VideoPart:
+    value = new(models.VideoPart)
     if len(data) > 2 and not schema.VideoPart.declares(data):
         raise Mismatch
-    value = new(models.VideoPart)
     value.type = "video"
     value.id = string(data["id"]) if "id" in data else None
     value.source = read_part_source(data["source"])
@@ -257,9 +273,9 @@ def read_video_part(data: Any) -> models.VideoPart:
 
 
 def read_document_part(data: Any) -> models.DocumentPart:
+    value = new(models.DocumentPart)
     if len(data) > 2 and not schema.DocumentPart.declares(data):
         raise Mismatch
-    value = new(models.DocumentPart)
     value.type = "document"
     value.id = string(data["id"]) if "id" in data else None
     value.source = read_part_source(data["source"])
@@ -268,10 +284,10 @@ def read_document_part(data: Any) -> models.DocumentPart:
 
 
 def read_tool_call_result_event(data: Any) -> models.ToolCallResultEvent:
-    if len(data) > 4 and not schema.ToolCallResultEvent.declares(data):
-        raise Mismatch
     value = new(models.ToolCallResultEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 4 + shared and not schema.ToolCallResultEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -284,10 +300,10 @@ def read_tool_call_result_event(data: Any) -> models.ToolCallResultEvent:
 
 
 def read_state_snapshot_event(data: Any) -> models.StateSnapshotEvent:
-    if len(data) > 2 and not schema.StateSnapshotEvent.declares(data):
-        raise Mismatch
     value = new(models.StateSnapshotEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.StateSnapshotEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -297,9 +313,9 @@ def read_state_snapshot_event(data: Any) -> models.StateSnapshotEvent:
 
 
 def read_add_operation(data: Any) -> models.AddOperation:
+    value = new(models.AddOperation)
     if len(data) > 3 and not schema.AddOperation.declares(data):
         raise Mismatch
-    value = new(models.AddOperation)
     value.op = "add"
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
     value.value = anything(data["value"])
@@ -308,9 +324,9 @@ def read_add_operation(data: Any) -> models.AddOperation:
 
 
 def read_remove_operation(data: Any) -> models.RemoveOperation:
+    value = new(models.RemoveOperation)
     if len(data) > 2 and not schema.RemoveOperation.declares(data):
         raise Mismatch
-    value = new(models.RemoveOperation)
     value.op = "remove"
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
     value.extra_members = None
@@ -318,9 +334,9 @@ def read_remove_operation(data: Any) -> models.RemoveOperation:
 
 
 def read_replace_operation(data: Any) -> models.ReplaceOperation:
+    value = new(models.ReplaceOperation)
     if len(data) > 3 and not schema.ReplaceOperation.declares(data):
         raise Mismatch
-    value = new(models.ReplaceOperation)
     value.op = "replace"
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
     value.value = anything(data["value"])
@@ -329,9 +345,9 @@ def read_replace_operation(data: Any) -> models.ReplaceOperation:
 
 
 def read_move_operation(data: Any) -> models.MoveOperation:
+    value = new(models.MoveOperation)
     if len(data) > 3 and not schema.MoveOperation.declares(data):
         raise Mismatch
-    value = new(models.MoveOperation)
     value.op = "move"
     value.from_ = matching(data["from"], _PATTERN_JSON_POINTER)
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
@@ -340,9 +356,9 @@ def read_move_operation(data: Any) -> models.MoveOperation:
 
 
 def read_copy_operation(data: Any) -> models.CopyOperation:
+    value = new(models.CopyOperation)
     if len(data) > 3 and not schema.CopyOperation.declares(data):
         raise Mismatch
-    value = new(models.CopyOperation)
     value.op = "copy"
     value.from_ = matching(data["from"], _PATTERN_JSON_POINTER)
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
@@ -351,9 +367,9 @@ def read_copy_operation(data: Any) -> models.CopyOperation:
 
 
 def read_test_operation(data: Any) -> models.TestOperation:
+    value = new(models.TestOperation)
     if len(data) > 3 and not schema.TestOperation.declares(data):
         raise Mismatch
-    value = new(models.TestOperation)
     value.op = "test"
     value.path = matching(data["path"], _PATTERN_JSON_POINTER)
     value.value = anything(data["value"])
@@ -362,10 +378,10 @@ def read_test_operation(data: Any) -> models.TestOperation:
 
 
 def read_state_delta_event(data: Any) -> models.StateDeltaEvent:
-    if len(data) > 2 and not schema.StateDeltaEvent.declares(data):
-        raise Mismatch
     value = new(models.StateDeltaEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.StateDeltaEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -375,10 +391,10 @@ def read_state_delta_event(data: Any) -> models.StateDeltaEvent:
 
 
 def read_developer_message(data: Any) -> models.DeveloperMessage:
-    if len(data) > 3 and not schema.DeveloperMessage.declares(data):
-        raise Mismatch
     value = new(models.DeveloperMessage)
-    _read_base_message(value, data)
+    shared = _read_base_message(value, data)
+    if len(data) > 3 + shared and not schema.DeveloperMessage.declares(data):
+        raise Mismatch
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -389,10 +405,10 @@ def read_developer_message(data: Any) -> models.DeveloperMessage:
 
 
 def read_system_message(data: Any) -> models.SystemMessage:
-    if len(data) > 3 and not schema.SystemMessage.declares(data):
-        raise Mismatch
     value = new(models.SystemMessage)
-    _read_base_message(value, data)
+    shared = _read_base_message(value, data)
+    if len(data) > 3 + shared and not schema.SystemMessage.declares(data):
+        raise Mismatch
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -403,18 +419,18 @@ def read_system_message(data: Any) -> models.SystemMessage:
 
 
 def read_function_call(data: Any) -> models.FunctionCall:
+    value = new(models.FunctionCall)
     if len(data) > 2 and not schema.FunctionCall.declares(data):
         raise Mismatch
-    value = new(models.FunctionCall)
     value.name = string(data["name"])
     value.arguments = string(data["arguments"])
     return value
 
 
 def read_tool_call(data: Any) -> models.ToolCall:
+    value = new(models.ToolCall)
     if len(data) > 3 and not schema.ToolCall.declares(data):
         raise Mismatch
-    value = new(models.ToolCall)
     value.id = string(data["id"])
     value.type = choice(data["type"], "function")
     value.function = read_function_call(data["function"])
@@ -426,10 +442,10 @@ def read_tool_call(data: Any) -> models.ToolCall:
 
 
 def read_assistant_message(data: Any) -> models.AssistantMessage:
-    if len(data) > 2 and not schema.AssistantMessage.declares(data):
-        raise Mismatch
     value = new(models.AssistantMessage)
-    _read_base_message(value, data)
+    shared = _read_base_message(value, data)
+    if len(data) > 2 + shared and not schema.AssistantMessage.declares(data):
+        raise Mismatch
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -443,10 +459,10 @@ def read_assistant_message(data: Any) -> models.AssistantMessage:
 
 
 def read_user_message(data: Any) -> models.UserMessage:
-    if len(data) > 3 and not schema.UserMessage.declares(data):
-        raise Mismatch
     value = new(models.UserMessage)
-    _read_base_message(value, data)
+    shared = _read_base_message(value, data)
+    if len(data) > 3 + shared and not schema.UserMessage.declares(data):
+        raise Mismatch
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -457,9 +473,9 @@ def read_user_message(data: Any) -> models.UserMessage:
 
 
 def read_tool_message(data: Any) -> models.ToolMessage:
+    value = new(models.ToolMessage)
     if len(data) > 4 and not schema.ToolMessage.declares(data):
         raise Mismatch
-    value = new(models.ToolMessage)
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -476,9 +492,9 @@ def read_tool_message(data: Any) -> models.ToolMessage:
 
 
 def read_activity_message(data: Any) -> models.ActivityMessage:
+    value = new(models.ActivityMessage)
     if len(data) > 4 and not schema.ActivityMessage.declares(data):
         raise Mismatch
-    value = new(models.ActivityMessage)
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -491,9 +507,9 @@ def read_activity_message(data: Any) -> models.ActivityMessage:
 
 
 def read_reasoning_message(data: Any) -> models.ReasoningMessage:
+    value = new(models.ReasoningMessage)
     if len(data) > 3 and not schema.ReasoningMessage.declares(data):
         raise Mismatch
-    value = new(models.ReasoningMessage)
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -508,20 +524,20 @@ def read_reasoning_message(data: Any) -> models.ReasoningMessage:
 
 
 def read_messages_snapshot_event(data: Any) -> models.MessagesSnapshotEvent:
-    if len(data) > 2 and not schema.MessagesSnapshotEvent.declares(data):
-        raise Mismatch
     value = new(models.MessagesSnapshotEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.MessagesSnapshotEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.messages = array(data["messages"], read_message)
     return value
 
 
 def read_activity_snapshot_event(data: Any) -> models.ActivitySnapshotEvent:
-    if len(data) > 4 and not schema.ActivitySnapshotEvent.declares(data):
-        raise Mismatch
     value = new(models.ActivitySnapshotEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 4 + shared and not schema.ActivitySnapshotEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -534,10 +550,10 @@ def read_activity_snapshot_event(data: Any) -> models.ActivitySnapshotEvent:
 
 
 def read_activity_delta_event(data: Any) -> models.ActivityDeltaEvent:
-    if len(data) > 4 and not schema.ActivityDeltaEvent.declares(data):
-        raise Mismatch
     value = new(models.ActivityDeltaEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 4 + shared and not schema.ActivityDeltaEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -549,10 +565,10 @@ def read_activity_delta_event(data: Any) -> models.ActivityDeltaEvent:
 
 
 def read_raw_event(data: Any) -> models.RawEvent:
-    if len(data) > 2 and not schema.RawEvent.declares(data):
-        raise Mismatch
     value = new(models.RawEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.RawEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -563,10 +579,10 @@ def read_raw_event(data: Any) -> models.RawEvent:
 
 
 def read_custom_event(data: Any) -> models.CustomEvent:
-    if len(data) > 3 and not schema.CustomEvent.declares(data):
-        raise Mismatch
     value = new(models.CustomEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.CustomEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -577,9 +593,9 @@ def read_custom_event(data: Any) -> models.CustomEvent:
 
 
 def read_tool(data: Any) -> models.Tool:
+    value = new(models.Tool)
     if len(data) > 2 and not schema.Tool.declares(data):
         raise Mismatch
-    value = new(models.Tool)
     value.name = string(data["name"])
     value.description = string(data["description"])
     value.parameters = not_null(data["parameters"]) if "parameters" in data else None
@@ -588,18 +604,18 @@ def read_tool(data: Any) -> models.Tool:
 
 
 def read_context(data: Any) -> models.Context:
+    value = new(models.Context)
     if len(data) > 2 and not schema.Context.declares(data):
         raise Mismatch
-    value = new(models.Context)
     value.description = string(data["description"])
     value.value = string(data["value"])
     return value
 
 
 def read_resume_entry(data: Any) -> models.ResumeEntry:
+    value = new(models.ResumeEntry)
     if len(data) > 2 and not schema.ResumeEntry.declares(data):
         raise Mismatch
-    value = new(models.ResumeEntry)
     value.interrupt_id = string(data["interruptId"])
     value.status = choice(data["status"], "resolved", "cancelled")
     value.payload = not_null(data["payload"]) if "payload" in data else None
@@ -608,9 +624,9 @@ def read_resume_entry(data: Any) -> models.ResumeEntry:
 
 
 def read_run_agent_input(data: Any) -> models.RunAgentInput:
+    value = new(models.RunAgentInput)
     if len(data) > 3 and not schema.RunAgentInput.declares(data):
         raise Mismatch
-    value = new(models.RunAgentInput)
     value.thread_id = string(data["threadId"])
     value.run_id = string(data["runId"])
     value.protocol_version = (
@@ -631,10 +647,10 @@ def read_run_agent_input(data: Any) -> models.RunAgentInput:
 
 
 def read_run_started_event(data: Any) -> models.RunStartedEvent:
-    if len(data) > 3 and not schema.RunStartedEvent.declares(data):
-        raise Mismatch
     value = new(models.RunStartedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.RunStartedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.thread_id = string(data["threadId"])
     value.run_id = string(data["runId"])
@@ -647,9 +663,9 @@ def read_run_started_event(data: Any) -> models.RunStartedEvent:
 
 
 def read_run_finished_success_outcome(data: Any) -> models.RunFinishedSuccessOutcome:
+    value = new(models.RunFinishedSuccessOutcome)
     if len(data) > 1 and not schema.RunFinishedSuccessOutcome.declares(data):
         raise Mismatch
-    value = new(models.RunFinishedSuccessOutcome)
     value.type = "success"
     value.pending_tool_call_ids = (
         array(data["pendingToolCallIds"], string)
@@ -660,9 +676,9 @@ def read_run_finished_success_outcome(data: Any) -> models.RunFinishedSuccessOut
 
 
 def read_interrupt(data: Any) -> models.Interrupt:
+    value = new(models.Interrupt)
     if len(data) > 2 and not schema.Interrupt.declares(data):
         raise Mismatch
-    value = new(models.Interrupt)
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
     )
@@ -681,9 +697,9 @@ def read_interrupt(data: Any) -> models.Interrupt:
 def read_run_finished_interrupt_outcome(
     data: Any,
 ) -> models.RunFinishedInterruptOutcome:
+    value = new(models.RunFinishedInterruptOutcome)
     if len(data) > 2 and not schema.RunFinishedInterruptOutcome.declares(data):
         raise Mismatch
-    value = new(models.RunFinishedInterruptOutcome)
     value.type = "interrupt"
     value.interrupts = array(data["interrupts"], read_interrupt, 1)
     return value
@@ -692,17 +708,17 @@ def read_run_finished_interrupt_outcome(
 def read_run_finished_cancelled_outcome(
     data: Any,
 ) -> models.RunFinishedCancelledOutcome:
+    value = new(models.RunFinishedCancelledOutcome)
     if len(data) > 1 and not schema.RunFinishedCancelledOutcome.declares(data):
         raise Mismatch
-    value = new(models.RunFinishedCancelledOutcome)
     value.type = "cancelled"
     return value
 
 
 def read_token_usage(data: Any) -> models.TokenUsage:
+    value = new(models.TokenUsage)
     if type(data) is not dict or not schema.TokenUsage.declares(data):
         raise Mismatch
-    value = new(models.TokenUsage)
     value.provider = string(data["provider"]) if "provider" in data else None
     value.model = string(data["model"]) if "model" in data else None
     value.input_tokens = (
@@ -739,10 +755,10 @@ def read_token_usage(data: Any) -> models.TokenUsage:
 
 
 def read_run_finished_event(data: Any) -> models.RunFinishedEvent:
-    if len(data) > 3 and not schema.RunFinishedEvent.declares(data):
-        raise Mismatch
     value = new(models.RunFinishedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.RunFinishedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.thread_id = string(data["threadId"])
     value.run_id = string(data["runId"])
@@ -755,10 +771,10 @@ def read_run_finished_event(data: Any) -> models.RunFinishedEvent:
 
 
 def read_run_error_event(data: Any) -> models.RunErrorEvent:
-    if len(data) > 2 and not schema.RunErrorEvent.declares(data):
-        raise Mismatch
     value = new(models.RunErrorEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.RunErrorEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.message = string(data["message"])
     value.code = string(data["code"]) if "code" in data else None
@@ -767,10 +783,10 @@ def read_run_error_event(data: Any) -> models.RunErrorEvent:
 
 
 def read_step_started_event(data: Any) -> models.StepStartedEvent:
-    if len(data) > 2 and not schema.StepStartedEvent.declares(data):
-        raise Mismatch
     value = new(models.StepStartedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.StepStartedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -780,10 +796,10 @@ def read_step_started_event(data: Any) -> models.StepStartedEvent:
 
 
 def read_step_finished_event(data: Any) -> models.StepFinishedEvent:
-    if len(data) > 2 and not schema.StepFinishedEvent.declares(data):
-        raise Mismatch
     value = new(models.StepFinishedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.StepFinishedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -793,10 +809,10 @@ def read_step_finished_event(data: Any) -> models.StepFinishedEvent:
 
 
 def read_reasoning_start_event(data: Any) -> models.ReasoningStartEvent:
-    if len(data) > 2 and not schema.ReasoningStartEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningStartEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.ReasoningStartEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -806,10 +822,10 @@ def read_reasoning_start_event(data: Any) -> models.ReasoningStartEvent:
 
 
 def read_reasoning_message_start_event(data: Any) -> models.ReasoningMessageStartEvent:
-    if len(data) > 3 and not schema.ReasoningMessageStartEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningMessageStartEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.ReasoningMessageStartEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -822,10 +838,12 @@ def read_reasoning_message_start_event(data: Any) -> models.ReasoningMessageStar
 def read_reasoning_message_content_event(
     data: Any,
 ) -> models.ReasoningMessageContentEvent:
-    if len(data) > 3 and not schema.ReasoningMessageContentEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningMessageContentEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.ReasoningMessageContentEvent.declares(
+        data
+    ):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -836,10 +854,10 @@ def read_reasoning_message_content_event(
 
 
 def read_reasoning_message_end_event(data: Any) -> models.ReasoningMessageEndEvent:
-    if len(data) > 2 and not schema.ReasoningMessageEndEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningMessageEndEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.ReasoningMessageEndEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -849,10 +867,10 @@ def read_reasoning_message_end_event(data: Any) -> models.ReasoningMessageEndEve
 
 
 def read_reasoning_message_chunk_event(data: Any) -> models.ReasoningMessageChunkEvent:
-    if len(data) > 1 and not schema.ReasoningMessageChunkEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningMessageChunkEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 1 + shared and not schema.ReasoningMessageChunkEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -863,10 +881,10 @@ def read_reasoning_message_chunk_event(data: Any) -> models.ReasoningMessageChun
 
 
 def read_reasoning_end_event(data: Any) -> models.ReasoningEndEvent:
-    if len(data) > 2 and not schema.ReasoningEndEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningEndEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.ReasoningEndEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -878,10 +896,12 @@ def read_reasoning_end_event(data: Any) -> models.ReasoningEndEvent:
 def read_reasoning_encrypted_value_event(
     data: Any,
 ) -> models.ReasoningEncryptedValueEvent:
-    if len(data) > 4 and not schema.ReasoningEncryptedValueEvent.declares(data):
-        raise Mismatch
     value = new(models.ReasoningEncryptedValueEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 4 + shared and not schema.ReasoningEncryptedValueEvent.declares(
+        data
+    ):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = (
         string(data["subagentRunId"]) if "subagentRunId" in data else None
@@ -893,10 +913,10 @@ def read_reasoning_encrypted_value_event(
 
 
 def read_subagent_started_event(data: Any) -> models.SubagentStartedEvent:
-    if len(data) > 3 and not schema.SubagentStartedEvent.declares(data):
-        raise Mismatch
     value = new(models.SubagentStartedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.SubagentStartedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = string(data["subagentRunId"])
     value.name = string(data["name"])
@@ -916,9 +936,9 @@ def read_subagent_started_event(data: Any) -> models.SubagentStartedEvent:
 def read_subagent_finished_success_outcome(
     data: Any,
 ) -> models.SubagentFinishedSuccessOutcome:
+    value = new(models.SubagentFinishedSuccessOutcome)
     if len(data) > 1 and not schema.SubagentFinishedSuccessOutcome.declares(data):
         raise Mismatch
-    value = new(models.SubagentFinishedSuccessOutcome)
     value.type = "success"
     return value
 
@@ -926,9 +946,9 @@ def read_subagent_finished_success_outcome(
 def read_subagent_finished_suspended_outcome(
     data: Any,
 ) -> models.SubagentFinishedSuspendedOutcome:
+    value = new(models.SubagentFinishedSuspendedOutcome)
     if len(data) > 1 and not schema.SubagentFinishedSuspendedOutcome.declares(data):
         raise Mismatch
-    value = new(models.SubagentFinishedSuspendedOutcome)
     value.type = "suspended"
     value.interrupt_ids = (
         array(data["interruptIds"], string) if "interruptIds" in data else None
@@ -937,10 +957,10 @@ def read_subagent_finished_suspended_outcome(
 
 
 def read_subagent_finished_event(data: Any) -> models.SubagentFinishedEvent:
-    if len(data) > 2 and not schema.SubagentFinishedEvent.declares(data):
-        raise Mismatch
     value = new(models.SubagentFinishedEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 2 + shared and not schema.SubagentFinishedEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = string(data["subagentRunId"])
     value.result = not_null(data["result"]) if "result" in data else None
@@ -951,10 +971,10 @@ def read_subagent_finished_event(data: Any) -> models.SubagentFinishedEvent:
 
 
 def read_subagent_error_event(data: Any) -> models.SubagentErrorEvent:
-    if len(data) > 3 and not schema.SubagentErrorEvent.declares(data):
-        raise Mismatch
     value = new(models.SubagentErrorEvent)
-    _read_base_event(value, data)
+    shared = _read_base_event(value, data)
+    if len(data) > 3 + shared and not schema.SubagentErrorEvent.declares(data):
+        raise Mismatch
     value.type = _EVENT_TYPES[data["type"]]
     value.subagent_run_id = string(data["subagentRunId"])
     value.message = string(data["message"])
