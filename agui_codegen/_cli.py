@@ -183,8 +183,8 @@ def validate(
     from ._streams.recording import read_recording
     from ._streams.validation import validate_recording
 
-    recordings = [read_recording(file) for file in files]
     bindings = load_bindings(schema, request)
+    recordings = [read_recording(file, bindings) for file in files]
     found = [
         f for recording in recordings for f in validate_recording(bindings, recording)
     ]
@@ -211,8 +211,8 @@ def replay(
     from ._streams.replay import as_json, replay_recording
     from ._streams.transcript import transcript
 
-    recording = read_recording(file)
-    result = replay_recording(load_bindings(schema, request), recording)
+    bindings = load_bindings(schema, request)
+    result = replay_recording(bindings, read_recording(file, bindings))
     if output is Format.JSON:
         print_json(as_json(result))
     else:

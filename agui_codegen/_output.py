@@ -67,6 +67,9 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
         for name in _folders(files)
         if (folder / name).is_symlink() or (folder / name).is_file()
     ]
+    # A folder of ours would hide the user's module of the same name.
+    modules = (f"{name}.py" for name in _folders(files))
+    obstacles += [m for m in modules if m not in present and (folder / m).exists()]
     problems = [
         Problem(
             str(folder / name),
@@ -150,11 +153,19 @@ def write(files: Mapping[str, str], changes: Changes, folder: Path) -> None:
             undo.pop_all()
     except OSError as error:
         raise _unusable(folder, error) from None
+    for name in (*changes.changed, *changes.stale):
+        _remove_bytecode(folder / name)
     for name in reversed(_folders(changes.stale)):
         if name not in _folders(files):  # Even empty, Python would import it.
             shutil.rmtree(folder / name / "__pycache__", ignore_errors=True)
             with suppress(OSError):  # It holds a file of the user's.
                 (folder / name).rmdir()
+
+
+def _remove_bytecode(source: Path) -> None:
+    for path in source.parent.glob(f"__pycache__/{source.stem}.*.pyc"):
+        with suppress(OSError):  # Python ignores it anyway.
+            path.unlink()
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:

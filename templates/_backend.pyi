@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+# With msgspec only, for its engine.
+from ._backend_msgspec import ExactModel as ExactModel
+from ._backend_msgspec import Nothing as Nothing
+
 REFUSALS: tuple[type[Exception], ...]
 
 def parse(text: bytes) -> Any: ...

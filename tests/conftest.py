@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.helpers import BACKENDS, build, submodule
+from tests.released import generate_both
 
 settings.register_profile(
     "seeded",
@@ -20,6 +21,12 @@ def packages(tmp_path_factory):
     """Fresh output for each backend."""
     folder = tmp_path_factory.mktemp("packages")
     return {b: build(folder, backend=b, extras=["client", "server"]) for b in BACKENDS}
+
+
+@pytest.fixture(scope="session")
+def releases(tmp_path_factory):
+    """A folder with the first release's output and today's, for each backend."""
+    return generate_both(tmp_path_factory.mktemp("releases").resolve())
 
 
 @pytest.fixture(params=BACKENDS)

@@ -12,7 +12,7 @@ from . import keywords
 from .documents import Documents, Place
 from .model import Constraints, Notes, Values
 from .patterns import to_python
-from .support import JSON_TYPES, allowed_types, excluded_types, unsupported
+from .unsupported import JSON_TYPES, allowed_types, excluded_types, unsupported
 
 Choice = tuple[Place, str]
 """An `anyOf` or a `oneOf`: the schema that has it, and which of the two."""

@@ -33,7 +33,7 @@ from .model import (
     parts,
 )
 from .names import ClassNames, attribute_name, class_name, distinct_names, pascal_case
-from .support import JSON_TYPES
+from .unsupported import JSON_TYPES
 
 MAX_COMBINATIONS = 10_000
 _LONGEST_HINT = 80

@@ -14,7 +14,9 @@ from .._options import Options
 from .._problems import failure
 from .._schema.protocol import Protocol
 from .._terminal import print_message
-from .recording import MAX_BYTES
+
+MAX_BYTES = 1024 * 1024 * 1024
+"""The size of a recording, or of a request."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Bindings:
     def start(self) -> tuple[Any, Any]:
         """The messages and the state that a reducer starts from."""
         return _start_of(self.request)
+
+    def new_framer(self) -> Any:
+        """Return what the package's consumer cuts server-sent events with."""
+        sse = importlib.import_module("._wire.sse", self.agui.__name__)
+        return sse.Framer(MAX_BYTES)
 
 
 def _start_of(request: Any) -> tuple[Any, Any]:

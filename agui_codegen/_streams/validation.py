@@ -6,10 +6,10 @@ from typing import Any
 
 from .._problems import quote
 from .bindings import Bindings
-from .doubts import Doubts
+from .drift import DriftedPlaces
 from .findings import Finding
+from .guessing import guess_event
 from .recording import Frame, Recording
-from .salvage import salvage
 
 END_MARKER = "[DONE]"
 CUT_SHORT = "expected the rest of this event, but the stream ended"
@@ -39,7 +39,9 @@ class _Validation:
         self._is_guess = False
         self._is_out_of_order = self._was_skipped = False
         self._state_is_known = bindings.request is not None
-        self._doubts: defaultdict[str | None, Doubts] = defaultdict(Doubts)
+        self._drifted: defaultdict[str | None, DriftedPlaces] = defaultdict(
+            DriftedPlaces
+        )
         """By the id of an activity, or None for the state."""
         self._warnings: list[Any] = []
         self._verifier = agui.Verifier(
@@ -57,7 +59,7 @@ class _Validation:
         event = self._decode(frame)
         self._is_guess = event is None
         if event is None and not self._is_cut:
-            event = salvage(self._bindings, self._recording.frames, index)
+            event = guess_event(self._bindings, self._recording.frames, index)
         if event is not None:
             self._run_line = (
                 frame.line if event.type == "RUN_STARTED" else self._run_line
@@ -138,22 +140,22 @@ class _Validation:
             self._report("id-conflict", message, "/messageId", False)
 
     def _follow_document(self, key: str | None, patch: list[Any] | None) -> None:
-        """Report a failed patch, unless it concerns a place that was already in doubt."""
+        """Report a failed patch, unless it concerns a place that had already drifted."""
         if patch is None:
-            self._doubts.pop(key, None)
-        doubts = self._doubts[key]
+            self._drifted.pop(key, None)
+        drifted = self._drifted[key]
         if self._is_guess or self._was_skipped:
-            doubts.add_everything()
+            drifted.add_everything()
             return
         for warning in self._warnings:
             is_known = key is not None or self._state_is_known
             is_fault = is_known and warning.code == "patch-failed"
-            if not doubts.concern(patch or ()):
+            if not drifted.are_touched_by(patch or ()):
                 self._report(warning.code, warning.message, warning.path, is_fault)
             if is_fault:
-                doubts.add(patch or ())
+                drifted.add(patch or ())
             else:
-                doubts.add_everything()
+                drifted.add_everything()
 
     def _report_order(self, error: Any) -> None:
         self._is_out_of_order = True

@@ -3,6 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """AG-UI 1.0 for Python: typed events, a decoder, a dispatcher and a reducer."""
 
+from . import _pickles as _pickles
 from ._codec import decode, decode_event, encode, to_wire
 from ._consumer import Consumer
 from ._dispatcher import AsyncDispatcher, Dispatcher

@@ -46,12 +46,12 @@ def bindings():
 
 
 @pytest.fixture
-def recorded(tmp_path):
+def recorded(tmp_path, bindings):
     def record(content):
         (tmp_path / "stream").write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        return read_recording(tmp_path / "stream")
+        return read_recording(tmp_path / "stream", bindings)
 
     return record
 
@@ -241,7 +241,9 @@ def test_replay_shows_how_each_run_ended(bindings, recorded):
 @pytest.mark.parametrize("path", shared_files("recordings/*.sse"))
 def test_recordings(bindings, path):
     request = bindings.agui.decode_input(path.with_suffix(".input.json").read_bytes())
-    given, recording = replace(bindings, request=request), read_recording(path)
+    given, recording = replace(bindings, request=request), read_recording(
+        path, bindings
+    )
     expected = load(path.with_suffix(".expected.json"))
     assert as_json(replay_recording(given, recording))["state"] == expected["state"]
     assert bool(validate_recording(given, recording)) == bool(

@@ -11,7 +11,7 @@ _ITEM = re.compile(r"/(\d+|-)\Z")
 _DEEPEST = 200
 
 
-class Doubts:
+class DriftedPlaces:
     """The places of one document that may differ from what its producer holds."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Doubts:
             self._places.add(path)
             self._ancestors.update(_ancestors(path))
 
-    def concern(self, operations: Iterable[Any]) -> bool:
+    def are_touched_by(self, operations: Iterable[Any]) -> bool:
         """Tell whether a patch touches such a place, or what is around or inside one."""
         return () in self._places or any(
             path in self._ancestors

@@ -19,7 +19,7 @@ _IDS = ("messageId", "toolCallId", "stepName", "subagentRunId", "threadId", "run
 _NEIGHBOURS = 50
 
 
-def salvage(bindings: Bindings, frames: list[Frame], index: int) -> Any:
+def guess_event(bindings: Bindings, frames: list[Frame], index: int) -> Any:
     """Return the nearest valid event to a frame, or None if there is no telling."""
     agui, protocol = bindings.agui, bindings.protocol
     members = _members(frames[index])
