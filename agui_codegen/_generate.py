@@ -51,7 +51,7 @@ def run(options: Options, *, check: bool) -> Changes:
     if options.out is None:
         remedy = "pass --out DIR, or set out in [tool.agui-codegen] of pyproject.toml"
         raise failure("generate", "no output folder is given", remedy)
-    files = build_package(read_protocol(options.schema), options)
+    files = build_package(read_protocol(options.schema, options.sources), options)
     changes = compare(files, options.out)
     if changes and not check:
         write(files, changes, options.out)

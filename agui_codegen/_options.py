@@ -20,8 +20,21 @@ _BACKEND_REQUIREMENTS = {
 BACKEND_NAMES = tuple(_BACKEND_REQUIREMENTS)
 _MAX_CONFIG_BYTES = 4 * 1024 * 1024
 _TABLE = "tool.agui-codegen"
-_KEYS = {"schema": str, "out": str, "backend": str, "with": list, "payloads": dict}
-_PAYLOAD_KEYS = {"state": str, "custom": dict, "activities": dict, "tools": dict}
+_KEYS = {
+    "schema": str,
+    "out": str,
+    "backend": str,
+    "with": list,
+    "payloads": dict,
+    "refs": dict,
+    "names": dict,
+}
+_PAYLOAD_KEYS = {
+    "state": str,
+    "custom": dict,
+    "activities": dict,
+    "tools": (dict, list, str),
+}
 _TOML_TYPES: dict[type, str] = {str: "a string", list: "an array", dict: "a table"}
 
 
@@ -41,8 +54,27 @@ class Payloads:
     activities: Mapping[str, Source] = field(default_factory=dict)
     tools: Mapping[str, Source] = field(default_factory=dict)
 
+    tool_files: Sequence[Source] = ()
+    """Files of tool definitions, each of which gives all its tools."""
+
+    @property
+    def files(self) -> list[Source]:
+        named = (*self.custom.values(), *self.activities.values(), *self.tools.values())
+        return [*filter(None, [self.state]), *named, *self.tool_files]
+
     def __bool__(self) -> bool:
-        return bool(self.state or self.custom or self.activities or self.tools)
+        return bool(self.files)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where the schemas behind URLs are, and what to call some schemas."""
+
+    refs: Mapping[str, Path] = field(default_factory=dict)
+    names: Mapping[Source, str] = field(default_factory=dict)
+
+
+NO_SOURCES = Sources()
 
 
 @dataclass(frozen=True)
@@ -52,6 +84,7 @@ class Options:
     backend: str = BACKEND_NAMES[0]
     extras: tuple[str, ...] = ()
     payloads: Payloads = field(default_factory=Payloads)
+    sources: Sources = NO_SOURCES
 
     @property
     def features(self) -> list[Feature]:
@@ -122,11 +155,23 @@ def _options_from(table: Any, path: Path) -> Options:
         file, _, fragment = reference.partition("#")
         return Source(path.parent / file, fragment)
 
+    def strings(named: dict[str, Any], key: str) -> dict[str, str]:
+        _check_keys(named, dict.fromkeys(named, str), f"{place}.{key}")
+        return named
+
     def files(group: str) -> dict[str, Source]:
         named = payloads.get(group, {})
-        _check_keys(named, dict.fromkeys(named, str), f"{place}.payloads.{group}")
-        return {name: source(reference) for name, reference in named.items()}
+        named = named if isinstance(named, dict) else {}
+        return {k: source(v) for k, v in strings(named, f"payloads.{group}").items()}
 
+    tools = payloads.get("tools", {})
+    listed = (
+        [tools] if isinstance(tools, str) else tools if isinstance(tools, list) else []
+    )
+    tool_files = strings(
+        {str(i): file for i, file in enumerate(listed)}, "payloads.tools"
+    )
+    refs, names = (strings(table.get(key, {}), key) for key in ("refs", "names"))
     schema = table.get("schema", DEFAULT_SCHEMA)
     state = source(payloads["state"]) if "state" in payloads else None
     return Options(
@@ -134,11 +179,21 @@ def _options_from(table: Any, path: Path) -> Options:
         out=path.parent / table["out"] if "out" in table else None,
         backend=table.get("backend", BACKEND_NAMES[0]),
         extras=tuple(table.get("with", ())),
-        payloads=Payloads(state, files("custom"), files("activities"), files("tools")),
+        payloads=Payloads(
+            state,
+            files("custom"),
+            files("activities"),
+            files("tools"),
+            list(map(source, tool_files.values())),
+        ),
+        sources=Sources(
+            {url: path.parent / file for url, file in refs.items()},
+            {source(reference): name for reference, name in names.items()},
+        ),
     )
 
 
-def _check_keys(table: dict[str, Any], types: Mapping[str, type], place: str) -> None:
+def _check_keys(table: dict[str, Any], types: Mapping[str, Any], place: str) -> None:
     problems = []
     for key, value in table.items():
         if key not in types:
@@ -155,7 +210,11 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, type], place: str) ->
                 else "correct it"
             )
             problems.append(
-                Problem(f"{place}.{key}", f"expected {_TOML_TYPES[types[key]]}", remedy)
+                Problem(
+                    f"{place}.{key}",
+                    f"expected {_TOML_TYPES.get(types[key], 'a table')}",
+                    remedy,
+                )
             )
     if problems:
         raise CodegenError(*problems)

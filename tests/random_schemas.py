@@ -60,14 +60,28 @@ def _schema(rng, earlier, names, depth):
             maxItems=small,
             uniqueItems=lambda: True,
             prefixItems=lambda: [inner()],
+            contains=inner,
         )
 
     def record():
         keys = rng.sample(KEYS[: rng.choice([2, 99])], rng.randrange(3))
-        return {"properties": {key: inner() for key in keys}} | some(
-            required=lambda: [key for key in [*keys, "a"] if rng.random() < 0.6][:1],
-            additionalProperties=lambda: rng.choice([False, inner()]),
-            maxProperties=lambda: 2,
+        return (
+            {"properties": {key: inner() for key in keys}}
+            | some(
+                required=lambda: [key for key in [*keys, "a"] if rng.random() < 0.6][
+                    :1
+                ],
+                additionalProperties=lambda: rng.choice([False, inner()]),
+                maxProperties=lambda: 2,
+            )
+            | rng.choice([dict, dict, dependent])()
+        )
+
+    def dependent():
+        return some(
+            patternProperties=lambda: {rng.choice(["^a", "o"]): inner()},
+            dependentRequired=lambda: {"a": ["b"]},
+            dependentSchemas=lambda: {"a": beside()},
         )
 
     if depth > 2 or (depth and rng.random() < 0.35):
@@ -100,6 +114,12 @@ def _schema(rng, earlier, names, depth):
         lambda: {rng.choice(["anyOf", "oneOf"]): [beside(), beside()]}
         | some(type=lambda: "object"),
         lambda: {"allOf": [beside(), beside()]},
+        lambda: {"not": beside()} | some(type=lambda: ["object", "string"]),
+        lambda: {"if": beside(), "then": beside()}
+        | some(**{"else": beside})
+        | record(),
+        lambda: {"anyOf": [record(), record()], "unevaluatedProperties": False},
+        lambda: {"allOf": [{"prefixItems": [inner()]}], "unevaluatedItems": inner()},
         lambda: {"allOf": [record()], "type": "object", "unevaluatedProperties": False}
         | record(),
     ]

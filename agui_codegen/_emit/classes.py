@@ -56,6 +56,7 @@ class ClassWriter:
         self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
         # A prefix that none of the schema's own names and strings contain.
         text = repr(layout.model)
+        self._hides_tuple = "attribute='tuple'" in text
         self._later = next(p for n in count() if (p := f"_Later{n}_") not in text)
 
     def write(self) -> str:
@@ -138,6 +139,11 @@ class ClassWriter:
                 listed = [value for value in node.values if value is not None]
                 enum = [{"enum": listed}] if listed else []
                 return _any_of([*enum, _NULL] if None in node.values else enum)
+            case Array() if node.is_tuple and not self._hides_tuple:
+                size = len(node.prefix)
+                prefix = [self._type_schema(item, owner) for item in node.prefix]
+                bounds = {"minItems": size, "maxItems": size}
+                return {"type": "array", "prefixItems": prefix, **bounds}
             case Array():
                 items = {} if node.prefix else self._type_schema(node.items, owner)
                 return {"type": "array", "items": items}

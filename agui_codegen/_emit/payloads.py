@@ -1,15 +1,19 @@
 """Plans the typed accessors for an application's own payloads."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._options import Payloads, Source
+from .._options import Payloads, Sources
 from .._problems import failure, quote
-from .._schema.documents import Document, Documents, Place, find
-from .._schema.interpreter import Interpreter, name_of
+from .._schema.documents import Documents
+from .._schema.interpreter import Interpreter
 from .._schema.model import Anything, Map, Model, Ref
 from .._schema.names import distinct_names, pascal_case, snake_case
+from .._schema.naming import is_anonymous, name_of, title_of
+from .._schema.places import Place
+from .._schema.tools import read_tools
 
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")
 _IMPORTED_NAMES = ("AsyncDispatcher", "Callable", "DecodeError", "Dispatcher")
@@ -33,6 +37,11 @@ class PayloadsPlan:
     activities: list[PayloadPlan]
     tools: list[PayloadPlan]
     tool_schemas: dict[str, Any]
+    tool_descriptions: dict[str, str]
+
+    @property
+    def class_names(self) -> list[str]:
+        return [*self.model.definitions, *self.model.aliases]
 
     @property
     def exports(self) -> list[str]:
@@ -45,33 +54,47 @@ class PayloadsPlan:
             f"{v}_{p.suffix}" for plans, verbs in groups for p in plans for v in verbs
         ]
         functions += ["read_state", "make_state_snapshot"] if self.state else []
-        return [*self.model.definitions, *_DISPATCHERS, *functions]
+        return [*self.class_names, *_DISPATCHERS, *functions]
 
 
-def plan_payloads(payloads: Payloads) -> PayloadsPlan:
-    documents = Documents()
-    interpreter = Interpreter(documents, [*_DISPATCHERS, *_IMPORTED_NAMES])
+def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
+    documents = Documents(sources.refs)
+    for source in payloads.files:  # So that any can refer to another by its $id.
+        documents.load(source.file)
+    interpreter = Interpreter(
+        documents,
+        [*_DISPATCHERS, *_IMPORTED_NAMES],
+        documents.chosen_names(sources.names),
+    )
 
-    def declare(files: dict[str, Source], noun: str) -> list[PayloadPlan]:
+    defined = read_tools(documents, payloads)
+    named = (
+        {"app": payloads.state} if payloads.state else {},
+        payloads.custom,
+        payloads.activities,
+    )
+    groups = [{k: documents.require(v) for k, v in files.items()} for files in named]
+    groups.append({name: tool.place for name, tool in defined.items()})
+    for places in groups:
+        for place in places.values():
+            interpreter.survey(place)
+
+    def declare(places: Mapping[str, Place], noun: str) -> list[PayloadPlan]:
         # An activity's handler must not take the place of `on_activity_delta`.
         taken = ("snapshot", "delta") if noun == "Content" else ()
-        suffixes = distinct_names(files, snake_case, taken)
+        suffixes = distinct_names(places, snake_case, taken)
         plans = []
-        for name in sorted(files):
-            place = _load(documents, files[name])
-            is_named = place.pointer or "title" in place
-            wanted = name_of(place) if is_named else pascal_case(name) + noun
-            plans.append(
-                PayloadPlan(
-                    name, suffixes[name], interpreter.declare(place, wanted), place
-                )
-            )
+        for name, place in sorted(places.items()):
+            is_named = place.pointer or place.document.wrapper or "title" in place
+            stated = name_of(place) if is_named else pascal_case(name) + noun
+            has_key = place.pointer and not is_anonymous(place)
+            wanted = stated if has_key else title_of(place) or pascal_case(name) + noun
+            cls = interpreter.declare(place, wanted, by_position=stated)
+            plans.append(PayloadPlan(name, suffixes[name], cls, place))
         return plans
 
-    state = declare({"app": payloads.state} if payloads.state else {}, "State")
-    custom = declare(dict(payloads.custom), "Value")
-    activities = declare(dict(payloads.activities), "Content")
-    tools = declare(dict(payloads.tools), "Arguments")
+    nouns = "State", "Value", "Content", "Arguments"
+    state, custom, activities, tools = map(declare, groups, nouns)
     model = interpreter.finish()
     for activity in activities:
         if not any(
@@ -84,18 +107,14 @@ def plan_payloads(payloads: Payloads) -> PayloadsPlan:
             raise failure(activity.place, message, "wrap it in one, as AG-UI requires")
     schemas = {tool.wire_name: _self_contained(documents, tool.place) for tool in tools}
     return PayloadsPlan(
-        model, next(iter(state), None), custom, activities, tools, schemas
+        model,
+        next(iter(state), None),
+        custom,
+        activities,
+        tools,
+        schemas,
+        {name: tool.description for name, tool in defined.items()},
     )
-
-
-def _load(documents: Documents, source: Source) -> Place:
-    place = find(documents.load(source.file), source.fragment)
-    if place is None:
-        where = f"{source.file}#{source.fragment}"
-        raise failure(
-            where, "the file has no such schema", "correct what follows the #"
-        )
-    return place
 
 
 def _self_contained(documents: Documents, start: Place) -> Any:
@@ -108,11 +127,11 @@ def _self_contained(documents: Documents, start: Place) -> Any:
         if isinstance(schema, dict):
             for keyword in ("$schema", "$id", "$anchor", "$defs", "definitions"):
                 schema.pop(keyword, None)
-        for inner in Document(place.document.path, schema).root.walk():
+        for inner in list(Place(place.document, place.pointer, schema).walk()):
+            for keyword in ("$id", "$anchor") if isinstance(inner.schema, dict) else ():
+                inner.schema.pop(keyword, None)
             if "$ref" in inner:
-                target = documents.follow(
-                    Place(place.document, place.pointer, inner.schema)
-                )
+                target = documents.follow(inner)
                 if target != start and target not in names:
                     stem = pascal_case(name_of(target))
                     names[target] = (

@@ -1,18 +1,21 @@
 """Several schemas that one value must satisfy at once, and what they add up to."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, ValidationError, validators
 
 from .._problems import CodegenError, Problem
 from . import keywords
-from .documents import Documents, Place
+from .documents import Documents
+from .json_types import JSON_TYPES, allowed_types, excluded_types
 from .model import Constraints, Notes, Values
 from .patterns import to_python
-from .unsupported import JSON_TYPES, allowed_types, excluded_types, unsupported
+from .places import Place
+from .refusals import unknown, unsupported
 
 Choice = tuple[Place, str]
 """An `anyOf` or a `oneOf`: the schema that has it, and which of the two."""
@@ -23,14 +26,21 @@ class Expander:
 
     def __init__(self, documents: Documents) -> None:
         self.problems: list[Problem] = []
+        self.warnings: dict[str, Problem] = {}
+        """The first place of each unknown keyword."""
         self._documents = documents
         self._expanded: dict[Place, tuple[Place, ...] | None] = {}
 
-    def target(self, place: Place) -> Place | None:
+    def inspect(self, place: Place) -> None:
+        self.problems += unsupported(place)
+        for keyword, warning in unknown(place, self.warnings):
+            self.warnings[keyword] = warning
+
+    def target(self, place: Place, is_reported: bool = True) -> Place | None:
         try:
             return self._documents.follow(place) if "$ref" in place else None
         except CodegenError as error:
-            self.problems += error.problems
+            self.problems += error.problems if is_reported else ()
             return None
 
     def expand(self, places: Iterable[Place]) -> tuple[Place, ...]:
@@ -40,13 +50,23 @@ class Expander:
     def _expand(self, place: Place) -> tuple[Place, ...]:
         if place not in self._expanded:
             self._expanded[place] = None
-            self.problems += unsupported(place)
+            self.inspect(place)
             included = filter(None, [self.target(place), *place.listed("allOf")])
             self._expanded[place] = (*self.expand(included), place)
         parts = self._expanded[place]
         if parts is None:
             self.problems.append(endless(str(place)))
         return parts or ()
+
+    def count_alternatives(self, place: Place, most: int) -> int:
+        """Count the branches of a union and of those in it, up to a little past `most`."""
+        count, pending = 1, [place]
+        for current in pending:
+            choice = Conjunction(self.expand([current])).open_choice()
+            if choice and count <= most and len(pending) <= most * most:
+                pending += (branches := choice[0].listed(choice[1]))
+                count += len(branches) - 1
+        return count
 
     def are_alike(self, first: Place, second: Place) -> bool:
         """Tell whether two schemas are written the same, and refer to ones that are."""
@@ -85,33 +105,38 @@ class Expander:
         for part in parts:
             if key is not None and key in part.get("properties", ()):
                 schemas.append(part.at("properties", key))
+            elif patterns := part.named("patternProperties"):
+                # The rest is a rule. With one pattern and nothing else, it has a type.
+                if len(patterns) == 1 and part.get("additionalProperties") is False:
+                    schemas += patterns.values()
             elif "additionalProperties" in part:
                 schemas.append(part.at("additionalProperties"))
-            elif "unevaluatedProperties" in part and not any(
-                key in inner.get("properties", ())
-                or "additionalProperties" in inner
-                or "unevaluatedProperties" in inner
-                for inner in self._inside_unevaluated(part)
+            elif (
+                "unevaluatedProperties" in part
+                and not self.evaluates_by_value(part)
+                and not any(
+                    key in inner.get("properties", ())
+                    or "additionalProperties" in inner
+                    or "unevaluatedProperties" in inner
+                    for inner in self._expand(part)[:-1]
+                )
             ):
                 schemas.append(part.at("unevaluatedProperties"))
         return schemas
 
-    def _inside_unevaluated(self, part: Place) -> tuple[Place, ...]:
+    def evaluates_by_value(self, part: Place) -> bool:
+        """Tell whether the members that are left unevaluated depend on the value."""
+        if "unevaluatedProperties" not in part:
+            return False
         scope = self._expand(part)
         branches = [b for p in scope for key in keywords.UNIONS for b in p.listed(key)]
+        conditional = ("if", "dependentSchemas", "patternProperties")
         evaluating = ("properties", "additionalProperties", "unevaluatedProperties")
-        if any(
-            k in p
+        return any(key in p for p in scope for key in conditional) or any(
+            key in p
             for p in self.expand(branches)
-            for k in (*evaluating, *keywords.UNIONS)
-        ):
-            problem = Problem(
-                str(part.at("unevaluatedProperties")),
-                "it is not supported around an anyOf or a oneOf that declares properties",
-                "close each alternative instead",
-            )
-            self.problems.append(problem)
-        return scope[:-1]
+            for key in (*conditional, *evaluating, *keywords.UNIONS)
+        )
 
 
 def endless(place: str) -> Problem:
@@ -180,13 +205,25 @@ class Conjunction:
         """Return the members of `enum` or `const` that pass every other keyword."""
         listed = [[p.schema] for p in self.schemas_under("const")]
         listed += [p.schema for p in self.schemas_under("enum")]
-        others = Draft202012Validator({"allOf": list(map(_flat_schema, self.parts))})
+        others = _Validator({"allOf": list(map(_flat_schema, self.parts))})
         kept = {
             json.dumps(value, sort_keys=True): value
             for value in map(_whole, listed[0])
             if others.is_valid(value)
         }
         return Values(tuple(kept.values()), extensible=not self.has("const"))
+
+
+def _is_multiple(
+    validator: Any, step: float, value: Any, schema: Any
+) -> Iterator[ValidationError]:
+    """Judge in decimal, as the generated code does, so that 0.3 is a multiple of 0.1."""
+    if type(value) in (int, float) and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value} is not a multiple of {step}")
+
+
+_extend: Callable[..., Any] = validators.extend
+_Validator = _extend(Draft202012Validator, {"multipleOf": _is_multiple})
 
 
 def _whole(value: Any) -> Any:

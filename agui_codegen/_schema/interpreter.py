@@ -2,18 +2,21 @@
 
 Every schema is read as a conjunction: itself and all that its `$ref` and `allOf`
 include. A union inside one is multiplied out, so that each alternative stands alone.
+What has no type, or would multiply too far, is kept as a rule.
 Whatever has a name is interpreted from a queue, which is how recursion ends.
 """
 
+import math
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .._problems import CodegenError, Problem, failure, quote
 from . import keywords
 from .conjunction import Choice, Conjunction, Expander, endless, notes_of
-from .documents import Documents, Place
+from .documents import Documents
 from .graph import dependency_order
+from .json_types import JSON_TYPES, excluded_types
 from .model import (
     STRING,
     Anything,
@@ -29,50 +32,72 @@ from .model import (
     Ref,
     Scalar,
     Union,
-    likely_tags,
     parts,
 )
-from .names import ClassNames, attribute_name, class_name, distinct_names, pascal_case
-from .unsupported import JSON_TYPES
+from .names import attribute_name, class_name, distinct_names, pascal_case
+from .naming import Hint, Names, branch_name, is_anonymous, name_of
+from .places import Place
+from .rules import Rules
 
 MAX_COMBINATIONS = 10_000
-_LONGEST_HINT = 80
+_MOST_MULTIPLIED = 64
+_MOST_RESTATED = 8
 
 
 class Interpreter:
     """Builds the definitions of one generated module."""
 
-    def __init__(self, documents: Documents, reserved_names: Iterable[str]) -> None:
+    def __init__(
+        self,
+        documents: Documents,
+        reserved_names: Iterable[str],
+        chosen_names: Mapping[Place, str] | None = None,
+    ) -> None:
         self._expander = Expander(documents)
-        self._class_names = ClassNames(reserved_names)
+        self._rules = Rules(self._expander)
+        self._chosen = dict(chosen_names or {})
+        self._naming = Names(self._expander, reserved_names)
         self._names: dict[Hashable, str] = {}
         self._first_named: dict[str, Place] = {}
         self._queue: deque[tuple[Definition, Callable[[], Node | Record]]] = deque()
         self._in_progress: set[Hashable] = set()
         self._combinations = 0
 
+    def survey(self, root: Place) -> None:
+        """Look ahead, so that no inline class takes a name that a later one needs."""
+        self._naming.survey(root)
+
     def declare_all(self, root: Place) -> None:
         """Declare a file's definitions. A name that is already Python's is served first."""
+        self.survey(root)
         definitions = root.definitions
         claims = sorted(definitions, key=lambda d: (class_name(d[0]) != d[0], d[0]))
-        names = {place: self._class_names.claim(name) for name, place in claims}
+        names = {
+            place: self._naming.declared(self._chosen.get(place, name))
+            for name, place in claims
+        }
         for _, place in definitions:
             self._declare_as(place, names[place])
         self._expander.expand([root])
 
-    def declare(self, place: Place, wanted: str) -> str:
+    def declare(self, place: Place, wanted: str, by_position: str = "") -> str:
         """Declare a schema. One that several files repeat under a name is one class."""
+        wanted = self._chosen.get(place, wanted)
         if place not in self._names:
             first = self._first_named.setdefault(wanted, place)
             if first.document is place.document:
-                self._declare_as(place, self._class_names.claim(wanted))
+                self._declare_as(place, self._naming.declared(wanted, by_position))
             else:
                 self._names[place] = self._names[first]
                 if not self._expander.are_alike(first, place):
                     # Numbering them would let a new file take over a name in use.
                     message = f"{first} is called {quote(wanted)} too, and differs"
                     self._expander.problems.append(
-                        Problem(str(place), message, "rename one of them")
+                        Problem(
+                            str(place),
+                            message,
+                            "rename one, in its file or in [tool.agui-codegen.names]",
+                        )
                     )
         return self._names[place]
 
@@ -88,49 +113,69 @@ class Interpreter:
         unguarded = {name: list(_unguarded(d.body)) for name, d in definitions.items()}
         _, cycles = dependency_order(unguarded)
         problems = [endless(definitions[name].place) for _, name in sorted(cycles)]
+        rule_targets = self._rules.table()
         if problems := self._expander.problems + problems:
             raise CodegenError(*problems)
-        return Model(definitions)
+        warnings = tuple(self._expander.warnings.values())
+        model = Model(definitions, rule_targets, warnings=warnings)
+        # Aliases keep the names of release 0.1, which refused any other schema.
+        is_plain = not (warnings or model.has_any_rules)
+        return replace(model, aliases=self._naming.aliases if is_plain else {})
 
     def _declare_as(self, place: Place, name: str) -> None:
         self._names[place] = name
         notes = notes_of([place])
         notes = replace(notes, description=notes.description or place.get("title", ""))
         definition = Definition(name, Nothing(), notes, str(place), declared=True)
-        self._queue.append((definition, lambda: self._body(place, name)))
+        self._queue.append(
+            (
+                definition,
+                lambda: self._body(place, self._naming.inside(name)),
+            )
+        )
+
+    def _declare_target(self, target: Place, hint: Hint) -> str:
+        """Declare what a `$ref` points to. With no name of its own, its use names it."""
+        if target in self._names or target in self._chosen or not is_anonymous(target):
+            return self.declare(target, name_of(target))
+        name = self._naming.inline(target, hint, None, key=name_of(target))
+        self._declare_as(target, name)
+        return name
 
     def _name_inline(
         self,
         key: Hashable,
-        hint: str,
+        hint: Hint,
         place: Place,
-        interpret: Callable[[str], Node | Record],
+        interpret: Callable[[Hint], Node | Record],
     ) -> Ref:
         if key not in self._names:
-            wanted = hint[-_LONGEST_HINT:] + "Object" * self._class_names.is_taken(hint)
-            name = self._names[key] = self._class_names.claim(wanted)
+            chosen = None if place in self._names else self._chosen.get(place)
+            name = self._names[key] = self._naming.inline(place, hint, chosen)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
-            self._queue.append((definition, lambda: interpret(name)))
+            self._queue.append(
+                (definition, lambda: interpret(self._naming.inside(name)))
+            )
         return Ref(self._names[key])
 
-    def _body(self, place: Place, name: str) -> Node | Record:
+    def _body(self, place: Place, hint: Hint) -> Node | Record:
         whole = Conjunction(self._expander.expand([place]))
-        if reference := self._plain_reference([place], whole):
+        if reference := self._reference([place], whole, hint):
             return reference
         is_plain = not (whole.open_choice() or whole.has("const", "enum"))
         if is_plain and whole.types() == ["object"] and self._has_fields(whole):
-            return self._record(whole, name)
-        return self._merge(whole, name)
+            return self._record(whole, hint)
+        return self._merge(whole, hint)
 
     def _node(
         self,
         places: Sequence[Place],
-        hint: str,
+        hint: Hint,
         settled: frozenset[Choice] = frozenset(),
     ) -> Node:
         whole = Conjunction(self._expander.expand(places), settled)
-        if reference := self._plain_reference(places, whole):
+        if reference := self._reference(places, whole, hint):
             return reference
         key = whole.identity
         if key in self._in_progress or key in self._names:
@@ -142,22 +187,36 @@ class Interpreter:
         self._in_progress.remove(key)
         return node
 
-    def _plain_reference(
-        self, places: Sequence[Place], whole: Conjunction
+    def _reference(
+        self, places: Sequence[Place], whole: Conjunction, hint: Hint
     ) -> Ref | None:
-        """Return a reference if the schemas say no more than one target does."""
+        """Return a reference if one target's type serves for all the schemas."""
+        narrowed = None
         for target in self._targets(places):
             own = Conjunction(self._expander.expand([target]))
             added = Conjunction(
                 tuple(p for p in whole.parts if p not in own.parts), whole.settled
             )
-            if (
-                not any(part in own.parts for part, _ in whole.settled)
-                and all(added.assertions(p) <= {"type", "not"} for p in added.parts)
-                and set(own.types()) <= set(added.types())
+            if any(part in own.parts for part, _ in whole.settled):
+                continue
+            if set(own.types()) <= set(added.types()) and all(
+                added.assertions(p) <= {"type", "not"} and excluded_types(p) is not None
+                for p in added.parts
             ):
-                return Ref(self.declare(target, name_of(target)))
-        return None
+                return Ref(self._declare_target(target, hint))
+            if narrowed is None and self._is_better_narrowed(target, added):
+                narrowed = target, added
+        if narrowed is None:
+            return None
+        target, added = narrowed
+        rules = self._rules.of_parts(added, added.parts)
+        return Ref(self._declare_target(target, hint), rules=rules)
+
+    def _is_better_narrowed(self, target: Place, added: Conjunction) -> bool:
+        """Tell whether to add a rule to a union, rather than restate all its members."""
+        own = _field_keys(Conjunction(self._expander.expand([target])))
+        count = self._expander.count_alternatives(target, _MOST_RESTATED)
+        return count > _MOST_RESTATED and set(_field_keys(added)) <= set(own)
 
     def _targets(self, places: Sequence[Place]) -> Iterator[Place]:
         for place in reversed(places):
@@ -165,7 +224,7 @@ class Interpreter:
                 yield target
             yield from self._targets(place.listed("allOf"))
 
-    def _merge(self, whole: Conjunction, hint: str) -> Node:
+    def _merge(self, whole: Conjunction, hint: Hint) -> Node:
         if choice := whole.open_choice():
             return self._multiply_out(whole, choice, hint)
         if whole.has("const", "enum"):
@@ -173,14 +232,18 @@ class Interpreter:
         types = whole.types()
         is_bare = not whole.has(*keywords.ALL_CONSTRAINTS, *keywords.STRUCTURE)
         if is_bare and {*types, "null"} == set(JSON_TYPES):
-            return Anything(nullable="null" in types)
+            return Anything("null" in types, rules=self._rules.of_kind(whole, "any"))
         if "number" in types:
             types.remove("integer")
         return _any_of([self._of_type(whole, name, hint) for name in types])
 
-    def _multiply_out(self, whole: Conjunction, choice: Choice, hint: str) -> Node:
+    def _multiply_out(self, whole: Conjunction, choice: Choice, hint: Hint) -> Node:
         owner, keyword = choice
         branches = owner.listed(keyword)
+        width = math.prod(len(part.get(key)) for part, key in whole.settled)
+        if whole.settled and width * len(branches) > _MOST_MULTIPLIED:
+            rest = self._merge(replace(whole, settled=whole.settled | {choice}), hint)
+            return _with_rules(rest, self._rules.of_keyword(owner, keyword))
         self._combinations += len(branches) if whole.settled else 0
         if self._combinations > MAX_COMBINATIONS:
             message = f"its unions multiply to over {MAX_COMBINATIONS} alternatives"
@@ -192,7 +255,7 @@ class Interpreter:
         members = [
             self._node(
                 [*others, branch],
-                hint + _branch_name(branch, branches),
+                hint.branch(branch_name(branch, branches, self._expander)),
                 whole.settled | {choice},
             )
             for branch in branches
@@ -204,31 +267,34 @@ class Interpreter:
 
     def _values(self, whole: Conjunction) -> Node:
         values = whole.values()
-        if whole.has(*keywords.STRUCTURE) and any(
-            isinstance(value, dict | list) for value in values.values
-        ):
-            problem = Problem(
-                str(whole.parts[-1]),
-                "a fixed object or array is not supported beside a schema for its members",
-                "keep only one of the two",
-            )
-            self._expander.problems.append(problem)
-        return values if values.values else Nothing()
+        has_members = any(isinstance(value, dict | list) for value in values.values)
+        if has_members and whole.has(*keywords.STRUCTURE):
+            rules = self._rules.of_parts(whole, whole.parts)
+        else:
+            rules = self._rules.of_kind(whole, "any")
+        return _with_rules(values, rules) if values.values else Nothing()
 
-    def _of_type(self, whole: Conjunction, name: str, hint: str) -> Node:
+    def _of_type(self, whole: Conjunction, name: str, hint: Hint) -> Node:
         if name == "array":
             length = max(
                 (len(p.get("prefixItems", ())) for p in whole.parts), default=0
             )
             prefix = [
-                self._node(whole.item_schemas(index), f"{hint}Item{index + 1}")
+                self._node(whole.item_schemas(index), hint + f"Item{index + 1}")
                 for index in range(length)
             ]
-            items = self._node(whole.item_schemas(None), f"{hint}Item")
-            return Array(items, tuple(prefix), whole.constraints(name))
+            items = self._node(whole.item_schemas(None), hint + "Item")
+            return Array(
+                items,
+                tuple(prefix),
+                whole.constraints(name),
+                rules=self._rules.of_kind(whole, name),
+            )
         if name != "object":
             return Scalar(
-                name, whole.constraints("number" if name == "integer" else name)
+                name,
+                whole.constraints("number" if name == "integer" else name),
+                rules=self._rules.of_kind(whole, name),
             )
         if not self._has_fields(whole):
             return self._map(whole, hint)
@@ -244,18 +310,19 @@ class Interpreter:
         is_closed = any(place.schema is False for place in others)
         return is_closed or bool(_field_keys(whole))
 
-    def _map(self, whole: Conjunction, hint: str) -> Map:
+    def _map(self, whole: Conjunction, hint: Hint) -> Map:
         values = self._node(
-            self._expander.member_schemas(whole.parts, None), f"{hint}Value"
+            self._expander.member_schemas(whole.parts, None), hint + "Value"
         )
-        keys = self._node(whole.schemas_under("propertyNames"), f"{hint}Key")
+        keys = self._node(whole.schemas_under("propertyNames"), hint + "Key")
         return Map(
             values,
-            STRING if isinstance(keys, Anything) else keys,
+            STRING if keys in (Anything(), Anything(nullable=False)) else keys,
             whole.constraints("object"),
+            rules=self._rules.of_kind(whole, "object"),
         )
 
-    def _record(self, whole: Conjunction, name: str) -> Record:
+    def _record(self, whole: Conjunction, name: Hint) -> Record:
         required = {key for part in whole.parts for key in part.get("required", ())}
         keys = _field_keys(whole)
         attributes = distinct_names(keys, attribute_name)
@@ -279,36 +346,6 @@ class Interpreter:
         return Record(fields, self._map(whole, name), mixins)
 
 
-def name_of(place: Place) -> str:
-    """Return what a schema is called where it stands."""
-    if place.pointer:
-        return place.pointer.rpartition("/")[2].replace("~1", "/").replace("~0", "~")
-    return str(place.get("title") or place.document.path.name.partition(".")[0])
-
-
-def _branch_name(branch: Place, branches: list[Place]) -> str:
-    """Name an alternative by what it holds, which unlike its position stays the same."""
-    own = _innermost(branch)
-    has_rival = any(
-        other != own and ("properties" in other or "required" in other)
-        for other in map(_innermost, branches)
-    )
-    members = own.named("properties")
-    for key in likely_tags(members) if has_rival or own == branch else ():
-        if isinstance(tag := members[key].get("const"), str):
-            return pascal_case(tag)
-    keys = sorted(own.get("required") or members)
-    return "With" + "".join(map(pascal_case, keys[:2])) if keys and has_rival else ""
-
-
-def _innermost(place: Place) -> Place:
-    """Return what an array or a map is of, or else the schema itself."""
-    for keyword in "items", "additionalProperties":
-        if isinstance(place.get(keyword), dict) and "properties" not in place:
-            return _innermost(place.at(keyword))
-    return place
-
-
 def _field_keys(whole: Conjunction) -> list[str]:
     stated = (
         part.get(k, ()) for k in ("properties", "required") for part in whole.parts
@@ -316,10 +353,14 @@ def _field_keys(whole: Conjunction) -> list[str]:
     return list(dict.fromkeys(key for keys in stated for key in keys))
 
 
+def _with_rules(node: Node, rules: tuple[str, ...]) -> Node:
+    return node if node == Nothing() else replace(node, rules=(*node.rules, *rules))
+
+
 def _any_of(members: list[Node]) -> Node:
     flat: list[Node] = []
     for member in members:
-        if isinstance(member, Union) and not member.exclusive:
+        if isinstance(member, Union) and not (member.exclusive or member.rules):
             flat += member.members
         elif member != Nothing():
             flat.append(member)

@@ -4,14 +4,11 @@ CONTAINERS = ("$defs", "definitions")
 UNIONS = ("oneOf", "anyOf")
 
 HOLD_ONE = (
-    "items",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-    "not",
+    *("items", "additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("not", "if", "then", "else", "contains", "unevaluatedItems"),
 )
 HOLD_LIST = ("allOf", *UNIONS, "prefixItems")
-HOLD_NAMED = ("properties", *CONTAINERS)
+HOLD_NAMED = ("properties", "patternProperties", "dependentSchemas", *CONTAINERS)
 
 LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
@@ -30,13 +27,30 @@ CONSTRAINTS = {
 }
 ALL_CONSTRAINTS = frozenset(key for keys in CONSTRAINTS.values() for key in keys)
 
-STRUCTURE = frozenset({*HOLD_ONE, "prefixItems", "properties", "required"}) - {"not"}
-ASSERTIONS = ALL_CONSTRAINTS | STRUCTURE | {"type", "const", "enum", "not", *UNIONS}
+UNTYPED = {
+    "any": ("not", "if", "then", "else"),
+    "array": ("contains", "minContains", "maxContains", "unevaluatedItems"),
+    "object": ("patternProperties", "dependentRequired", "dependentSchemas"),
+}
+"""Those that no Python type can express, by what they apply to. They become rules."""
+
+STRUCTURE = frozenset(
+    {
+        *("items", "prefixItems", "properties", "required", "propertyNames"),
+        *("additionalProperties", "unevaluatedProperties"),
+        *UNTYPED["array"],
+        *UNTYPED["object"],
+    }
+)
+ASSERTIONS = (
+    ALL_CONSTRAINTS | STRUCTURE | {"type", "const", "enum", *UNIONS, *UNTYPED["any"]}
+)
 FLAT_ASSERTIONS = ASSERTIONS - {*HOLD_ONE, *HOLD_LIST, *HOLD_NAMED}
 
 ANNOTATIONS = frozenset(
     {
-        *("$schema", "$id", "$anchor", "$comment", *CONTAINERS),
+        *("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor"),
+        *("$comment", "$vocabulary", *CONTAINERS),
         *("title", "description", "default", "examples", "deprecated"),
         *("readOnly", "writeOnly", "format", "discriminator"),
         *("contentEncoding", "contentMediaType", "contentSchema"),
@@ -44,24 +58,4 @@ ANNOTATIONS = frozenset(
 )
 UNDERSTOOD = ASSERTIONS | ANNOTATIONS | {"$ref", "allOf"}
 
-UNSUPPORTED = frozenset(
-    {
-        *(
-            "if",
-            "then",
-            "else",
-            "dependentRequired",
-            "dependentSchemas",
-            "dependencies",
-        ),
-        *(
-            "contains",
-            "minContains",
-            "maxContains",
-            "unevaluatedItems",
-            "additionalItems",
-        ),
-        *("patternProperties", "$dynamicRef", "$dynamicAnchor", "$vocabulary"),
-        *("$recursiveRef", "$recursiveAnchor"),
-    }
-)
+UNSUPPORTED = frozenset({"$dynamicRef", "$recursiveRef"})

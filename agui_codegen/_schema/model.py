@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from .._problems import Problem
 
 Constraints: TypeAlias = Mapping[str, Any]
 """Bounds by their keyword. `pattern` and `multipleOf` hold tuples, as they add up."""
@@ -13,50 +16,62 @@ _USUAL_TAGS = ("type", "role", "op", "kind")
 
 
 @dataclass(frozen=True)
-class Anything:
+class _Node:
+    rules: tuple[str, ...] = field(default=(), kw_only=True)
+    """What else must hold, that the type cannot express: JSON text, from `rules.py`."""
+
+
+@dataclass(frozen=True)
+class Anything(_Node):
     nullable: bool = True
 
 
 @dataclass(frozen=True)
-class Nothing:
+class Nothing(_Node):
     pass
 
 
 @dataclass(frozen=True)
-class Scalar:
+class Scalar(_Node):
     type: str
     constraints: Constraints = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(_Node):
     values: tuple[Any, ...]
     extensible: bool
     """True of an enum, which a later version may add to, and false of a const."""
 
 
 @dataclass(frozen=True)
-class Array:
+class Array(_Node):
     items: Node
     prefix: tuple[Node, ...]
     constraints: Constraints
 
+    @property
+    def is_tuple(self) -> bool:
+        """Whether its positions are all that has a type."""
+        is_full = self.constraints.get("maxItems", math.inf) <= len(self.prefix)
+        return bool(self.prefix) and (is_full or self.items in (Anything(), Nothing()))
+
 
 @dataclass(frozen=True)
-class Map:
+class Map(_Node):
     values: Node
     keys: Node
     constraints: Constraints
 
 
 @dataclass(frozen=True)
-class Union:
+class Union(_Node):
     members: tuple[Node, ...]
     exclusive: bool
 
 
 @dataclass(frozen=True)
-class Ref:
+class Ref(_Node):
     name: str
 
 
@@ -122,6 +137,29 @@ class Tagging:
 @dataclass(frozen=True)
 class Model:
     definitions: Mapping[str, Definition]
+    rule_targets: Mapping[str, Any] = field(default_factory=dict)
+    """The schemas that rules refer to."""
+
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Further names of definitions."""
+
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def has_any_rules(self) -> bool:
+        pending = [definition.body for definition in self.definitions.values()]
+        for body in pending:
+            pending += parts(body)
+        return any(not isinstance(body, Record) and body.rules for body in pending)
+
+    def has_rules(self, node: Node) -> bool:
+        """Tell whether a node has rules, or an alias that it stands for."""
+        while isinstance(node, Ref) and not node.rules:
+            body = self.definitions[node.name].body
+            if isinstance(body, Record):
+                break
+            node = body
+        return bool(node.rules)
 
     def final(self, node: Node) -> Node:
         """Follow aliases of aliases. A record is left as a reference to its class."""
@@ -191,10 +229,10 @@ class Model:
         return tagging.classes
 
     def _is_plain_choice(self, node: Node) -> bool:
-        """Tell whether flattening a member keeps its meaning: no class comes twice."""
+        """Tell whether flattening a member keeps its meaning: no rule, no class twice."""
         final = self.final(node)
-        if not isinstance(final, Union):
-            return True
+        if self.has_rules(node) or not isinstance(final, Union):
+            return not self.has_rules(node)
         tagging = self.tagging(final)
         return tagging is not None and not tagging.rest
 

@@ -26,6 +26,7 @@ _RESERVED_CLASSES = frozenset(
         *("None", "True", "False", "Annotated", "Any", "Literal", "Optional", "Union"),
         *("TypeAlias", "TYPE_CHECKING", "Mapping", "Sequence", "StrEnum"),
         *("Model", "OpenModel", "Field", "PROTOCOL_VERSION", "SHAPES"),
+        *("CONTAINERS", "TAGS"),
     }
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_+")
@@ -127,6 +128,9 @@ class ClassNames:
         self._reserved = frozenset(reserved)
         self._taken: set[str] = set()
         self._last_number: dict[str, int] = {}
+
+    def is_reserved(self, wanted: str) -> bool:
+        return class_name(wanted) in self._reserved or class_name(wanted).endswith("_")
 
     def is_taken(self, wanted: str) -> bool:
         return class_name(wanted) in self._taken

@@ -18,9 +18,7 @@ _OUTSIDE_A_CLASS = {
     **{name: f"[{members}]" for name, members in _CLASSES.items()},
 }
 _INSIDE_A_CLASS = {"[": r"\[", "&": r"\&", "|": r"\|", **_CLASSES}
-_ESCAPE = (
-    r"\\u\{[0-9a-fA-F]+\}|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\k<\w+>|\\c[A-Za-z]|\\."
-)
+_ESCAPE = r"\\u\{[0-9a-fA-F]+\}|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\k<\w+>|\\c[A-Za-z]|\\[1-9]\d*|\\."
 _TOKEN = re.compile(
     rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\?|\{{,|.", re.DOTALL
 )
@@ -34,6 +32,7 @@ def to_python(pattern: str) -> str:
     """Return a pattern that `re.search` runs as JavaScript would. Raises ValueError."""
     tokens = _TOKEN.findall(_QUICKER.get(pattern, pattern))
     needs_groups = any(re.match(r"\\[1-9k]", token) for token in tokens)
+    tokens = _with_optional_groups(tokens) if needs_groups else tokens
     python = "".join(_translate(token, needs_groups) for token in tokens)
     if re.search(r"\\[dDwWbB]", python):
         python = "(?a)" + python
@@ -43,6 +42,27 @@ def to_python(pattern: str) -> str:
     except (re.error, OverflowError, RecursionError, Warning) as error:
         raise ValueError(getattr(error, "msg", error)) from None
     return python
+
+
+def _with_optional_groups(tokens: list[str]) -> list[str]:
+    """Let a reference to a group that has not matched match nothing, as in JavaScript."""
+    opened: list[list[str]] = []
+    closed: set[str] = set()
+    count, result = 0, []
+    for index, token in enumerate(tokens):
+        if token in ("(", "(?<"):
+            count += 1
+            name = "".join(tokens[index + 1 :]).partition(">")[0] * (token == "(?<")
+            opened.append([str(count), name])
+        elif token == "(?":
+            opened.append([])
+        elif token == ")" and opened:
+            closed.update(opened.pop())
+        elif reference := re.fullmatch(r"\\(?:([1-9]\d*)|k<(\w+)>)", token):
+            group = reference[1] or reference[2]
+            token = f"(?({group}){_escape(token)})" if group in closed else "(?:)"
+        result.append(token)
+    return result
 
 
 def _translate(token: str, needs_groups: bool) -> str:

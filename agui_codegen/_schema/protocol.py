@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._files import STDIN, display_name
+from .._options import NO_SOURCES, Sources
 from .._problems import failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
@@ -37,8 +38,12 @@ def schema_path(schema: str | Path) -> Path:
     return path
 
 
-def load_protocol(schema: str | Path, reserved_names: Iterable[str] = ()) -> Protocol:
-    documents = Documents()
+def load_protocol(
+    schema: str | Path,
+    reserved_names: Iterable[str] = (),
+    sources: Sources = NO_SOURCES,
+) -> Protocol:
+    documents = Documents(sources.refs)
     document = documents.load(schema_path(schema))
     root = document.root
     declared = dict(root.definitions)
@@ -53,7 +58,9 @@ def load_protocol(schema: str | Path, reserved_names: Iterable[str] = ()) -> Pro
     ):
         message = "the top level of the schema can only refer to Event"
         raise failure(root.at(stated[0]), message, "move this into a definition")
-    interpreter = Interpreter(documents, reserved_names)
+    interpreter = Interpreter(
+        documents, reserved_names, documents.chosen_names(sources.names)
+    )
     interpreter.declare_all(root)
     model = interpreter.finish()
     versions = re.findall(r"(?<![\w.])v?(\d+\.\d+)(?![\w]|\.\d)", document.id)

@@ -69,7 +69,7 @@ def _exact(shape: shapes.Shape) -> CoreSchema:
             return core.list_schema(
                 items, min_length=least, strict=True, fail_fast=True
             )
-        case shapes.Object(keys=shapes.STRING) if not shape.size:
+        case shapes.Object(rule=None, keys=shapes.STRING) if not shape.size:
             return _model(shape)
         case shapes.Map(keys=shapes.STRING, values=shapes.ANY) if not shape.size:
             return _open(dict)

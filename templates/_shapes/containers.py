@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._backend import builder
 from .._errors import show
 from .._json import Json, JsonObject, fingerprint
-from .findings import MISMATCHES, Finding, Findings, Place, Unknown
+from .findings import MISMATCHES, Finding, Findings, Place, Rule, Unknown
 from .scalars import ANY, NOTHING, STRING, Shape, Size
 
 
@@ -25,11 +25,13 @@ class Array(Shape):
         min_items: int = 0,
         max_items: int | None = None,
         unique_items: bool = False,
+        is_tuple: bool = False,
     ) -> None:
         self.items = items
         self.prefix = prefix
         self.size = Size("item", min_items, max_items)
         self.is_unique = unique_items
+        self._is_tuple = is_tuple
 
     def unmet(self, data: list[Json]) -> str | None:
         if self.is_unique and len(set(map(fingerprint, data))) < len(data):
@@ -57,7 +59,7 @@ class Array(Shape):
         # What is left after a removal must still be enough.
         left = data if findings.faults else data[: len(values)]
         self.check(left, place, findings)
-        return values
+        return tuple(values) if self._is_tuple else values
 
 
 class Map(Shape):
@@ -129,6 +131,8 @@ class Object(Map):
         base: "Object | None" = None,
         extra: Shape = NOTHING,
         presets: Sequence[str] = (),
+        defaults: JsonObject | None = None,
+        rule: Rule | None = None,
         **constraints: Any,
     ) -> None:
         super().__init__(extra, **constraints)
@@ -139,6 +143,8 @@ class Object(Map):
         self.required = [key for key, field in self.fields.items() if field.required]
         self.keys_by_attribute = {f.attribute: f.key for f in self.fields.values()}
         self.presets = presets
+        self.defaults = defaults or {}
+        self.rule = rule
         self.build: Callable[..., object] = builder(cls)
 
     def for_subclass(self, cls: type) -> "Object":
@@ -191,7 +197,18 @@ class Object(Map):
         for key in self.required:
             if key not in data:
                 findings.fault(self._missing(self.fields[key], data, (place, key)))
+        if self.rule and len(findings.faults) == start[0]:
+            self.rule(data, place, findings)
+        if findings.defaults:
+            self._add_defaults(data, values)
         return None if findings.faults else self.build(**values)
+
+    def _add_defaults(self, data: JsonObject, values: dict[str, Any]) -> None:
+        for key in self.defaults.keys() - data.keys():
+            field, default = self.fields[key], copy.deepcopy(self.defaults[key])
+            # A default need not fit its own schema, and is then left out.
+            for value in Findings(defaults=True).try_out(field.shape.read, default):
+                values[field.attribute] = value
 
     def _report_undeclared(
         self, key: str, data: JsonObject, place: Place, findings: Findings

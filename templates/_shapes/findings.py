@@ -56,7 +56,10 @@ class Unknown(Exception):
 class Findings:
     """The faults of one document or, for a receiver, also what was removed from it."""
 
-    def __init__(self, *, removes: bool = False, is_trial: bool = False) -> None:
+    def __init__(
+        self, *, removes: bool = False, defaults: bool = False, is_trial: bool = False
+    ) -> None:
+        self.defaults = defaults
         self.is_trial = is_trial
         self.faults: list[Finding] = []
         self.removals: list[tuple[Finding, Place]] = []
@@ -90,9 +93,13 @@ class Findings:
         self, read: Callable[[Json, Place, "Findings"], object], data: Json
     ) -> list[object]:
         """Return a list of the value if data can be read as it is, or else none."""
-        trial = Findings(is_trial=True)
+        trial = Findings(defaults=self.defaults, is_trial=True)
         trial.trials = self.trials
         try:
             return [read(data, None, trial)]
         except (Mismatch, Unknown):
             return []
+
+
+Rule = Callable[[Json, Place, Findings], None]
+"""Reports what a value that has the right type still falls short of."""

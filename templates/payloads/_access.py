@@ -1,8 +1,8 @@
 """What the typed accessors in `payloads` have in common."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict, Unpack
 
-from .._errors import DecodeError, show
+from .._errors import DecodeError, WarningHandler, WarningLog, show
 from .._json import load_json
 from .._limits import DEFAULT_LIMITS
 from .._shapes import Shape, as_json, check_encodable, read
@@ -15,12 +15,33 @@ class Conversation(Protocol):
     def find_message(self, message_id: str) -> Message | None: ...
 
 
-def typed(shape: Shape, data: Any, label: str) -> Any:
+class ReadOptions(TypedDict, total=False):
+    strict: bool
+    """False removes what the schema lacks, such as a field that a newer frontend added."""
+
+    on_warning: WarningHandler | None
+    """Hears of what was removed. The default logs it."""
+
+    defaults: bool
+    """True gives each absent field the `default` that its schema states."""
+
+
+def typed(
+    shape: Shape, data: object, label: str, **options: Unpack[ReadOptions]
+) -> Any:
     """Read a copy of a payload, so that the result shares nothing with its source."""
-    return read(shape, as_json(data), label)
+    if unknown := options.keys() - ReadOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword {min(unknown)!r}")
+    is_strict, defaults = options.get("strict", True), options.get("defaults", False)
+    warn = None if is_strict else options.get("on_warning") or WarningLog()
+    value = read(shape, as_json(data), label, warn, defaults=defaults)
+    # If nothing is left, a strict reading says why.
+    return read(shape, as_json(data), label) if warn and value is None else value
 
 
-def typed_text(shape: Shape, text: str, label: str) -> Any:
+def typed_text(
+    shape: Shape, text: str, label: str, **options: Unpack[ReadOptions]
+) -> Any:
     """Read a call's arguments. A call without any may have no text at all."""
     try:
         data = load_json(text or "{}", DEFAULT_LIMITS)
@@ -28,7 +49,7 @@ def typed_text(shape: Shape, text: str, label: str) -> Any:
         raise DecodeError(
             f"{label}: {error}", code=error.code, path=error.path
         ) from None
-    return read(shape, data, label)
+    return typed(shape, data, label, **options)
 
 
 def plain(shape: Shape, payload: Any, label: str) -> Any:

@@ -76,7 +76,11 @@ def test_random_schemas_give_the_verdicts_of_jsonschema(tmp_path, backend, seed)
             text, shape = json.dumps(document), getattr(agui, name)
             if verdicts[-1]:
                 # Only in an optional field that allows it may a null come back absent.
-                returned = agui.to_wire(agui.decode(shape, text))
+                try:
+                    returned = agui.to_wire(agui.decode(shape, text))
+                except agui.EncodeError:  # Another keyword required that null.
+                    assert without_nulls(document) != document
+                    continue
                 assert without_nulls(returned) == without_nulls(document)
             else:
                 try:
@@ -331,21 +335,13 @@ def refusal(tmp_path, schema, **options):
 
 def test_every_keyword_that_cannot_be_honoured_is_listed(tmp_path):
     cases = {
-        "A/if": {"if": {}},
-        "B/properties/x~1y/patternProperties": closed(
-            {"x/y": {"patternProperties": {}}}
-        ),
-        "C/not": {"not": {"const": 1}},
-        "D/minLenght": {"minLenght": 1},
+        "A/$dynamicRef": {"$dynamicRef": "#a"},
+        "B/patternProperties/(": {"patternProperties": {"(": {}}},
+        "C/not/pattern": {"not": {"pattern": "("}},
         "E/pattern": {"pattern": "\\p{L}"},
         "F": {"$ref": "https://example.invalid/schema.json"},
         "G": {"anyOf": [{"$ref": "#/$defs/G"}, {"type": "null"}]},
         "H": {"allOf": [{"$ref": "#/$defs/H"}]},
-        "I/unevaluatedProperties": {
-            "anyOf": [{"properties": {"a": {}}}],
-            "unevaluatedProperties": False,
-        },
-        "J/$id": {"$id": "inner"},
         "K": {"$ref": "absent.json"},
     }
     schema = with_definitions(

@@ -5,6 +5,7 @@ takes over. So the compiled code stays short, and a new keyword needs no compili
 """
 
 import re
+from dataclasses import replace
 
 from ..._schema.graph import dependency_order
 from ..._schema.model import (
@@ -102,7 +103,7 @@ class Coverage:
             and not any(field.required for field in left_out)
             and all(_WORD.fullmatch(f.key) and f.key != "extraMembers" for f in fields)
             and len(constants) <= (self._most_constants or len(constants))
-            and (record.others.keys, record.others.constraints) == (STRING, {})
+            and replace(record.others, values=Anything()) == _OPEN_OBJECT
         ):
             self.classes[name] = fields
             inner = (self._named_in(field.node) or "" for field in fields)
@@ -126,6 +127,8 @@ class Coverage:
             self._heights[name] = max(self._heights[cls] for cls in covered.values())
 
     def _is_plain(self, node: Node, is_item: bool = False) -> bool:
+        if self._model.has_rules(node):
+            return False
         if name := self.named(node):
             return self._heights[name] < _MOST_NESTED
         match self._model.resolve(node):
@@ -147,9 +150,9 @@ class Coverage:
                 return constraints.keys() <= {"minItems"} and self._is_plain(
                     items, True
                 )
-            case Union([text, Array(items, (), constraints)]) if not is_item:
+            case Union([text, Array(items, (), constraints) as array]) if not is_item:
                 is_of_union = self.named(items) in self.unions and not constraints
-                return text == STRING and is_of_union and self._is_plain(items)
+                return text == STRING and is_of_union and self._is_plain(array)
             case _:
                 return False
 

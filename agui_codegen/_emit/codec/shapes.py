@@ -1,5 +1,6 @@
 """Writes the shape of each definition, for the second pass."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -74,6 +75,15 @@ class ShapeWriter:
             field.attribute for field in fields if self._layout.preset(field)
         ]:
             options["presets"] = literal(presets)
+        defaults = {
+            field.key: json.loads(field.notes.default or "")
+            for field in fields
+            if field.notes.default not in (None, "null") and not field.required
+        }
+        if defaults and not self._layout.event_types:
+            options["defaults"] = literal(defaults)
+        if record.others.rules:
+            options["rule"] = _rule(record.others)
         parent = self._layout.parents.get(name)
         if (
             parent in self._written
@@ -96,6 +106,9 @@ class ShapeWriter:
         return call("required" if field.required else "optional", arguments)
 
     def _shape(self, node: Node) -> str:
+        return _ruled(self._plain_shape(node), node)
+
+    def _plain_shape(self, node: Node) -> str:
         match node:
             case Ref():
                 is_ready = node.name in self._written
@@ -117,6 +130,8 @@ class ShapeWriter:
                 options = _options(node.constraints)
                 if node.prefix:
                     options["prefix"] = f"[{', '.join(map(self._shape, node.prefix))}]"
+                if node.is_tuple:
+                    options["is_tuple"] = "True"
                 return call("shapes.Array", [self._shape(node.items)], **options)
             case Map():
                 values = self._shape(node.values)
@@ -143,6 +158,14 @@ class ShapeWriter:
             if tagging.rest
             else tagged
         )
+
+
+def _rule(node: Node) -> str:
+    return call("rules", (literal(json.loads(rule)) for rule in node.rules))
+
+
+def _ruled(shape: str, node: Node) -> str:
+    return call("ruled", [shape, _rule(node)]) if node.rules else shape
 
 
 def _options(constraints: Constraints) -> dict[str, str]:

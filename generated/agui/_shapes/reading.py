@@ -20,6 +20,7 @@ def read(
     label: str = "",
     on_unknown: WarningHandler | None = None,
     translate: Callable[[Json], None] | None = None,
+    defaults: bool = False,
 ) -> Any:
     """Build the value that JSON data stands for, or say what is wrong with it.
 
@@ -28,6 +29,7 @@ def read(
         on_unknown: With it, unknown material is removed and reported instead of
             refused. If nothing is left then, the result is None.
         translate: May mend the data in place, before the second pass.
+        defaults: Whether an absent field gets the default that its shape has for it.
     """
     if shape.compiled:
         try:
@@ -36,7 +38,7 @@ def read(
             pass
     if translate:
         translate(data)
-    findings, value = Findings(removes=on_unknown is not None), None
+    findings, value = Findings(removes=on_unknown is not None, defaults=defaults), None
     with suppress(Mismatch):
         try:
             value = shape.read(data, None, findings)

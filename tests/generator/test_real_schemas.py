@@ -1,0 +1,227 @@
+"""Schemas as other tools write them, unedited."""
+
+import json
+import logging
+
+import pytest
+
+from agui_codegen import CodegenError
+from tests.helpers import SHARED, build, load, needs_shared, save, submodule
+
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+
+
+def record(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def project(folder, config, backend="dataclasses", **files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        save(folder / f"{name}.json", content)
+    (folder / "pyproject.toml").write_text(f"[tool.agui-codegen]\n{config}")
+    agui = build(folder, backend=backend, config=folder / "pyproject.toml")
+    return agui, submodule(agui, "payloads")
+
+
+def verdicts(agui, shape, *documents):
+    def accepts(document):
+        try:
+            agui.decode(shape, json.dumps(document))
+        except agui.DecodeError:
+            return False
+        return True
+
+    return "".join("y" if accepts(document) else "n" for document in documents)
+
+
+@needs_shared
+def test_a2ui(tmp_path, backend):
+    files = {
+        n: SHARED / f"a2ui/{n}.json" for n in ("server_to_client", "client_to_server")
+    }
+    config = "\n".join(f"payloads.custom.{n} = '{p}'" for n, p in files.items())
+    agui, payloads = project(tmp_path, config, backend)
+    examples = sorted(SHARED.glob("a2ui/examples/*.json"))
+    messages = [message for path in examples for message in load(path)["messages"]]
+    for message in messages:
+        event = agui.CustomEvent(name="server_to_client", value=message)
+        typed = payloads.read_custom_server_to_client(event)
+        assert payloads.make_custom_server_to_client(typed) == event
+    assert len(messages) > 30
+    assert {"Button", "DynamicString", "FunctionCallFormatNumber"} <= {
+        *payloads.__all__
+    }
+    classes = [name for name in payloads.__all__ if name[0].isupper()]
+    assert [name for name in classes if len(name) > 45 or name[-1].isdigit()] == []
+    call = {"call": "formatNumber", "args": {"value": 1}, "returnType": "string"}
+    assert verdicts(agui, payloads.DynamicString, call, {**call, "args": {}}) == "yn"
+    assert verdicts(agui, payloads.DynamicNumber, call) == "n"
+
+
+def test_older_drafts_and_openapi(tmp_path, backend):
+    old = {
+        "$schema": DRAFT_7,
+        "definitions": {"Name": {"$id": "#name", **STRING}},
+        **record(
+            point={
+                "type": "array",
+                "items": [INTEGER, STRING],
+                "additionalItems": False,
+            },
+            ignored={"$ref": "#name", "maxLength": 0},
+            first={"$ref": "#/properties/point/items/0"},
+            pet={"nullable": True, "enum": ["cat"]},
+            note={"nullable": True, **STRING},
+            step={"enum": [0.3, 0.55], "multipleOf": 0.1},
+            echo={"pattern": "^(a)?\\1b$"},
+            size={"minimum": 0, "exclusiveMinimum": True},
+        ),
+        "dependencies": {"a": ["b"], "c": {"maxProperties": 1}},
+    }
+    agui, payloads = project(tmp_path, 'payloads.state = "old.json"', backend, old=old)
+    good = {"point": [1, "a"], "ignored": "x", "pet": None, "note": None, "step": 0.3}
+    assert payloads.read_state(good).point == (1, "a")
+    assert "tuple[int, str]" in payloads.AppState.__annotations__["point"]
+    valid = [{"echo": "b"}, {"echo": "aab"}, {"a": 1, "b": 1}, {"c": 1}, {"size": 1}]
+    assert verdicts(agui, payloads.AppState, *valid) == "y" * len(valid)
+    invalid = [
+        *({"point": [1, "a", 2]}, {"ignored": 1}, {"first": ""}, {"pet": "dog"}),
+        *({"step": 0.55}, {"echo": "ab"}, {"a": 1}, {"c": 1, "d": 1}, {"size": 0}),
+    ]
+    assert verdicts(agui, payloads.AppState, *invalid) == "n" * len(invalid)
+
+
+def test_an_unknown_keyword_is_one_warning(tmp_path, caplog):
+    fields = {f"f{n}": {**STRING, "example": "x", "minLenght": 9} for n in range(50)}
+    with caplog.at_level(logging.WARNING):
+        agui, payloads = project(
+            tmp_path, 'payloads.state = "s.json"', s=record(**fields)
+        )
+    example, misspelt = caplog.messages
+    assert '"example"' in example and 'did you mean "minLength"?' in misspelt
+    assert verdicts(agui, payloads.AppState, {"f1": ""}) == "y"
+
+
+def test_a_url_is_found_by_its_id_or_by_a_mapping(tmp_path):
+    references = {
+        "a": {"$ref": "https://a.invalid/id.json#/$defs/A"},
+        "b": {"$ref": "https://b.invalid/v1/b.json"},
+        "c": {"$ref": "urn:c"},
+    }
+    files = {
+        "s": record(**references),
+        "saved": {"$id": "https://a.invalid/id.json", "$defs": {"A": STRING}},
+        "vendor/b": INTEGER,
+        "vendor/c": {"type": "boolean"},
+    }
+    (tmp_path / "broken.json").write_text("{")
+    mapping = 'refs = {"https://b.invalid/v1/" = "vendor", "urn:c" = "vendor/c.json"}'
+    agui, payloads = project(tmp_path, f'payloads.state = "s.json"\n{mapping}', **files)
+    documents = {"a": "", "b": 1, "c": True}, {"a": 1}, {"b": ""}, {"c": 1}
+    assert verdicts(agui, payloads.AppState, *documents) == "ynnn"
+    with pytest.raises(
+        CodegenError, match=r"b\.invalid/v1/b\.json.*nothing is fetched"
+    ):
+        project(tmp_path, 'payloads.state = "s.json"')
+
+
+def test_files_of_tool_definitions(tmp_path):
+    parameters = {
+        **record(["to"], to={"$ref": "#/$defs/City"}),
+        "$defs": {"City": STRING},
+    }
+    book = {"name": "book", "description": "Books.", "parameters": parameters}
+    files = {
+        "openai": [
+            {"type": "function", "function": book},
+            {"type": "function", "name": "now"},
+        ],
+        "mcp": {
+            "tools": [
+                {
+                    "name": "add",
+                    "description": "Adds.",
+                    "inputSchema": record(n=INTEGER),
+                }
+            ]
+        },
+        "one": {"type": "function", "function": book},
+    }
+    agui, payloads = project(
+        tmp_path, 'payloads.tools = ["openai.json", "mcp.json"]', **files
+    )
+    offered = payloads.make_tool_book()
+    assert (offered.description, offered.parameters) == ("Books.", parameters)
+    assert payloads.make_tool_add().description == "Adds."
+    assert payloads.make_arguments_now(payloads.NowArguments()) == "{}"
+    assert verdicts(agui, payloads.BookArguments, {"to": "Oslo"}, {"to": 1}) == "yn"
+    _, payloads = project(
+        tmp_path, 'payloads.tools.book = "one.json#/function/parameters"'
+    )
+    assert payloads.make_tool_book().description == "Books."
+    assert payloads.BookArguments(to="Oslo").to == "Oslo"
+
+
+def test_names(tmp_path):
+    def zod(key, kind):
+        return {
+            **record(**{key: {"$ref": "#/$defs/__schema0"}}),
+            "$defs": {"__schema0": record(n=kind)},
+        }
+
+    trip = {
+        "title": "Trip",
+        **record(
+            stay={"title": "Hotel", **record(room=record(n=INTEGER))},
+            car=record(n=INTEGER),
+        ),
+    }
+    config = """
+        payloads.custom = {a = "a.json", b = "b.json", trip = "trip.json"}
+        names."trip.json#/properties/car" = "Rental"
+    """
+    _, payloads = project(
+        tmp_path, config, a=zod("tree", STRING), b=zod("node", INTEGER), trip=trip
+    )
+    for name in "AValueTree", "BValueNode", "Hotel", "HotelRoom", "Rental":
+        assert getattr(payloads, name).__name__ == name
+    assert (payloads.TripStay, payloads.TripStayRoom) == (
+        payloads.Hotel,
+        payloads.HotelRoom,
+    )
+
+
+def test_defaults_and_leniency_are_options(tmp_path, backend):
+    view = {**record(tags={"type": "array", "default": []}), "default": {}}
+    state = {
+        **record(
+            view=view, zoom={**INTEGER, "default": 1}, odd={**INTEGER, "default": "x"}
+        ),
+        "additionalProperties": False,
+    }
+    agui, payloads = project(tmp_path, 'payloads.state = "s.json"', backend, s=state)
+    assert agui.to_wire(payloads.read_state({})) == {}
+    payloads.read_state({}, defaults=True).view.tags.append(1)
+    assert agui.to_wire(payloads.read_state({}, defaults=True)) == {
+        "view": {"tags": []},
+        "zoom": 1,
+    }
+    with pytest.raises(agui.DecodeError, match="/new"):
+        payloads.read_state({"new": 1})
+    warnings = []
+    lenient = payloads.read_state(
+        {"new": 1, "zoom": 2}, strict=False, on_warning=warnings.append
+    )
+    assert (lenient.zoom, [warning.path for warning in warnings]) == (2, ["/new"])
+
+
+def test_recursive_rules_cost_no_more_than_the_data(tmp_path):
+    branches = [record([key], next={"$ref": "#"}) for key in ("next", "end")]
+    state = {"anyOf": [*branches, *branches], "unevaluatedProperties": {"const": 1}}
+    agui, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
+    good, bad = {"end": 1}, {"end": 2}
+    for _ in range(40):
+        good, bad = {"next": good}, {"next": bad}
+    assert verdicts(agui, payloads.AppState, good, bad) == "yn"

@@ -1,0 +1,62 @@
+"""The official JSON Schema test suite: each case is right, or its schema is refused."""
+
+import importlib
+import json
+import re
+from pathlib import Path
+
+from agui_codegen import CodegenError
+from agui_codegen._emit.backends import BACKENDS
+from agui_codegen._emit.package import payload_modules
+from agui_codegen._emit.payloads import plan_payloads
+from agui_codegen._options import Payloads, Source, Sources
+from tests.helpers import ROOT, SHARED, build, load, needs_shared, save
+
+SUITE = SHARED / "json-schema-suite"
+REFUSED_BY_NAME = r'"\$dynamicRef" is not|metaschema .* is not|cannot run this pattern|json-schema\.org/draft'
+
+
+def generated_state(agui, backend, file):
+    """Add one schema's modules to a package, which is far quicker than a whole one."""
+    sources = Sources(refs={"http://localhost:1234/": SUITE / "remotes"})
+    plan = plan_payloads(Payloads(state=Source(file, "")), sources)
+    files, name = payload_modules(plan, BACKENDS[backend]), file.parent.name
+    folder = Path(agui.__file__).parent
+    (folder / name).mkdir()
+    (folder / f"{name}_models.py").write_text(files["_payload_models.py"], "utf-8")
+    shapes = files["payloads/_schema.py"].replace("_payload_models", f"{name}_models")
+    (folder / name / "__init__.py").write_text(shapes, "utf-8")
+    importlib.invalidate_caches()
+    module = importlib.import_module(f"{agui.__name__}.{name}")
+    return getattr(module.models, plan.state.cls)
+
+
+@needs_shared
+def test_the_suite(tmp_path, backend):
+    agui = build(tmp_path, backend=backend)
+    rules = (ROOT / "templates/_shapes/rules.py").read_bytes()
+    (Path(agui.__file__).parent / "_shapes/rules.py").write_bytes(rules)
+    right, wrong = 0, []
+    for path in sorted(SUITE.glob("draft2020-12/*.json")):
+        for index, group in enumerate(load(path)):
+            folder = tmp_path / f"{path.stem.replace('-', '_')}_{index}"
+            folder.mkdir()
+            try:
+                state = generated_state(
+                    agui, backend, save(folder / "s.json", group["schema"])
+                )
+            except CodegenError as error:
+                if not re.search(REFUSED_BY_NAME, str(error)):
+                    wrong.append((folder.name, str(error)))
+                continue
+            for case in group["tests"]:
+                try:
+                    agui.encode(agui.decode(state, json.dumps(case["data"])))
+                    is_valid = True
+                except agui.DecodeError:
+                    is_valid = False
+                right += is_valid == case["valid"]
+                if is_valid != case["valid"]:
+                    wrong.append((folder.name, case["description"]))
+    assert wrong == []
+    assert right >= 1230
