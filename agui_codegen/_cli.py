@@ -110,20 +110,33 @@ def generate(
             metavar="FILE", help="The pyproject.toml to read; by default the nearest."
         ),
     ] = None,
+    license_header: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Text for the top of each file, as comments."
+        ),
+    ] = None,
 ) -> None:
     """Write the package. Options that are not given come from pyproject.toml."""
-    options = load_options(config).overridden(
+    packages = load_options(config).selected(
         schema=schema,
         out=out,
         backend=backend,
         extras=tuple(extras) if extras else None,
+        license_header=license_header,
     )
-    changes = run(options, check=check)
+    outcomes = run(packages, check=check)
+    for outcome in outcomes:
+        _report(outcome.options, outcome.changes, check)
+    if check and any(outcome.changes for outcome in outcomes):
+        raise typer.Exit(_FINDINGS)
+
+
+def _report(options: Options, changes: Changes, check: bool) -> None:
     if not changes:
         print_message(f"{options.out} is up to date.")
     elif check:
         _report_drift(options, changes)
-        raise typer.Exit(_FINDINGS)
     else:
         written = counted(len(changes.changed) + len(changes.missing), "file")
         removed = f", and removed {', '.join(changes.stale)}" if changes.stale else ""

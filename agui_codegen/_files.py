@@ -3,12 +3,24 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from ._problems import failure
 
 STDIN = Path("-")
+_READ: ContextVar[list[Path]] = ContextVar("read")
+
+
+@contextmanager
+def noting_reads() -> Iterator[list[Path]]:
+    """Collect the paths that are opened meanwhile."""
+    token = _READ.set([])
+    try:
+        yield _READ.get()
+    finally:
+        _READ.reset(token)
 
 
 def display_name(path: Path) -> str:
@@ -17,6 +29,7 @@ def display_name(path: Path) -> str:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
+    _READ.get([]).append(path)
     try:
         if path == STDIN:
             yield sys.stdin.buffer

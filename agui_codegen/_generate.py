@@ -1,12 +1,26 @@
 """The main job, for build scripts and the command line."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
+from ._files import noting_reads
+from ._fingerprint import fingerprint, is_unchanged
 from ._options import Options, load_options
 from ._output import Changes, compare, write
 from ._problems import failure
+from ._writing import uninterrupted
+
+
+class Outcome(NamedTuple):
+    """One package, and how its folder differed."""
+
+    options: Options
+    folder: Path
+    changes: Changes
+    files: Mapping[str, str]
+    records: Mapping[str, bytes]
 
 
 def generate(
@@ -17,10 +31,12 @@ def generate(
     extras: Iterable[str] | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
+    license_header: str | None = None,
 ) -> Changes:
     """Write the package, as `agui-codegen generate` does, and say what differed.
 
-    An option that is not given comes from `[tool.agui-codegen]`.
+    An option that is not given comes from `[tool.agui-codegen]`. If that describes
+    several packages, each name in the result starts with its package's folder.
 
     Args:
         schema: A path, or a bundled version such as "1.0".
@@ -29,30 +45,58 @@ def generate(
         extras: The features to add, as for `--with`.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
+        license_header: Text for the top of each file, as comments.
 
     Raises:
         CodegenError: The job cannot be done. The folder is as it was.
     """
     if isinstance(extras, str):
         extras = [extras]
-    options = load_options(None if config is None else Path(config)).overridden(
+    packages = load_options(None if config is None else Path(config)).selected(
         schema=None if schema is None else Path(schema),
         out=out,
         backend=backend,
         extras=None if extras is None else tuple(extras),
+        license_header=license_header,
     )
-    return run(options, check=check)
+    outcomes = run(packages, check=check)
+    return outcomes[0].changes if len(outcomes) == 1 else _combined(outcomes)
 
 
-def run(options: Options, *, check: bool) -> Changes:
-    # Slow to import, and `--help` does not need it.
-    from ._emit.package import build_package, read_protocol
+def run(packages: Iterable[Options], *, check: bool) -> list[Outcome]:
+    """Build every package before writing any, so that a bad schema changes nothing."""
+    outcomes = [_outcome(options, check) for options in packages]
+    if not check:
+        with uninterrupted():
+            for each in outcomes:
+                write(each.files, each.changes, each.folder, each.records)
+    return outcomes
 
-    if options.out is None:
+
+def _outcome(options: Options, check: bool) -> Outcome:
+    folder = options.out
+    if folder is None:
         remedy = "pass --out DIR, or set out in [tool.agui-codegen] of pyproject.toml"
         raise failure("generate", "no output folder is given", remedy)
-    files = build_package(read_protocol(options.schema, options.sources), options)
-    changes = compare(files, options.out)
-    if changes and not check:
-        write(files, changes, options.out)
-    return changes
+    if check and is_unchanged(options, folder):
+        return Outcome(options, folder, Changes((), (), (), ""), {}, {})
+
+    # Slow to import, and neither `--help` nor the answer above needs it.
+    from ._emit.package import build_package, read_protocol
+
+    with noting_reads() as read:
+        files = build_package(read_protocol(options.schema, options.sources), options)
+    records = {} if check else fingerprint(options, read, files)
+    return Outcome(options, folder, compare(files, folder), files, records)
+
+
+def _combined(outcomes: list[Outcome]) -> Changes:
+    def paths(kind: str) -> tuple[str, ...]:
+        return tuple(
+            (each.folder / name).as_posix()
+            for each in outcomes
+            for name in getattr(each.changes, kind)
+        )
+
+    diff = "".join(each.changes.diff for each in outcomes)
+    return Changes(paths("changed"), paths("missing"), paths("stale"), diff)

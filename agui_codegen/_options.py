@@ -1,6 +1,7 @@
 """What to generate, from flags, arguments or `[tool.agui-codegen]`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ _KEYS = {
     "payloads": dict,
     "refs": dict,
     "names": dict,
+    "license-header": str,
 }
 _PAYLOAD_KEYS = {
     "state": str,
@@ -85,10 +87,27 @@ class Options:
     extras: tuple[str, ...] = ()
     payloads: Payloads = field(default_factory=Payloads)
     sources: Sources = NO_SOURCES
+    license_header: str = ""
+
+    packages: "tuple[Options, ...]" = ()
+    """The packages of a monorepo, each complete with the keys that they share."""
 
     @property
     def features(self) -> list[Feature]:
         return with_those_brought([*self.extras, *["payloads"] * bool(self.payloads)])
+
+    def selected(self, **given: Any) -> "list[Options]":
+        """Return each package to generate, overridden. A given `out` picks one."""
+        packages = self.packages or (self,)
+        if self.packages and (out := given.get("out")):
+            folders = ", ".join(str(package.out) for package in packages)
+            packages = tuple(
+                p for p in packages if p.out and p.out.resolve() == Path(out).resolve()
+            )
+            if not packages:
+                message = "no package of the configuration has this folder"
+                raise failure(out, message, f"choose from {folders}")
+        return [package.overridden(**given) for package in packages]
 
     def overridden(self, **given: Any) -> "Options":
         """Return these options with those that are not None in their place."""
@@ -99,6 +118,7 @@ class Options:
         options = replace(self, **{k: v for k, v in given.items() if v is not None})
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
         problems += _choice_problems("with", options.extras, EXTRA_NAMES)
+        problems += _header_problems(options.license_header)
         if problems:
             raise CodegenError(*problems)
         return options
@@ -133,13 +153,40 @@ def load_options(config: Path | None) -> Options:
         raise failure(
             path, f"it has no [{_TABLE}]", "add the table, or name another file"
         )
-    return _options_from(tools.get("agui-codegen", {}), path)
-
-
-def _options_from(table: Any, path: Path) -> Options:
-    place = f"{path}: {_TABLE}"
+    table, place = tools.get("agui-codegen", {}), f"{path}: {_TABLE}"
     if not isinstance(table, dict):
         raise failure(place, "expected a table", f"start it with [{_TABLE}]")
+    _check_keys(table, {**_KEYS, "packages": object}, place)
+    shared = {key: value for key, value in table.items() if key != "packages"}
+    options = _options_from(shared, path, place)
+    if "packages" not in table:
+        return options
+    return replace(options, packages=_packages(table["packages"], shared, path, place))
+
+
+def _packages(
+    tables: Any, shared: dict[str, Any], path: Path, place: str
+) -> tuple[Options, ...]:
+    if not (isinstance(tables, list) and {type(t) for t in tables} == {dict}):
+        remedy = f"start each package with [[{_TABLE}.packages]]"
+        raise failure(f"{place}.packages", "expected an array of tables", remedy)
+    if "out" in shared:
+        raise failure(f"{place}.out", "packages cannot share it", "move it into one")
+    packages: dict[Path, Options] = {}
+    for index, table in enumerate(tables):
+        own_place = f"{place}.packages[{index}]"
+        package = _options_from(shared | table, path, own_place)
+        if package.out is None:
+            raise failure(own_place, "no output folder is given", "set its out")
+        folder = package.out.resolve()
+        if any(folder.is_relative_to(f) or f.is_relative_to(folder) for f in packages):
+            message = "its folder overlaps another package's"
+            raise failure(own_place, message, "give each a folder of its own")
+        packages[folder] = package
+    return tuple(packages.values())
+
+
+def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
     _check_keys(table, _KEYS, place)
     payloads = table.get("payloads", {})
     _check_keys(payloads, _PAYLOAD_KEYS, f"{place}.payloads")
@@ -179,6 +226,7 @@ def _options_from(table: Any, path: Path) -> Options:
         out=path.parent / table["out"] if "out" in table else None,
         backend=table.get("backend", BACKEND_NAMES[0]),
         extras=tuple(table.get("with", ())),
+        license_header=table.get("license-header", ""),
         payloads=Payloads(
             state,
             files("custom"),
@@ -218,6 +266,17 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, Any], place: str) -> 
             )
     if problems:
         raise CodegenError(*problems)
+
+
+def _header_problems(text: str) -> list[Problem]:
+    opening = "\n".join(text.strip().splitlines()[:2])
+    if re.search(r"coding[:=](?![ \t]*utf-?8\b)", opening):
+        message = 'Python would take its "coding" for the encoding of the file'
+    elif not "".join(text.split()).isprintable():
+        message = "it has a control character"
+    else:
+        return []
+    return [Problem("license-header", message, "remove that")]
 
 
 def _choice_problems(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import codec, consumer, costs, server, startup
+from . import codec, commands, consumer, costs, server, startup
 from .report import BACKENDS, line, update_docs
 
 MEASURES = {
@@ -23,6 +23,8 @@ MEASURES = {
         consumer.memory,
         startup.starting,
         startup.generating,
+        commands.checking,
+        commands.debugging,
         costs.costs,
     )
 }

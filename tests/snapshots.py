@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import agui_codegen
+from agui_codegen._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
+from agui_codegen._streams import prebuilt
 from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"
@@ -23,17 +25,38 @@ def differing_files(folder):
     return {n: text for n, text in files_in(folder).items() if default.get(n) != text}
 
 
+def version_files(version):
+    """Return the files of a bundled version whose code is not the default version's."""
+    base = files_in(DEFAULT) | files_in(OTHER_BACKENDS / "dataclasses")
+    with tempfile.TemporaryDirectory() as fresh:
+        agui_codegen.generate(version, out=fresh, backend="dataclasses")
+        files = files_in(Path(fresh))
+    return {n: t for n, t in files.items() if _code(t) != _code(base.get(n, ""))}
+
+
+def _code(text):
+    return text.split("\n")[3:]
+
+
+def _store(files, target):
+    shutil.rmtree(target, ignore_errors=True)
+    for name, text in files.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(text.encode())
+
+
 def refresh():
-    agui_codegen.generate(out=DEFAULT, extras=EXTRAS)
-    for backend in "dataclasses", "msgspec":
-        target = OTHER_BACKENDS / backend
+    for backend in "pydantic", "dataclasses", "msgspec":
+        # Afresh, since `generate` leaves a file alone if only its layout differs.
         with tempfile.TemporaryDirectory() as fresh:
             agui_codegen.generate(out=fresh, backend=backend, extras=EXTRAS)
-            files = differing_files(Path(fresh))
-        shutil.rmtree(target, ignore_errors=True)
-        for name, text in files.items():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (target / name).write_bytes(text.encode())
+            if backend == "pydantic":
+                _store(files_in(Path(fresh)), DEFAULT)
+            else:
+                _store(differing_files(Path(fresh)), OTHER_BACKENDS / backend)
+    for version in BUNDLED_SCHEMAS.keys() - {DEFAULT_SCHEMA}:
+        _store(version_files(version), prebuilt.GENERATED / prebuilt.layer_of(version))
+    prebuilt.STAMP.write_bytes(prebuilt.stamp().encode())
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_configuration_samples(tmp_path, page):
     for block in blocks(page, "toml"):
         (tmp_path / "pyproject.toml").write_text(block)
         options = load_options(tmp_path / "pyproject.toml")
-        assert options.out or options.payloads, tomllib.loads(block)
+        assert options.out or options.packages or options.payloads, tomllib.loads(block)
 
 
 def test_every_code_is_documented():

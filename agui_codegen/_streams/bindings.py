@@ -1,19 +1,27 @@
-"""Generates the package for a schema and imports it, so commands judge as it would."""
+"""Imports the package for a schema, so that commands judge as it would."""
 
 import importlib.util
 import sys
 import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from importlib.machinery import ModuleSpec
+from itertools import count
 from pathlib import Path
-from typing import Any
-from uuid import uuid4
+from typing import TYPE_CHECKING, Any
 
-from .._emit.package import build_package, read_protocol
 from .._files import display_name, read_text
 from .._options import Options
 from .._problems import failure
-from .._schema.protocol import Protocol
+from .._resources import BUNDLED_SCHEMAS
 from .._terminal import print_message
+from . import prebuilt
+
+if TYPE_CHECKING:
+    from .._schema.protocol import Protocol
+
+_PACKAGE_NAMES = (f"_agui_bindings_{number}" for number in count())
 
 MAX_BYTES = 1024 * 1024 * 1024
 """The size of a recording, or of a request."""
@@ -24,9 +32,13 @@ class Bindings:
     agui: Any
     """The generated package."""
 
-    protocol: Protocol
+    read_protocol: "Callable[[], Protocol]"
     request: Any
     """The `RunAgentInput` that began the run, or None."""
+
+    @cached_property
+    def protocol(self) -> "Protocol":
+        return self.read_protocol()
 
     @property
     def start(self) -> tuple[Any, Any]:
@@ -44,23 +56,55 @@ def _start_of(request: Any) -> tuple[Any, Any]:
 
 
 def load_bindings(schema: str, request: Path | None) -> Bindings:
+    is_prebuilt = schema in BUNDLED_SCHEMAS and prebuilt.is_fresh()
+    agui, read = _prebuilt(schema) if is_prebuilt else _generated(schema)
+    return Bindings(agui, read, _read_request(agui, request) if request else None)
+
+
+def _prebuilt(version: str) -> "tuple[Any, Callable[[], Protocol]]":
+    def read() -> "Protocol":
+        from .._schema.protocol import load_protocol  # Only a faulty stream needs it.
+
+        return load_protocol(version)
+
+    return _import(prebuilt.modules(version)), read
+
+
+def _generated(schema: str) -> "tuple[Any, Callable[[], Protocol]]":
+    from .._emit.package import build_package, read_protocol  # Slow to import.
+
     protocol = read_protocol(schema)
     files = build_package(protocol, Options(backend="dataclasses"), formatted=False)
-    agui = _import(files)
-    return Bindings(agui, protocol, _read_request(agui, request) if request else None)
-
-
-def _import(files: dict[str, str]) -> Any:
     with tempfile.TemporaryDirectory() as folder:
-        for name, text in files.items():
-            Path(folder, name).parent.mkdir(exist_ok=True)
-            Path(folder, name).write_bytes(text.encode())
-        init = Path(folder, "__init__.py")
-        spec = importlib.util.spec_from_file_location(f"_agui_{uuid4().hex}", init)
-        assert spec is not None and spec.loader is not None
-        package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(package)
-    return package
+        paths = {name: Path(folder, name) for name in files}
+        for name, path in paths.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(files[name].encode())
+        return _import(paths), lambda: protocol
+
+
+@dataclass
+class _Finder:
+    """Finds the modules of one package, whichever folder each is in."""
+
+    package: str
+    files: Mapping[str, Path]
+
+    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
+        root, *steps = name.split(".")
+        for file in "/".join([*steps, "__init__.py"]), f"{'/'.join(steps)}.py":
+            if root == self.package and file in self.files:
+                return importlib.util.spec_from_file_location(name, self.files[file])
+        return None
+
+
+def _import(files: Mapping[str, Path]) -> Any:
+    finder = _Finder(next(_PACKAGE_NAMES), files)
+    sys.meta_path.insert(0, finder)
+    try:
+        return importlib.import_module(finder.package)
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def _read_request(agui: Any, path: Path) -> Any:

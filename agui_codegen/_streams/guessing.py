@@ -7,12 +7,14 @@ message whose start is invalid, say. The guess stands in for it while order is c
 import difflib
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._schema.model import STRING, Array, Map, Ref, Values
-from .._schema.protocol import Protocol
 from .bindings import Bindings
 from .recording import Frame
+
+if TYPE_CHECKING:  # Slow to import, and only a faulty stream needs it.
+    from .._schema.protocol import Protocol
 
 _STRING_MEMBER = re.compile(r'"(\w+)"\s*:\s*"([^"\\]*)"')
 _IDS = ("messageId", "toolCallId", "stepName", "subagentRunId", "threadId", "runId")
@@ -75,7 +77,7 @@ def _members(frame: Frame) -> dict[str, Any]:
     return parsed if isinstance(parsed, dict) else {}
 
 
-def _fitting_types(protocol: Protocol, members: dict[str, Any]) -> list[str]:
+def _fitting_types(protocol: "Protocol", members: dict[str, Any]) -> list[str]:
     """Return the event types that these members suit, and that require most of them."""
     scores = {}
     for kind, name in protocol.events.items():

@@ -202,7 +202,7 @@ def test_an_installed_copy_reproduces_the_snapshot(tmp_path, origin):
     shutil.copytree(
         ROOT,
         source,
-        ignore=shutil.ignore_patterns(".*", "tests", "generated", "__pycache__"),
+        ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"),
     )
     pip, offline = ("-m", "pip", "--quiet"), (
         "--no-deps",
@@ -236,3 +236,5 @@ def test_an_installed_copy_reproduces_the_snapshot(tmp_path, origin):
         **site,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    code = "from agui_codegen._streams import prebuilt; print(prebuilt.is_fresh())"
+    assert python("-c", code, **site).stdout == "True\n"
