@@ -21,6 +21,7 @@ from ._terminal import counted, print_json, print_message, print_result
 _FINDINGS = 1
 _FAILURE = 2
 _SCHEMA = f"A path, or a bundled version ({', '.join(BUNDLED_SCHEMAS)})"
+_COMPARED = f"{_SCHEMA}: the protocol, a payload or tools. It may end in #/pointer."
 
 app = typer.Typer(
     help="Generate a typed Python package from the AG-UI schema, and debug AG-UI streams.",
@@ -158,17 +159,31 @@ def _report_drift(options: Options, changes: Changes) -> None:
 
 @app.command()
 def diff(
-    old: Annotated[str, typer.Argument(help=f"{_SCHEMA}.")],
-    new: Annotated[str, typer.Argument(help=f"{_SCHEMA}.")],
+    old: Annotated[str, typer.Argument(help=_COMPARED)],
+    new: Annotated[str, typer.Argument(help=_COMPARED)],
     output: Annotated[
         DiffFormat, typer.Option("--format", help="How to print the result.")
     ] = DiffFormat.TEXT,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The pyproject.toml whose refs apply; by default the nearest.",
+        ),
+    ] = None,
 ) -> None:
     """List the changes between two schemas. Exit 1 if any is breaking."""
     from ._diff import report
-    from ._diff.compare import compare_schemas
+    from ._diff.schemas import compare_schemas
 
-    changes = compare_schemas(old, new)
+    try:
+        refs = load_options(config).sources.refs
+    except CodegenError as error:
+        if config:
+            raise
+        refs = {}  # Most comparisons need no configuration.
+        print_message(f"warning: {error.problems[0]}")
+    changes = compare_schemas(old, new, refs)
     if output is DiffFormat.JSON:
         print_json(report.as_json(changes))
     else:

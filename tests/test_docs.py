@@ -10,7 +10,7 @@ import tomllib
 import pytest
 
 from agui_codegen import generate
-from agui_codegen._diff.changes import BREAKS
+from agui_codegen._diff.changes import PAYLOAD_BREAKS
 from agui_codegen._options import load_options
 from agui_codegen._streams.findings import REMEDIES
 from tests.helpers import PAYLOADS_CONFIG, ROOT, python
@@ -80,7 +80,7 @@ def test_configuration_samples(tmp_path, page):
 
 
 def test_every_code_is_documented():
-    for page, codes in ("schemas.md", BREAKS), ("debugging.md", REMEDIES):
+    for page, codes in ("changes.md", PAYLOAD_BREAKS), ("debugging.md", REMEDIES):
         assert [code for code in codes if f"`{code}`" not in PAGES[page]] == []
 
 

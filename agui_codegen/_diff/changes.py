@@ -31,9 +31,42 @@ BREAKS: dict[str, tuple[str, ...]] = {
     "object-closed": (_PRODUCERS, _PYTHON),
     "object-opened": (),
     "default-changed": (_PRODUCERS, _CONSUMERS),
+    "default-added": (),
+    "default-removed": (_CONSUMERS,),
+    "rule-added": (_PRODUCERS,),
+    "rule-removed": (),
+    "rule-changed": (_PRODUCERS, _CONSUMERS),
     "deprecated": (),
     "undeprecated": (),
 }
+
+_WRITERS, _READERS = "writers", "readers"
+_IN_PAYLOADS = {_PRODUCERS: _WRITERS, _CONSUMERS: _READERS, _PYTHON: _PYTHON}
+
+# A payload is read strictly, so whatever admits more breaks the old readers.
+PAYLOAD_BREAKS: dict[str, tuple[str, ...]] = {
+    **{code: tuple(_IN_PAYLOADS[who] for who in BREAKS[code]) for code in BREAKS},
+    "variant-added": (_READERS,),
+    "enum-value-added": (_READERS,),
+    "constraint-loosened": (_READERS,),
+    "object-opened": (_READERS,),
+    "rule-removed": (_READERS,),
+    "tool-added": (),
+    "tool-removed": (_WRITERS, _PYTHON),
+}
+
+
+def payload_breaks(
+    code: str, writers: bool | None, readers: bool | None
+) -> tuple[str, ...]:
+    """Return whom a change breaks, where its place may know better than its code."""
+    known = {_WRITERS: writers, _READERS: readers, _PYTHON: None}
+    usual = PAYLOAD_BREAKS[code]
+    return tuple(
+        who
+        for who, breaks in known.items()
+        if (who in usual if breaks is None else breaks)
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +79,4 @@ class Change:
     """Where it stands in the new schema or, if it is gone, in the old one."""
 
     message: str
-
-    @property
-    def breaks(self) -> tuple[str, ...]:
-        return BREAKS[self.code]
+    breaks: tuple[str, ...]

@@ -1,11 +1,13 @@
-"""Compares two protocols by what they accept, and by the names that Python gets."""
+"""Compares two models by what they accept, and by the names that Python gets."""
 
 import json
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from .._problems import quote
 from .._schema.model import (
+    Anything,
     Array,
     Field,
     Map,
@@ -20,10 +22,10 @@ from .._schema.model import (
     Values,
     references,
 )
-from .._schema.protocol import Protocol, load_protocol
-from .changes import Change
+from .changes import BREAKS, Change, payload_breaks
 from .constraints import constraint_changes
 from .kinds import Kind, aligned, by_kind, describe
+from .rules import Rulebook, Stated, rule_changes
 
 
 @dataclass(frozen=True)
@@ -35,26 +37,27 @@ class _Site:
         return replace(self, place=self.place + step)
 
 
-def compare_schemas(old: str, new: str) -> list[Change]:
-    """Return the changes, breaking ones first."""
-    changes = _Comparison(load_protocol(old), load_protocol(new)).run()
-    return sorted(
-        set(changes), key=lambda c: (not c.breaks, c.code, c.message, c.place)
-    )
+class Comparison:
+    """`changed_events` are the types of event that came or went, or None for a payload."""
 
-
-class _Comparison:
-    def __init__(self, old: Protocol, new: Protocol) -> None:
-        self._old, self._new = old.model, new.model
-        self._changed_events = old.events.keys() ^ new.events.keys()
+    def __init__(
+        self, old: Model, new: Model, changed_events: Collection[str] | None
+    ) -> None:
+        self._old, self._new = old, new
+        self._old_rules, self._new_rules = Rulebook(old), Rulebook(new)
+        self._is_payload = changed_events is None
+        self._changed_events = changed_events or ()
         self._changes: list[Change] = []
         self._accounted_for: set[str] = set()
         self._visited: set[tuple[str, str]] = set()
         self._in_progress: set[tuple[int, int]] = set()
         self._queue: deque[tuple[str, str, _Site]] = deque()
 
-    def run(self) -> list[Change]:
+    def run(self, roots: tuple[str, str] | None = None) -> list[Change]:
         old, new = self._old.definitions, self._new.definitions
+        if roots:
+            self._accounted_for |= set(roots)
+            self._enqueue(*roots, _site(roots[1], new[roots[1]].place))
         mixins = _mixins(self._old) | _mixins(self._new)
         for name in sorted(old.keys() & new.keys() - mixins):
             if old[name].declared and new[name].declared:
@@ -73,8 +76,29 @@ class _Comparison:
                 )
         return self._changes
 
-    def _add(self, code: str, site: _Site, message: str) -> None:
-        self._changes.append(Change(code, site.place, site.pointer, message))
+    def _add(
+        self,
+        code: str,
+        site: _Site,
+        message: str,
+        *,
+        writers: bool | None = None,
+        readers: bool | None = None,
+    ) -> None:
+        breaks = (
+            payload_breaks(code, writers, readers) if self._is_payload else BREAKS[code]
+        )
+        self._changes.append(Change(code, site.place, site.pointer, message, breaks))
+
+    def _is_event_union(self, site: _Site) -> bool:
+        return site.place == "Event" and not self._is_payload
+
+    def _rules(self, old: Stated, new: Stated, site: _Site) -> None:
+        for code, message in rule_changes(old, new):
+            self._add(code, site, message)
+
+    def _rules_around(self, old: Node, new: Node, site: _Site) -> None:
+        self._rules(self._old_rules.around(old), self._new_rules.around(new), site)
 
     def _enqueue(self, old: str, new: str, site: _Site) -> None:
         if (old, new) not in self._visited:
@@ -88,6 +112,7 @@ class _Comparison:
             Ref(new_name)
         )
         if isinstance(before, Record) and isinstance(after, Record):
+            self._rules_around(Ref(old_name), Ref(new_name), site)
             self._records(before, after, site)
         else:
             self._alternatives(Ref(old_name), Ref(new_name), site)
@@ -98,6 +123,7 @@ class _Comparison:
             and isinstance(new, Ref)
             and self._follow(old, new, site)
         ):
+            self._rules(self._old_rules.own(old), self._new_rules.own(new), site)
             return
         # Recursive aliases that are named differently would be unrolled for ever.
         pair = id(old), id(new)
@@ -140,12 +166,31 @@ class _Comparison:
             if before and after:
                 self._fields(before, after, field_site)
             elif before:
-                self._add("field-removed", field_site, "field removed")
-            elif field.required:
-                self._add("required-field-added", field_site, "required field added")
+                self._removed_field(before, new, field_site)
             else:
-                self._add("field-added", field_site, "optional field added")
+                self._added_field(field, old, field_site)
         self._maps(old.others, new.others, site)
+
+    def _added_field(self, field: Field, old: Record, site: _Site) -> None:
+        code, kind = (
+            ("required-field-added", "required")
+            if field.required
+            else ("field-added", "optional")
+        )
+        self._add(code, site, f"{kind} field added", readers=not old.is_open)
+        if self._is_payload and old.others.values not in (Anything(), Nothing()):
+            self._nodes(old.others.values, field.node, site)
+
+    def _removed_field(self, field: Field, new: Record, site: _Site) -> None:
+        self._add(
+            "field-removed",
+            site,
+            "field removed",
+            writers=not new.is_open,
+            readers=field.required,
+        )
+        if self._is_payload and new.others.values not in (Anything(), Nothing()):
+            self._nodes(field.node, new.others.values, site)
 
     def _fields(self, old: Field, new: Field, site: _Site) -> None:
         if old.required != new.required:
@@ -155,7 +200,12 @@ class _Comparison:
             self._add(
                 "attribute-renamed", site, f"{old.attribute} became {new.attribute}"
             )
-        self._notes(old.notes, new.notes, site)
+        before, after = old.notes, new.notes
+        if (
+            before.default != after.default
+        ):  # It may have moved to or from a definition.
+            before, after = _in_force(self._old, old), _in_force(self._new, new)
+        self._notes(before, after, site)
         self._nodes(old.node, new.node, site)
 
     def _notes(self, old: Notes, new: Notes, site: _Site) -> None:
@@ -166,7 +216,13 @@ class _Comparison:
                 site,
                 "now deprecated" if new.deprecated else "no longer deprecated",
             )
-        if old.default != new.default and None not in (old.default, new.default):
+        if old.default == new.default:
+            return
+        if old.default is None:
+            self._add("default-added", site, f"the default {new.default} added")
+        elif new.default is None:
+            self._add("default-removed", site, f"the default {old.default} removed")
+        else:
             self._add(
                 "default-changed",
                 site,
@@ -188,16 +244,20 @@ class _Comparison:
         self, old: Scalar | Array | Map, new: Scalar | Array | Map, site: _Site
     ) -> None:
         is_integer = isinstance(new, Scalar) and new.type == "integer"
-        for code, message in constraint_changes(
-            old.constraints, new.constraints, is_integer
-        ):
-            self._add(code, site, message)
+        forth = constraint_changes(old.constraints, new.constraints, is_integer)
+        back = constraint_changes(new.constraints, old.constraints, is_integer)
+        # Another pattern, or another step, both refuses and admits values.
+        for (code, message), (undoing, _) in zip(forth, back, strict=True):
+            self._add(code, site, message, readers=undoing == "constraint-tightened")
+        self._rules(self._old_rules.own(old), self._new_rules.own(new), site)
 
     def _alternatives(self, old: Node, new: Node, site: _Site) -> None:
+        self._rules_around(old, new, site)
         unions = self._old.final(old), self._new.final(new)
         by_tag = any(isinstance(node, Union) for node in unions)
         before, after = by_kind(self._old, old, by_tag), by_kind(self._new, new, by_tag)
-        if site.place != "Event":  # An event under another type is another event.
+        # An event under another type is another event.
+        if not self._is_event_union(site):
             after = aligned(before, after)
         types_before, types_after = ({t for t, _ in kinds} for kinds in (before, after))
         if types_before != types_after:
@@ -257,7 +317,7 @@ class _Comparison:
             )
             return
         self._accounted_for.add(name)
-        if site.place == "Event":
+        if self._is_event_union(site):
             model = self._new if verb == "added" else self._old
             self._add(
                 f"event-{verb}",
@@ -332,6 +392,15 @@ class _Comparison:
 
 def _site(place: str, location: str) -> _Site:
     return _Site(place, location.rpartition("#")[2])
+
+
+def _in_force(model: Model, field: Field) -> Notes:
+    """Return a field's notes, with its definition's default if it has none itself."""
+    if field.notes.default is None and isinstance(field.node, Ref):
+        return replace(
+            field.notes, default=model.definitions[field.node.name].notes.default
+        )
+    return field.notes
 
 
 def _mixins(model: Model) -> set[str]:

@@ -7,11 +7,7 @@ from typing import Any
 from .._terminal import counted, one_line
 from .changes import Change
 
-_AUDIENCES = {
-    "producers": "producers",
-    "consumers": "consumers",
-    "python": "Python code",
-}
+_AUDIENCES = {"python": "Python code"}
 
 
 def as_json(changes: list[Change]) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def _grouped(changes: list[Change]) -> list[tuple[Change, list[str]]]:
     """Put together the places of one change, as when a mixin's field has changed."""
     groups: dict[tuple[str, ...], list[Change]] = defaultdict(list)
     for change in changes:
-        groups[change.code, change.message].append(change)
+        groups[change.code, change.message, *change.breaks].append(change)
     return [(group[0], [change.place for change in group]) for group in groups.values()]
 
 
@@ -72,7 +68,7 @@ def _summary(changes: list[Change]) -> str:
 
 
 def _audience(change: Change) -> str:
-    return ", ".join(_AUDIENCES[name] for name in change.breaks)
+    return ", ".join(_AUDIENCES.get(name, name) for name in change.breaks)
 
 
 def _code_span(text: str) -> str:

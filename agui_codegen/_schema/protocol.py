@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._files import STDIN, display_name
 from .._options import NO_SOURCES, Sources
-from .._problems import failure
+from .._problems import Problem, failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
 from .documents import Documents
 from .interpreter import Interpreter
+from .loose_ends import loose_ends
 from .model import Model, Ref
+from .overlay import base_version, laid_over
+from .places import Document
+
+_STATING = (keywords.ASSERTIONS | {"allOf"}) - {"type"}
 
 
 @dataclass(frozen=True)
@@ -38,24 +43,53 @@ def schema_path(schema: str | Path) -> Path:
     return path
 
 
+def is_protocol(document: Document) -> bool:
+    """Tell AG-UI's schema from a payload's, which may have events of its own."""
+    if base_version(document):
+        return True
+    root = document.root
+    declared = dict(root.definitions)
+    if not {"Event", "EventType"} <= declared.keys() or _STATING & root.schema.keys():
+        return False
+    is_union = any(keyword in declared["Event"] for keyword in keywords.UNIONS)
+    is_root = root.get("$ref", "/Event").endswith("/Event")
+    return (is_root and is_union) or {"BaseEvent", "RunAgentInput"} <= declared.keys()
+
+
 def load_protocol(
     schema: str | Path,
     reserved_names: Iterable[str] = (),
     sources: Sources = NO_SOURCES,
 ) -> Protocol:
     documents = Documents(sources.refs)
-    document = documents.load(schema_path(schema))
+    return protocol_in(documents, schema_path(schema), reserved_names, sources)
+
+
+def protocol_in(
+    documents: Documents,
+    path: Path,
+    reserved_names: Iterable[str] = (),
+    sources: Sources = NO_SOURCES,
+) -> Protocol:
+    document = documents.load(path)
+    versions = re.findall(r"(?<![\w.])v?(\d+\.\d+)(?![\w]|\.\d)", document.id)
+    version, identity = versions[-1] if versions else DEFAULT_SCHEMA, "(no $id)"
+    warnings: list[Problem] = []
+    if base := base_version(document):
+        fork = laid_over(document, base)
+        document.content = fork.content
+        version, identity = base, f"(an overlay of {base})"
+        warnings += fork.warnings
     root = document.root
     declared = dict(root.definitions)
     if "Event" not in declared or "EventType" not in declared:
         raise failure(
             f"{root}/$defs",
             "this is not an AG-UI schema: it does not define Event and EventType",
-            f"give the protocol's schema.json, or leave it out to use {DEFAULT_SCHEMA}",
+            f"give the protocol's schema.json, or leave it out to use {DEFAULT_SCHEMA};"
+            f' an overlay needs "$ref": "{DEFAULT_SCHEMA}"',
         )
-    if stated := sorted(
-        (keywords.ASSERTIONS | {"allOf"}) & root.schema.keys() - {"type"}
-    ):
+    if stated := sorted(_STATING & root.schema.keys()):
         message = "the top level of the schema can only refer to Event"
         raise failure(root.at(stated[0]), message, "move this into a definition")
     interpreter = Interpreter(
@@ -63,12 +97,12 @@ def load_protocol(
     )
     interpreter.declare_all(root)
     model = interpreter.finish()
-    versions = re.findall(r"(?<![\w.])v?(\d+\.\d+)(?![\w]|\.\d)", document.id)
+    warnings += [*model.warnings, *loose_ends(model)]
     return Protocol(
-        model=model,
+        model=replace(model, warnings=tuple(warnings)),
         events=_events(model),
-        version=versions[-1] if versions else DEFAULT_SCHEMA,
-        identity=document.id or "(no $id)",
+        version=version,
+        identity=document.id or identity,
         file=display_name(document.path),
     )
 

@@ -79,3 +79,23 @@ DEFAULTS = {
     ("TextMessageStartEvent", "role"): '"assistant"',
     ("ActivitySnapshotEvent", "replace"): "true",
 }
+
+# The outcomes that the reducer has a status for.
+OUTCOMES = {
+    "RunFinishedEvent": (
+        "RunFinishedSuccessOutcome",
+        "RunFinishedInterruptOutcome",
+        "RunFinishedCancelledOutcome",
+    ),
+    "SubagentFinishedEvent": (
+        "SubagentFinishedSuccessOutcome",
+        "SubagentFinishedSuspendedOutcome",
+    ),
+}
+
+# For each chunk: the event that a first one stands for, and what that opens.
+CHUNKS = {
+    "TextMessageChunkEvent": ("TextMessageStartEvent", "AssistantMessage"),
+    "ReasoningMessageChunkEvent": ("ReasoningMessageStartEvent", "ReasoningMessage"),
+    "ToolCallChunkEvent": ("ToolCallStartEvent", "ToolCall"),
+}

@@ -6,10 +6,12 @@ from typing import Any
 
 from .._options import Payloads, Source
 from .._problems import failure, quote, suggest
+from . import keywords
 from .documents import Documents
 from .places import Document, Place, pointer_to
 
 _PARAMETERS = ("parameters", "inputSchema", "input_schema")
+_ASSERTIONS = keywords.ASSERTIONS - {"type", "required"}
 _WRAPPERS = ("function", "functions", "tools", "result")
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
 
@@ -37,6 +39,14 @@ def read_tools(documents: Documents, payloads: Payloads) -> dict[str, Tool]:
     for name, source in payloads.tools.items():
         tools[name] = _named_tool(documents, name, source)
     return tools
+
+
+def has_tools(documents: Documents, source: Source) -> bool:
+    """Tell definitions from a schema, even from one that has a stray `name`."""
+    return any(
+        definition.keys().isdisjoint({"$schema", "$ref", "allOf", *_ASSERTIONS})
+        for _, _, definition in _definitions(documents, source)
+    )
 
 
 def _named_tool(documents: Documents, name: str, source: Source) -> Tool:

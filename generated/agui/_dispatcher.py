@@ -4,6 +4,7 @@
 """Base classes that call one typed method for each type of event."""
 
 from . import models
+from ._handlers import CheckedHandlers
 from .models import Event, EventType
 
 _HANDLERS: dict[str, str] = {
@@ -41,7 +42,7 @@ _HANDLERS: dict[str, str] = {
 }
 
 
-class Dispatcher:
+class Dispatcher(CheckedHandlers):
     """Override the handlers that you need. The others go to `on_unhandled`."""
 
     def dispatch(self, event: Event) -> None:
@@ -153,7 +154,7 @@ class Dispatcher:
         self.on_unhandled(event)
 
 
-class AsyncDispatcher:
+class AsyncDispatcher(CheckedHandlers):
     """Override the handlers that you need. The others go to `on_unhandled`."""
 
     async def dispatch(self, event: Event) -> None:

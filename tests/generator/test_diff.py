@@ -3,7 +3,7 @@ import json
 import pytest
 
 from agui_codegen._diff.changes import BREAKS
-from agui_codegen._diff.compare import compare_schemas
+from agui_codegen._diff.schemas import compare_schemas
 from tests.helpers import SHARED, add_event, bundled_schema, cli, needs_shared, save
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -74,6 +74,9 @@ CASES = [
     ({**STRING, "maxLength": 1}, {**STRING, "maxLength": 2}, "constraint-loosened"),
     ({**INTEGER, "multipleOf": 4}, {**INTEGER, "multipleOf": 2}, "constraint-loosened"),
     ({**STRING, "default": "a"}, {**STRING, "default": "b"}, "default-changed"),
+    (STRING, {**STRING, "default": "a"}, "default-added"),
+    ({**STRING, "default": "a"}, STRING, "default-removed"),
+    (STRING, {**STRING, "not": {"const": "a"}}, "rule-added"),
     (STRING, {**STRING, "deprecated": True}, "deprecated"),
     ({**INTEGER, "minimum": 1}, {**INTEGER, "exclusiveMinimum": 0}, None),
     ({"type": ["string", "null"]}, {"anyOf": [{"type": "null"}, STRING]}, None),

@@ -11,6 +11,7 @@ from .._errors import show
 from .._run import CallFlaw, calls_of
 from .._shapes import make
 from ..models import ToolCall
+from .additions import carry_additions
 from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, sendable
 from .conversation import Conversation, merge_metadata
 from .run_tracker import RunTracker
@@ -48,6 +49,7 @@ class Calls:
                 self._conversation.warn(event, "tool-renamed", problem, "/toolCallName")
                 call.function.name = name
         merge_metadata(call, metadata)
+        carry_additions(self._conversation, event, call)
         pending = calls_of(self._tracker.run)
         if call_id in pending or call_id not in self._of_run:
             pending[call_id] = "unended"
@@ -92,6 +94,7 @@ class Calls:
             result.content, result.subagent_run_id = content, event.subagent_run_id
             conversation.overwrite(held, result)
         merge_metadata(result, metadata)
+        carry_additions(conversation, event, result)
         calls_of(self._tracker.run).pop(event.tool_call_id, None)
 
     def arguments_from(self, call_id: str, start: int = 0) -> str | None:

@@ -10,6 +10,7 @@ from .._codec import schema
 from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message
+from .additions import carry_additions
 from .conversation import Conversation, merge_metadata
 
 _Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
@@ -68,7 +69,9 @@ class Texts:
             self._history.append(
                 make(shape.cls, id=event.message_id, content="", **values)
             )
-        merge_metadata(self._writable(event), metadata)
+        message = self._writable(event)
+        merge_metadata(message, metadata)
+        carry_additions(self._conversation, event, message)
 
     def _writable(self, event: _Start | _Content | _End) -> Message | None:
         """Return an event's message, up to date, or warn that it has none."""

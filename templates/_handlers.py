@@ -1,0 +1,66 @@
+"""Warns of a dispatcher's method that is meant as a handler, and that no event reaches."""
+
+import re
+import warnings
+from difflib import get_close_matches
+from types import FunctionType
+from typing import Any
+
+_PACKAGE = __name__.rpartition(".")[0] + "."
+_LIKE_AN_EVENT = re.compile(
+    r"on_(thinking|reasoning|text_message|tool_call|run|step|subagent|state|activity)"
+    r"(_\w+)?_(start|started|content|chunk|args|delta|snapshot|end|finished|result)"
+)
+_LIKE_A_PAYLOAD = re.compile(r"on_(custom|activity)_\w+")
+
+
+class CheckedHandlers:
+    """Looks over each subclass as it is defined."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        own = [base for base in cls.__mro__ if base.__module__.startswith(_PACKAGE)]
+        handlers = {n for base in own for n in vars(base) if n.startswith("on_")}
+        for name in _unreached(cls, handlers):
+            if nearest := _meant_handler(name, handlers):
+                message = (
+                    f"{cls.__name__}.{name} handles no event; did you mean {nearest}?"
+                )
+                warnings.warn(message, stacklevel=2)
+
+
+def _unreached(cls: type, handlers: set[str]) -> list[str]:
+    """Return the new methods that start with "on", and that no other method uses."""
+    checked = [base for base in cls.__bases__ if issubclass(base, CheckedHandlers)]
+    members = [member for base in cls.__mro__ for member in vars(base).items()]
+    used = {
+        mentioned
+        for name, member in members
+        if isinstance(member, FunctionType)
+        for mentioned in member.__code__.co_names
+        if mentioned != name
+    }
+    methods = {
+        name for name, m in members if callable(m) and re.match("on[_A-Z]", name)
+    }
+    return sorted(methods.difference(handlers, used, *map(dir, checked)))
+
+
+def _meant_handler(name: str, handlers: set[str]) -> str | None:
+    """Return the nearest handler, unless the name is more likely one of the user's own."""
+    is_protocols = _LIKE_AN_EVENT.fullmatch(name) or (
+        "on_invalid_payload" in handlers and _LIKE_A_PAYLOAD.fullmatch(name)
+    )
+    letters = _letters(name.replace("on_thinking", "on_reasoning"))
+    candidates = {
+        _letters(handler): handler
+        for handler in handlers
+        # A word that merely contains a short one is no slip: `on_draw`, `on_customer`.
+        if handler.count("_") > 1 or len(letters) <= len(_letters(handler))
+    }
+    nearest = get_close_matches(letters, candidates, 1, 0 if is_protocols else 0.8)
+    return candidates[nearest[0]] if nearest else None
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("_", "").removeprefix("on").removesuffix("event")

@@ -1,0 +1,135 @@
+import json
+
+import pytest
+
+from agui_codegen._diff.schemas import compare_schemas
+from tests.generator.test_diff import INTEGER, STRING, listing, tagged, thing
+from tests.helpers import cli, save
+
+
+def verdicts(tmp_path, old, new, pointer=""):
+    paths = save(tmp_path / "old.json", old), save(tmp_path / "new.json", new)
+    found = compare_schemas(*(f"{path}{pointer}" for path in paths))
+    return [f"{c.code} {' '.join(c.breaks)}".strip() for c in found]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (thing(), thing(a=STRING), "field-added readers"),
+        (thing((), True, b={}), thing((), True, a=STRING, b={}), "field-added"),
+        (thing(), thing("a", a=STRING), "required-field-added writers readers python"),
+        (thing(a=STRING), thing(), "field-removed writers python"),
+        (
+            thing("a", True, a={}, b={}),
+            thing((), True, b={}),
+            "field-removed readers python",
+        ),
+        ({"enum": ["a"]}, {"enum": ["a", "b"]}, "enum-value-added readers"),
+        (tagged("a", "b"), tagged("a", "b", "c"), "variant-added readers"),
+        ({**STRING, "maxLength": 1}, STRING, "constraint-loosened readers"),
+        (STRING, {**STRING, "pattern": "a"}, "constraint-tightened writers"),
+        (
+            {**STRING, "pattern": "a"},
+            {**STRING, "pattern": "b"},
+            "constraint-tightened writers readers",
+        ),
+        (thing(a=STRING), thing(a={**STRING, "default": ""}), "default-added"),
+        (thing(a={"default": None}), thing(a={}), "default-removed readers"),
+        (
+            {**thing(), "title": "A"},
+            {**thing(), "title": "B"},
+            "definition-renamed python",
+        ),
+        (
+            {"$defs": {"A": STRING}},
+            {"$defs": {"A": INTEGER}},
+            "type-changed writers readers python",
+        ),
+    ],
+)
+def test_whom_a_change_breaks(tmp_path, old, new, verdict):
+    assert verdicts(tmp_path, old, new) == [verdict]
+
+
+HOLDERS = [
+    lambda r: {**STRING, "not": r},
+    lambda r: {"not": r},
+    lambda r: {"enum": ["a", "b", "c"], "not": r},
+    lambda r: {**listing(STRING), "contains": r},
+    lambda r: {
+        **thing(a=STRING),
+        "if": {"required": ["a"]},
+        "then": {"properties": {"a": r}},
+    },
+    lambda r: {"type": "object", "patternProperties": {"^x": r}},
+    lambda r: {"type": "object", "dependentSchemas": {"a": {"propertyNames": r}}},
+    lambda r: {"type": "array", "unevaluatedItems": r},
+    lambda r: {"anyOf": [INTEGER, {"enum": ["a", "b"], "not": r}]},
+    lambda r: {"$ref": "#/$defs/Many", "not": {"properties": {"kind": r}}},
+]
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("is_referred", [False, True])
+def test_a_changed_rule_is_a_change(tmp_path, holder, is_referred):
+    def schema(*values):
+        rule = {"enum": list(values)}
+        held = holder({"$ref": "#/$defs/Rule"} if is_referred else rule)
+        return {**thing(x=held), "$defs": {"Rule": rule, "Many": tagged(*"abcdefghij")}}
+
+    assert "rule-changed writers readers" in verdicts(
+        tmp_path, schema("a"), schema("b")
+    )
+    assert verdicts(tmp_path, schema("a", "z"), schema("z", "a")) == []
+
+
+def test_a_payload_may_have_events_of_its_own(tmp_path):
+    def schema(*kinds):
+        definitions = {"Event": tagged(*kinds), "EventType": STRING}
+        return {**thing(e={"$ref": "#/$defs/Event"}), "$defs": definitions}
+
+    assert verdicts(tmp_path, schema("a", "b"), schema(*"abc")) == [
+        "variant-added readers"
+    ]
+
+
+def test_tools_are_paired_by_name(tmp_path):
+    def tools(**schemas):
+        return [
+            {"type": "function", "function": {"name": name, "parameters": schema}}
+            for name, schema in schemas.items()
+        ]
+
+    old, new = tools(a=thing(), b=thing()), tools(a=thing(x=STRING), c=thing())
+    assert verdicts(tmp_path, old, new) == [
+        "field-added readers",
+        "tool-removed writers python",
+        "tool-added",
+    ]
+    assert verdicts(tmp_path, old, new, "#/0/function/parameters") == [
+        "field-added readers"
+    ]
+
+
+def test_the_command_follows_the_configurations_refs(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen.refs]\n"urn:id" = "id.json"'
+    )
+    save(tmp_path / "id.json", STRING)
+    save(tmp_path / "old.json", thing(a={"$ref": "urn:id"}))
+    save(tmp_path / "new.json", thing(a={"$ref": "urn:id"}, b=STRING))
+    done = cli(
+        "diff",
+        "old.json",
+        "new.json",
+        "--format",
+        "json",
+        "--config",
+        tmp_path / "pyproject.toml",
+        cwd=tmp_path,
+    )
+    [change] = json.loads(done.stdout)["changes"]
+    assert (done.returncode, change["place"]) == (1, "Payload.b")
+    mixed = cli("diff", "1.0", "new.json", cwd=tmp_path)
+    assert mixed.returncode == 2 and "give two of a kind" in mixed.stderr
