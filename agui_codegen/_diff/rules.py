@@ -127,7 +127,7 @@ def _independent_parts(rule: Any) -> Iterator[tuple[str, Any]]:
         if keyword in ("dependentRequired", "dependentSchemas"):
             yield from ((keyword, {keyword: {k: v}}) for k, v in value.items())
         else:
-            parts[_LEADERS.get(keyword, keyword)][keyword] = value
+            parts[_LEADERS.get(keyword) or keyword][keyword] = value
     for leader, part in parts.items():
         yield "patternProperties" if "patternProperties" in part else leader, part
 
