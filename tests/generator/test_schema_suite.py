@@ -59,4 +59,4 @@ def test_the_suite(tmp_path, backend):
                 if is_valid != case["valid"]:
                     wrong.append((folder.name, case["description"]))
     assert wrong == []
-    assert right >= 1230
+    assert right == 1239
