@@ -159,7 +159,8 @@ class ClassWriter:
         bases = backend.bases(self._layout.parents.get(name), is_open)
         extra_members = "dict[str, Any] | None"
         if self._exact and name in self._exact:
-            bases, extra_members = self._exact.bases(name), f"Unread[{extra_members}]"
+            bases = self._exact.bases(name)
+            extra_members = self._exact.unread(extra_members)
         takes_dicts = any(self._is_patch(field.node) for field in own)
         return {
             "name": name,
@@ -189,7 +190,8 @@ class ClassWriter:
         adds_nested = any(field in own for field in nested)
         lines = self._exact.settling_tag(name, adds_nested) if self._exact else []
         for field in nested if adds_nested or lines else ():
-            lines.append(f"if type(self.{field.attribute}) in CONTAINERS:")
+            containers = self._layout.imported("CONTAINERS")
+            lines.append(f"if type(self.{field.attribute}) in {containers}:")
             lines.append(f"    convert_dicts(self, {literal(field.attribute)})")
         return lines
 

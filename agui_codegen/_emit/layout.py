@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .._problems import failure, quote
 from .._schema.model import Field, Model, Record, Values, references
@@ -57,6 +58,16 @@ class Layout:
         for name, parent in self.parents.items():
             needs[name].insert(0, parent)
         return needs
+
+    def imported(self, helper: str) -> str:
+        """Return what the module calls an import: the schema has first call on a name."""
+        return f"_{helper}" if helper in self._schema_names else helper
+
+    @cached_property
+    def _schema_names(self) -> set[str]:
+        records = filter(None, map(self.model.record, self.model.definitions))
+        attributes = (f.attribute for record in records for f in record.fields.values())
+        return {*self.model.definitions, *attributes}
 
     def is_base(self, name: str) -> bool:
         return name in _BASES and name in self.parents.values()

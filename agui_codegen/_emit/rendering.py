@@ -30,16 +30,25 @@ def render(name: str, **facts: Any) -> str:
     used: set[str] = set()
     if "body" in template.blocks:
         body = "".join(template.blocks["body"](template.new_context(facts)))
-        used = {
-            node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)
-        }
+        used = _undefined_names(ast.parse(body))
     return template.render(**facts, used=used, imports=_importer(used))
+
+
+def _undefined_names(module: ast.Module) -> set[str]:
+    names = (node for node in ast.walk(module) if isinstance(node, ast.Name))
+    read = {name.id for name in names if isinstance(name.ctx, ast.Load)}
+    for statement in module.body:
+        match statement:
+            case ast.ClassDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
+                read.discard(name)
+    return read
 
 
 def _importer(used: set[str]) -> Callable[..., str]:
     def imports(module: str, *names: str) -> str:
-        wanted = [name for name in names if name in used]
-        return f"from {module} import {', '.join(wanted)}\n" if wanted else ""
+        lines = [", ".join(name for name in names if name in used)]
+        lines += [f"{name} as _{name}" for name in names if f"_{name}" in used]
+        return "".join(f"from {module} import {line}\n" for line in lines if line)
 
     return imports
 

@@ -128,15 +128,18 @@ class Consumer(ThreadView):
 
     def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
         """The pipeline: read, expand chunks, check the order, apply to the thread."""
+        read, expand = self._reader.read, self._chunks.expand
+        effects = self._thread.effects
         for frame in frames:
             try:
-                decoded = self._reader.read(frame)
+                decoded = read(frame)
             except EndMarker:
                 self._check_complete()
                 decoded = None
-            for event in () if decoded is None else self._chunks.expand(decoded):
-                self._order.check(event)
-                self._thread.apply(event)
+            for event in () if decoded is None else expand(decoded):
+                kind = event.type
+                self._order.rules[kind](event)
+                effects[kind](event)
                 if type(event) is RunStartedEvent:
                     known_ids = len(self._thread.conversation.history.by_id)
                     self._reader.start_run(event, known_ids)

@@ -454,3 +454,34 @@ def test_what_nothing_relies_on_may_go(tmp_path, backend):
 def test_the_august_draft_is_refused_for_what_it_lacks(tmp_path):
     with pytest.raises(CodegenError, match="RunFinishedCancelledOutcome"):
         generate(SHARED / "spec/schemas/draft-2026-08.json", out=tmp_path)
+
+
+def test_a_schema_keeps_names_that_the_classes_import_too(tmp_path, backend):
+    classes = ["Tagged", "Unread", "Omissible", "ExactModel", "TAGS", "CONTAINERS"]
+    schema = with_definitions(
+        NotNull={"type": "string"},
+        **{name: closed({"tag": {"type": "string"}}) for name in classes},
+    )
+    fields = {n.lower(): {"$ref": f"#/$defs/{n}"} for n in [*classes, "NotNull"]}
+    add_event(schema, "LabelEvent", "LABEL", fields)
+    label = schema["$defs"]["LabelEvent"]
+    label["properties"] = {"tag": {"type": "string"}, **label["properties"]}
+    agui = build(tmp_path, schema, backend=backend)
+
+    held = {name.lower(): {"tag": name} for name in classes}
+    wire = event("LABEL", tag="a", notnull="b", rawEvent=[1], **held)
+    decoded = agui.decode_event(json.dumps(wire))
+    assert decoded == agui.LabelEvent(tag="a", notnull="b", raw_event=[1], **held)
+    assert agui.to_wire(decoded) == wire
+    for name in classes:
+        assert getattr(decoded, name.lower()) == getattr(agui, name)(tag=name)
+    assert not accepts(agui, "Event", {**wire, "tag": None})
+
+
+def test_a_chunk_expands_to_an_event_with_tighter_bounds(tmp_path, backend):
+    schema = bundled_schema()
+    schema["$defs"]["TextMessageContentEvent"]["properties"]["delta"]["minLength"] = 2
+    agui = build(tmp_path, schema, backend=backend)
+    reducer = agui.Reducer()
+    reducer.apply(agui.TextMessageChunkEvent(message_id="m", delta="x"))
+    assert reducer.messages[0].content == "x"

@@ -17,12 +17,14 @@ class ExactClasses:
         self._coverage = coverage
         self._layout = coverage.layout
         self._model = coverage.layout.model
+        self._imported = coverage.layout.imported
 
     def __contains__(self, name: str) -> bool:
         return name in self._coverage.classes or self._layout.is_base(name)
 
     def bases(self, name: str) -> list[str]:
-        bases = [self._layout.parents.get(name, "ExactModel"), "kw_only=True"]
+        parent = self._layout.parents.get(name) or self._imported("ExactModel")
+        bases = [parent, "kw_only=True"]
         if (tag := self._coverage.tag(name)) and (
             constant := self._model.constant(tag)
         ):
@@ -39,12 +41,18 @@ class ExactClasses:
         if self._layout.is_tag(name, field.key):
             return annotation, default
         if field == self._coverage.tag(name):
-            return f"Unread[{annotation}]", f"tag({self._layout.constant(name, field)})"
+            value = self._layout.constant(name, field)
+            return self.unread(annotation), f"{self._imported('tag')}({value})"
         if self._coverage.covers(name, field):
             annotation = self._exact(field.node, annotation)
         else:
-            annotation = f"Unread[{annotation}]"
-        return annotation if field.required else f"Omissible[{annotation}]", default
+            annotation = self.unread(annotation)
+        if not field.required:
+            annotation = f"{self._imported('Omissible')}[{annotation}]"
+        return annotation, default
+
+    def unread(self, annotation: str) -> str:
+        return f"{self._imported('Unread')}[{annotation}]"
 
     def settling_tag(self, name: str, overrides: bool) -> list[str]:
         """Return the lines of `__post_init__` that keep a tag out of msgspec's dumps."""
@@ -58,7 +66,7 @@ class ExactClasses:
         if tag is None or (is_inherited and not overrides):
             return []
         held = f"self.{tag.attribute}"
-        settle = f"{held} = TAGS.get({held}, {held})"
+        settle = f"{held} = {self._imported('TAGS')}.get({held}, {held})"
         if name == "BaseEvent" or name in self._layout.event_types:
             return [f"if type({held}) is str:", f"    {settle}"]
         return [settle]
@@ -67,13 +75,13 @@ class ExactClasses:
         resolved = self._model.resolve(node)
         held = self._coverage.class_in(node)
         if held and self._coverage.tag(held):
-            annotation = f"Tagged[{held}]"
+            annotation = f"{self._imported('Tagged')}[{held}]"
             annotation = (
                 annotation if isinstance(resolved, Record) else f"list[{annotation}]"
             )
         match resolved:
             case Anything(nullable=False):
-                return "NotNull"
+                return self._imported("NotNull")
             case Scalar("string", {"pattern": [pattern]}):
                 bounds = {"pattern": literal(to_python(pattern))}
             case Scalar("integer", {"minimum": least, "maximum": most}):

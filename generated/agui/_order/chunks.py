@@ -10,7 +10,7 @@ chunk continues its lane's item or replaces it, and most other events close it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import cast
+from typing import Any
 
 from .. import models
 from .._errors import show
@@ -97,12 +97,15 @@ class _Item:
     lane: str | None
     settled: dict[str, object]
 
-    def event(self, cls: type[Event], chunk: object = None, **fields: object) -> Event:
-        fields[self.kind.id_attribute] = self.id
+    def event(self, cls: type[Event], chunk: object = None, **fields: Any) -> Event:
+        fields[self.kind.id_attribute], fields["subagent_run_id"] = self.id, self.lane
         source: type = chunk.__class__
-        for attribute in _added_fields(source, cls):
-            fields[attribute] = getattr(chunk, attribute)
-        return make(cls, subagent_run_id=self.lane, **fields)
+        if added := _added_fields(source, cls):  # A constructor might coerce these.
+            return make(cls, **fields, **{name: getattr(chunk, name) for name in added})
+        try:
+            return cls(**fields)  # Even one that validates is quicker than `make`.
+        except ValueError:  # The schema bounds the event more tightly than its chunk.
+            return make(cls, **fields)
 
 
 @cache
@@ -131,7 +134,8 @@ class ChunkExpander:
 
     def expand(self, event: Event) -> Sequence[Event]:
         if event.type in _KINDS:
-            return self._expand_chunk(_KINDS[event.type], cast(_Chunk, event))
+            chunk: Any = event
+            return self._expand_chunk(_KINDS[event.type], chunk)
         if not self._lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:

@@ -82,7 +82,8 @@ class Items:
         self.end(event.message_id, event)
 
     def use_call(self, event: models.ToolCallArgsEvent) -> None:
-        self.use(event.tool_call_id, event)
+        if event.tool_call_id not in self.open or event.subagent_run_id is not None:
+            self.use(event.tool_call_id, event)
 
     def end_call(self, event: models.ToolCallEndEvent) -> None:
         self.end(event.tool_call_id, event)

@@ -12,12 +12,13 @@ faults are collected, and makes the best of the event so that no others follow f
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from .. import models
 from .._errors import show
 from ..models import Event, EventType
 from .faults import Faults
+from .handlers import Handlers, by_type
 from .items import Items, Owners, name_owner
 
 _StepEvent = models.StepStartedEvent | models.StepFinishedEvent
@@ -30,7 +31,6 @@ class OrderRules:
     def __init__(self, faults: Faults) -> None:
         self._faults = faults
         self._phase: Literal["new", "open", "stray", "finished", "failed"] = "new"
-        self._in_run = False
         self._run_id: str | None = None
         self._texts = text = Items(faults, "text message", "TEXT_MESSAGE_START")
         self._calls = call = Items(faults, "tool call", "TOOL_CALL_START")
@@ -42,7 +42,7 @@ class OrderRules:
         self._subagents = Items(faults, "subagent", "SUBAGENT_STARTED")
         self._families = text, call, thought, span, self._activities, self._subagents
         self._steps: dict[tuple[str | None, str], None] = {}
-        self._rules: dict[str, Callable[[Any], None]] = {
+        rules: Handlers = {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: self._fail_run,
@@ -68,13 +68,10 @@ class OrderRules:
             EventType.SUBAGENT_FINISHED: self._end_subagent,
             EventType.SUBAGENT_ERROR: self._end_subagent,
         }
-
-    def check(self, event: Event) -> None:
-        if not self._in_run:
-            self._check_between_runs(event)
-        rule = self._rules.get(event.type)
-        if rule is not None:
-            rule(event)
+        self._within_run = by_type(rules)
+        self._between_runs = by_type({}, self._check_between_runs)
+        self.rules = self._between_runs
+        """What checks the next event. It changes as runs start and end."""
 
     def unfinished(self) -> str | None:
         """Say why the stream may not end here, if it may not."""
@@ -89,8 +86,13 @@ class OrderRules:
 
     def _check_between_runs(self, event: Event) -> None:
         may_fail = self._phase != "failed"
-        if event.type == "RUN_STARTED" or (event.type == "RUN_ERROR" and may_fail):
-            return
+        if not (
+            event.type == "RUN_STARTED" or (event.type == "RUN_ERROR" and may_fail)
+        ):
+            self._report_stray(event)
+        self._within_run[event.type](event)
+
+    def _report_stray(self, event: Event) -> None:
         when = {
             "new": "first",
             "finished": "after RUN_FINISHED",
@@ -98,7 +100,7 @@ class OrderRules:
         }[self._phase]
         message = f"expected RUN_STARTED {when}, got {event.type}"
         self._faults.report("outside-run", message, self._left_open(event))
-        self._phase, self._in_run = "stray", True
+        self._phase, self.rules = "stray", self._within_run
 
     def _left_open(self, event: Event) -> tuple[str, str] | None:
         """Name the open item that an event is for: its run finished too early."""
@@ -123,7 +125,7 @@ class OrderRules:
             for family in self._families:
                 family.open.clear()
                 family.owners.clear()
-        self._phase, self._in_run, self._run_id = "open", True, event.run_id
+        self._phase, self.rules, self._run_id = "open", self._within_run, event.run_id
         if event.input is not None:
             self._note_owners(event.input.messages, dict.setdefault)
 
@@ -139,10 +141,10 @@ class OrderRules:
             )
             for item in items:
                 self._faults.excuse(item)
-        self._phase, self._in_run = "finished", False
+        self._phase, self.rules = "finished", self._between_runs
 
     def _fail_run(self, event: models.RunErrorEvent) -> None:
-        self._phase, self._in_run = "failed", False
+        self._phase, self.rules = "failed", self._between_runs
 
     def _open_call(self, event: models.ToolCallStartEvent) -> None:
         owner = event.subagent_run_id

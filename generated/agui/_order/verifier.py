@@ -46,7 +46,7 @@ class Verifier:
             # It abandons all that is open, even a chunk that was refused.
             self._expander.close_all()
         for explicit in self._expander.expand(without_dicts(event)):
-            self._order.check(explicit)
+            self._order.rules[explicit.type](explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
             if self._warnings is not None:

@@ -55,13 +55,15 @@ class Calls:
         self._cut_off.discard(call_id)
 
     def append(self, event: models.ToolCallArgsEvent) -> None:
-        call = self._target(event)
+        call_id, call = event.tool_call_id, self._target(event)
         if call is None:
             return
-        if call.id in self._to_restate:
-            self._to_restate.remove(call.id)
-            call.function.arguments = ""
-        self._arguments.append(call.id, call.function, event.delta)
+        function = call.function
+        text = function.arguments
+        if call_id in self._to_restate:
+            self._to_restate.remove(call_id)
+            text = ""
+        function.arguments = self._arguments.grown(call_id, function, text, event.delta)
 
     def end(self, event: models.ToolCallEndEvent) -> None:
         call_id = event.tool_call_id

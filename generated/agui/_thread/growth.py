@@ -32,23 +32,24 @@ class _Backlog:
 
 
 class GrowingTexts:
-    """Appends to one attribute of objects, each of which is known by an id."""
+    """Grows one attribute of objects, each of which is known by an id."""
 
     def __init__(self, attribute: str) -> None:
         self._attribute = attribute
         self._backlogs: dict[str, _Backlog] = {}
 
-    def append(self, key: str, holder: object, delta: str) -> None:
-        text: str = getattr(holder, self._attribute)
+    def grown(self, key: str, holder: object, text: str, delta: str) -> str:
+        """Take a delta to the holder's text, and return what it is to hold now."""
         if len(text) < _SHORT:
             if "\udc00" <= delta < "\ue000":
                 text, delta = _join_surrogates(text, delta)
-            setattr(holder, self._attribute, text + delta)
-        elif delta:
+            return text + delta
+        if delta:
             if (backlog := self._backlogs.get(key)) is None:
                 backlog = self._backlogs[key] = _Backlog(holder, [text], len(text))
             if backlog.add(delta) > len(text) * _GROWTH:
-                self.flush(key)
+                return "".join(self._backlogs.pop(key).pieces)
+        return text
 
     def flush(self, key: str) -> None:
         """Bring one text up to date."""

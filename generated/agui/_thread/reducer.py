@@ -102,7 +102,7 @@ class Reducer(ThreadView):
     def apply(self, event: Event) -> None:
         """Apply one event. A malformed chunk raises `SequenceError`."""
         for explicit in self._chunks.expand(without_dicts(event)):
-            self._store.apply(explicit)
+            self._store.effects[explicit.type](explicit)
 
 
 def store_of(view: ThreadView) -> Store:

@@ -3,13 +3,13 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The last stage: hands each explicit event to the part of the thread that it changes."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 from .. import models
 from .._errors import WarningHandler
 from .._limits import Limits
-from ..models import Event, EventType
+from .._order.handlers import Handlers, by_type
+from ..models import EventType
 from .budget import sendable
 from .calls import Calls
 from .conversation import Conversation
@@ -36,7 +36,7 @@ class Store:
         texts, activities = Texts(conversation), Activities(conversation, warn)
         # RAW, CUSTOM, REASONING_START, REASONING_END and whatever a newer schema adds
         # have no effect.
-        self.effects: dict[str, Callable[[Any], None]] = {
+        effects: Handlers = {
             EventType.RUN_STARTED: self._start_run,
             EventType.RUN_FINISHED: self._finish_run,
             EventType.RUN_ERROR: self._fail_run,
@@ -62,11 +62,7 @@ class Store:
             EventType.STATE_SNAPSHOT: self.state.take_snapshot,
             EventType.STATE_DELTA: self.state.patch,
         }
-
-    def apply(self, event: Event) -> None:
-        effect = self.effects.get(event.type)
-        if effect is not None:
-            effect(event)
+        self.effects = by_type(effects)
 
     def break_off(self) -> None:
         """Note that the stream was cut or rejected."""

@@ -37,15 +37,17 @@ class Texts:
         self._start(event, "reasoning", None)
 
     def append(self, event: _Content) -> None:
-        message: Any = self._history.by_id.get(event.message_id)
+        message_id = event.message_id
+        message: Any = self._history.by_id.get(message_id)
         if event.metadata is not None:
             metadata = self._conversation.metadata(event)
             merge_metadata(message if _takes_text(message) else None, metadata)
-        if type(getattr(message, "content", None)) is not str:
+        text = getattr(message, "content", None)
+        if type(text) is not str:
             if self._writable(event) is None:
                 return
-            message.content = ""
-        self._contents.append(event.message_id, message, event.delta)
+            text = ""
+        message.content = self._contents.grown(message_id, message, text, event.delta)
 
     def end(self, event: _End) -> None:
         metadata = self._conversation.metadata(event)

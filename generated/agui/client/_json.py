@@ -41,7 +41,8 @@ class PartialJson:
         self._open: list[Any] = []
         self._keys: list[str] = []
         """For each open container, the key that its next value gets."""
-        self._string: str | None = None
+        self._string: list[str] | None = None
+        """The pieces of the string that is open."""
         self._unread = ""
         self._whole: Any = None
 
@@ -55,8 +56,11 @@ class PartialJson:
         text, at = self._unread + piece, 0
         try:
             while self._expected not in ("end", "never"):
-                step = self._read_token if self._string is None else self._read_string
-                start, at = at, step(text, at)
+                start = at
+                if self._string is None:
+                    at = self._read_token(text, at)
+                else:
+                    at = self._read_string(text, at, self._string)
                 if at == start:
                     self._unread = text[at:]
                     return
@@ -83,7 +87,10 @@ class PartialJson:
 
     def _unfinished_scalar(self) -> Any:
         if self._string is not None:
-            return self._string if self._expected == "value" else _NOTHING
+            if self._expected == "key":
+                return _NOTHING
+            self._string = ["".join(self._string)]  # The next join has less to do.
+            return self._string[0]
         number = _SCALAR.fullmatch(self._unread)
         return _scalar(number) if number else _NOTHING
 
@@ -102,11 +109,11 @@ class PartialJson:
         elif (expected, character) == ("colon", ":"):
             self._expected = "value"
         elif (expected, character) == ("key", '"'):
-            self._string = ""
+            self._string = []
         elif expected != "value" or len(self._open) > _MAX_DEPTH:
             raise ValueError(character)
         elif character == '"':
-            self._string = ""
+            self._string = []
         elif character in "[{":
             self._open.append([] if character == "[" else {})
             self._keys.append("")
@@ -131,17 +138,15 @@ class PartialJson:
         self._add(value)
         return match.end()
 
-    def _read_string(self, text: str, at: int) -> int:
+    def _read_string(self, text: str, at: int, pieces: list[str]) -> int:
         end = _end(_CHARACTERS, text, at)
-        piece = text[at:end]
-        # Unless a caller kept the last value, the string can then grow where it is.
-        string, self._string = self._string or "", None
-        string += json.loads(f'"{piece}"') if "\\" in piece else piece
+        if piece := text[at:end]:
+            pieces.append(json.loads(f'"{piece}"') if "\\" in piece else piece)
         if not text.startswith('"', end):
             if not _CUT_ESCAPE.fullmatch(text, end):
                 raise ValueError(text[end])
-            self._string = string
             return end
+        string, self._string = "".join(pieces), None
         if self._expected == "key":
             self._keys[-1], self._expected = string, "colon"
         else:
