@@ -20,7 +20,10 @@ settings.load_profile("seeded")
 def packages(tmp_path_factory):
     """Fresh output for each backend."""
     folder = tmp_path_factory.mktemp("packages")
-    return {b: build(folder, backend=b, extras=["client", "server"]) for b in BACKENDS}
+    return {
+        b: build(folder, backend=b, extras=["client", "openai", "server"])
+        for b in BACKENDS
+    }
 
 
 @pytest.fixture(scope="session")

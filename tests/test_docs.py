@@ -39,7 +39,7 @@ def project(tmp_path_factory):
     generate(
         out=folder / "agui",
         backend="pydantic",
-        extras=["client", "server"],
+        extras=["client", "openai", "server"],
         config=PAYLOADS_CONFIG,
     )
     with notes_agent(folder) as (_, address):

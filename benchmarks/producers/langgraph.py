@@ -1,4 +1,4 @@
-"""Records LangGraph, with a tool that updates the state. It needs the `bench` extra."""
+"""Records LangGraph, with a tool that updates the state."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -17,9 +17,11 @@ from ._errors import (
     TruncatedStreamError,
 )
 from ._limits import Limits
+from ._official import AGUI_MEDIA_TYPE, AGUI_METADATA_KEY, to_official
 from ._order.verifier import Verifier
 from ._run import Run, RunFailure, RunStatus, Step, Subagent
 from ._thread.reducer import Reducer, ThreadView
+from ._usage import aggregate_token_usage, token_usage_from_langchain_metadata
 from ._wire.requests import decode_input
 from ._wire.sse import EventEncoder, encode_sse
 from .models import (
@@ -83,11 +85,13 @@ from .models import (
     ReasoningMessageChunkEvent,
     ReasoningMessageContentEvent,
     ReasoningMessageEndEvent,
+    ReasoningMessageRole,
     ReasoningMessageStartEvent,
     ReasoningStartEvent,
     RemoveOperation,
     ReplaceOperation,
     ResumeEntry,
+    ResumeStatus,
     Role,
     RunAgentInput,
     RunErrorEvent,
@@ -140,6 +144,8 @@ from .models import (
 )
 
 __all__ = [
+    "AGUI_MEDIA_TYPE",
+    "AGUI_METADATA_KEY",
     "PROTOCOL_VERSION",
     "ActivityDeltaEvent",
     "ActivityMessage",
@@ -210,12 +216,14 @@ __all__ = [
     "ReasoningMessageChunkEvent",
     "ReasoningMessageContentEvent",
     "ReasoningMessageEndEvent",
+    "ReasoningMessageRole",
     "ReasoningMessageStartEvent",
     "ReasoningStartEvent",
     "Reducer",
     "RemoveOperation",
     "ReplaceOperation",
     "ResumeEntry",
+    "ResumeStatus",
     "Role",
     "Run",
     "RunAgentInput",
@@ -274,10 +282,13 @@ __all__ = [
     "VideoInputContent",
     "VideoInputPart",
     "VideoPart",
+    "aggregate_token_usage",
     "decode",
     "decode_event",
     "decode_input",
     "encode",
     "encode_sse",
+    "to_official",
     "to_wire",
+    "token_usage_from_langchain_metadata",
 ]

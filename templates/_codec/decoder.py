@@ -3,15 +3,18 @@
 from typing import Any, Literal, TypeVar, overload
 
 from .._errors import WarningHandler, WarningLog
-from .._json import load_json, short_length, suits_engine
+from .._json import short_length, suits_engine
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import MISMATCHES, read, shape_of
+from .._shapes.instances import EVENTS, load
 from ..models import Event
 from . import schema
 from .engine import read_event_text
 
 _T = TypeVar("_T")
 _SHORT = short_length(DEFAULT_LIMITS)
+
+EVENTS.register(schema.Event)
 
 
 @overload
@@ -35,6 +38,8 @@ def decode_event(
 ) -> Any:
     """Decode one event from JSON bytes, JSON text or parsed data.
 
+    An event of this package or of the official SDK is read as its wire form would be.
+
     Strict mode accepts exactly what the schema accepts. With `strict=False`, unknown
     material is removed with a warning, and an unknown event gives None.
 
@@ -48,7 +53,7 @@ def decode_event(
     except MISMATCHES:
         pass
     on_unknown = None if strict else on_warning or WarningLog()
-    return read(schema.Event, load_json(data, DEFAULT_LIMITS), "", on_unknown)
+    return read(schema.Event, load(data, DEFAULT_LIMITS), "", on_unknown)
 
 
 @overload
@@ -97,4 +102,4 @@ def decode(
     A `str` is always taken as JSON text.
     """
     on_unknown = None if strict else on_warning or WarningLog()
-    return read(shape_of(shape), load_json(data, limits), "", on_unknown)
+    return read(shape_of(shape), load(data, limits), "", on_unknown)

@@ -18,7 +18,7 @@ from .text import (
     too_deep,
     too_large,
 )
-from .values import simplify
+from .values import is_official, member, simplify
 
 __all__ = [
     "Json",
@@ -29,8 +29,10 @@ __all__ = [
     "copy_json",
     "dump_json",
     "fingerprint",
+    "is_official",
     "levels",
     "load_json",
+    "member",
     "short_length",
     "simplify",
     "suits_engine",

@@ -25,6 +25,18 @@ _ADDRESSES = IPv4Address, IPv4Network, IPv6Address, IPv6Network
 _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
 
+def is_official(value: object) -> bool:
+    """Tell whether a value is an object of the official SDK, or of a subclass."""
+    return any(cls.__module__.startswith("ag_ui.") for cls in type(value).__mro__)
+
+
+def member(value: Any, *path: str) -> Any:
+    """Follow keys or attributes through another library's data. What is absent is None."""
+    for key in path:
+        value = value.get(key) if hasattr(value, "keys") else getattr(value, key, None)
+    return value
+
+
 def simplify(value: Any) -> Any:
     """Bring a value one step nearer to JSON. Raises TypeError or ValueError."""
     cls = type(value)

@@ -5,18 +5,21 @@
 
 from typing import Any, TypeVar, cast
 
-from .._errors import EncodeError
-from .._json import Json, NotJson, copy_json, simplify, too_deep
-from .._limits import DEFAULT_LIMITS
+from .._errors import DecodeError, EncodeError, WarningLog
+from .._json import Json, NotJson, copy_json, is_official, load_json, simplify, too_deep
+from .._limits import DEFAULT_LIMITS, Limits
 from .containers import Object
 from .reading import read
 from .registry import class_shape, shape_of
+from .scalars import NOTHING, Shape
+from .unions import Tagged
 
 _T = TypeVar("_T")
 
 CONTAINERS: frozenset[type] = frozenset({dict, list, tuple})
 """What an attribute must be for `convert_dicts` to look into it."""
 
+_PLAIN = bytes, str, dict
 _LISTS_OF_OBJECTS = {
     "STATE_DELTA": "delta",
     "ACTIVITY_DELTA": "patch",
@@ -61,9 +64,45 @@ def convert_dicts(instance: object, attribute: str) -> None:
         setattr(instance, attribute, read(shape, as_json(value), label))
 
 
+def load(data: object, limits: Limits) -> Json:
+    """Do what `load_json` does, also for an object of ours or of the official SDK."""
+    if type(data) not in _PLAIN and (class_shape(type(data)) or is_official(data)):
+        try:
+            data = as_json(data, limits.max_depth)
+        except EncodeError as error:
+            raise DecodeError(error.message, path=error.path) from None
+    return load_json(data, limits)
+
+
+class _Events:
+    """What `without_dicts` must know of the schema, which is a layer above."""
+
+    def __init__(self) -> None:
+        self.lists: dict[type, str] = {}
+        self._union: Shape = NOTHING
+        self._warn = WarningLog()
+
+    def register(self, union: Tagged) -> None:
+        self._union = union
+        for kind, shape in union.objects().items():
+            self.lists[shape.cls] = _LISTS_OF_OBJECTS.get(kind, "")
+
+    def adopt(self, event: object) -> Any:
+        """Read an event of the official SDK, which may carry fields of its own."""
+        data = load(event, DEFAULT_LIMITS)
+        return read(self._union, data, "", self._warn) or read(self._union, data)
+
+
+EVENTS = _Events()
+
+
 def without_dicts(event: Any) -> Any:
-    """Return an event, or a copy in which the dicts added to its list are objects."""
-    attribute = _LISTS_OF_OBJECTS.get(event.type)
+    """Return an event, or a copy that is made of this package's objects alone."""
+    attribute = EVENTS.lists.get(event.__class__)
+    if attribute is None:
+        if not class_shape(event.__class__) and is_official(event):
+            return EVENTS.adopt(event)
+        attribute = _LISTS_OF_OBJECTS.get(event.type)
     if attribute and dict in map(type, getattr(event, attribute)):
         event = read(shape_of(event.__class__), as_json(event), event.type)
     return event

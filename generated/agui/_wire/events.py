@@ -10,6 +10,7 @@ from .._errors import DecodeError, ProtocolWarning, WarningHandler
 from .._json import Json, load_json, short_length, suits_engine
 from .._limits import Limits
 from .._shapes import MISMATCHES, read
+from .._shapes.instances import load
 from ..models import Event, RunStartedEvent
 from .legacy import Translator
 from .version import check_version
@@ -50,7 +51,7 @@ class EventReader:
 
     def _load(self, frame: object) -> Json:
         try:
-            return load_json(frame, self._limits)
+            return load(frame, self._limits)
         except DecodeError:
             if isinstance(frame, (bytes, str)) and frame.strip() in _END_MARKERS:
                 raise EndMarker from None

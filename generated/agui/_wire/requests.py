@@ -7,9 +7,9 @@ from typing import cast
 
 from .._codec import schema
 from .._errors import WarningHandler, WarningLog
-from .._json import load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import read
+from .._shapes.instances import load
 from ..models import RunAgentInput
 from .legacy import Translator
 from .version import check_version
@@ -28,7 +28,7 @@ def decode_input(
         LimitError: The request is too large, or nested too deeply.
     """
     warn = on_warning or WarningLog()
-    parsed = load_json(data, limits)
+    parsed = load(data, limits)
     translate = Translator(warn).translate_input
     request = read(schema.RunAgentInput, parsed, "input", warn, translate)
     if request is None:

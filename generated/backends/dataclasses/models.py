@@ -1490,3 +1490,5 @@ ImageInputContent: TypeAlias = ImagePart
 AudioInputContent: TypeAlias = AudioPart
 VideoInputContent: TypeAlias = VideoPart
 DocumentInputContent: TypeAlias = DocumentPart
+ReasoningMessageRole: TypeAlias = Literal["reasoning"]
+ResumeStatus: TypeAlias = Literal["resolved", "cancelled"]

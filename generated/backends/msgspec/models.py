@@ -1540,3 +1540,5 @@ ImageInputContent: TypeAlias = ImagePart
 AudioInputContent: TypeAlias = AudioPart
 VideoInputContent: TypeAlias = VideoPart
 DocumentInputContent: TypeAlias = DocumentPart
+ReasoningMessageRole: TypeAlias = Literal["reasoning"]
+ResumeStatus: TypeAlias = Literal["resolved", "cancelled"]
