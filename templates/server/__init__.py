@@ -11,8 +11,18 @@ from ._access import SocketPolicy
 from ._endpoint import Endpoint
 from ._run import Agent, AnyAgent, Settings
 from ._writer import RunWriter
+from ._writer_answers import Answer, Approval, ToolAnswer
+from ._writer_base import SubagentWriter
 
-__all__ = ["Agent", "RunWriter", "agent_app"]
+__all__ = [
+    "Agent",
+    "Answer",
+    "Approval",
+    "RunWriter",
+    "SubagentWriter",
+    "ToolAnswer",
+    "agent_app",
+]
 
 
 def agent_app(

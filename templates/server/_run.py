@@ -30,6 +30,7 @@ from ..models import (
     RunStartedEvent,
 )
 from ._shutdown import on_shutdown
+from ._writer_link import with_writers
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
 AnyAgent = Callable[[RunAgentInput], AsyncIterator[Event | dict[str, Any]]]
@@ -196,7 +197,7 @@ class Relay:
                 request=copy.copy(self._request),
                 on_warning=self._settings.on_warning,
             )
-            events = aiter(self._agent(self._request))
+            events = with_writers(aiter(self._agent(self._request)), self._request)
             await self._relay(events, verifier)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             if not (self._ended.done() and isinstance(error, asyncio.CancelledError)):

@@ -1,15 +1,24 @@
 """Writes the events of a well-formed run, so that an agent keeps no ids."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
-from uuid import uuid4
 
 from .. import models
-from .._codec import encode, tool_content
 from ..models import Event
+from ._writer_answers import (
+    Answer,
+    Approval,
+    ToolAnswer,
+    read_answers,
+    read_approvals,
+    read_tool_answers,
+)
+from ._writer_base import Writer
+from ._writer_ledger import Ledger
+from ._writer_link import as_event, join_server
 
 
-class RunWriter:
+class RunWriter(Writer):
     """Makes the events of one run. The agent yields them.
 
     ```python
@@ -23,14 +32,13 @@ class RunWriter:
     """
 
     def __init__(self, request: models.RunAgentInput) -> None:
+        super().__init__(Ledger(request), None)
         self._request = request
-        self._message_id: str | None = None
-        self._latest_call_id: str | None = None
-        self._unanswered: dict[str, None] = {}
-        self._interrupts: list[models.Interrupt] = []
+        join_server(request, self._ledger)
 
     def start(self) -> models.RunStartedEvent:
         """Open the run."""
+        join_server(self._request, self._ledger)  # It may have been made in a route.
         return models.RunStartedEvent(
             thread_id=self._request.thread_id,
             run_id=self._request.run_id,
@@ -38,112 +46,92 @@ class RunWriter:
             protocol_version=models.PROTOCOL_VERSION,
         )
 
-    def text(self, text: str | Iterable[str]) -> Iterator[Event]:
-        """Write an assistant message, from a string or from its pieces."""
-        self._message_id = message_id = str(uuid4())
-        yield models.TextMessageStartEvent(message_id=message_id, role="assistant")
-        for piece in filter(None, [text] if isinstance(text, str) else text):
-            yield models.TextMessageContentEvent(message_id=message_id, delta=piece)
-        yield models.TextMessageEndEvent(message_id=message_id)
+    def answers(self) -> dict[str, Answer]:
+        """Return the request's answers to interrupts, by the interrupt's id."""
+        return read_answers(self._request)
 
-    async def stream_text(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
-        """Write an assistant message from pieces as they come, such as a model's."""
-        self._message_id = message_id = str(uuid4())
-        yield models.TextMessageStartEvent(message_id=message_id, role="assistant")
-        async for piece in pieces:
-            if piece:
-                yield models.TextMessageContentEvent(message_id=message_id, delta=piece)
-        yield models.TextMessageEndEvent(message_id=message_id)
+    def approvals(self) -> list[Approval]:
+        """Return the request's answers to `ask_approval`, in the order of the calls."""
+        return read_approvals(self._request)
 
-    def tool_call(self, name: str, arguments: Any) -> list[Event]:
-        """Write a call, as part of the latest message. `arguments` is data or JSON text.
+    def tool_answers(self) -> list[ToolAnswer]:
+        """Return the results of frontend tools that follow the last assistant message."""
+        return read_tool_answers(self._request)
 
-        Follow it with `tool_result`, with `ask_approval`, or with nothing if the client
-        runs the tool.
-        """
-        self._latest_call_id = call_id = str(uuid4())
-        self._message_id = self._message_id or str(uuid4())
-        self._unanswered[call_id] = None
-        return [
-            models.ToolCallStartEvent(
-                tool_call_id=call_id,
-                tool_call_name=name,
-                parent_message_id=self._message_id,
-            ),
-            models.ToolCallArgsEvent(tool_call_id=call_id, delta=_as_text(arguments)),
-            models.ToolCallEndEvent(tool_call_id=call_id),
-        ]
+    def messages(self, messages: Iterable[models.Message]) -> Event:
+        """Replace the client's conversation."""
+        return self.track(models.MessagesSnapshotEvent(messages=list(messages)))
 
-    def tool_result(
-        self, content: Any, tool_call_id: str | None = None
-    ) -> models.ToolCallResultEvent:
-        """Answer a call, by default the latest, with text, parts or other data."""
-        call_id = self._call_id(tool_call_id)
-        self._unanswered.pop(call_id, None)
-        # What the agent does next is a new turn, and so a new message.
-        self._message_id = None
-        return models.ToolCallResultEvent(
-            message_id=str(uuid4()), tool_call_id=call_id, content=tool_content(content)
-        )
-
-    def ask(
-        self,
-        reason: str,
-        message: str | None = None,
-        *,
-        tool_call_id: str | None = None,
-        response_schema: dict[str, Any] | None = None,
-        expires_at: str | None = None,
-    ) -> models.Interrupt:
-        """Add a question, so that `finish` ends the run as interrupted."""
-        interrupt = models.Interrupt(
-            id=str(uuid4()),
-            reason=reason,
-            message=message,
-            tool_call_id=tool_call_id,
-            response_schema=response_schema,
-            expires_at=expires_at,
-        )
-        self._interrupts.append(interrupt)
-        return interrupt
-
-    def ask_approval(
-        self, message: str, tool_call_id: str | None = None
-    ) -> models.Interrupt:
-        """Ask whether a call, by default the latest, may go ahead."""
-        answer = {"approved": {"type": "boolean"}, "editedArgs": {"type": "object"}}
-        schema = {"type": "object", "properties": answer, "required": ["approved"]}
-        call_id = self._call_id(tool_call_id)
-        return self.ask(
-            "tool_call", message, tool_call_id=call_id, response_schema=schema
-        )
+    def track(self, event: Event | dict[str, Any]) -> Event:
+        """Take note of a hand-written event, and return it. Our server does so for you."""
+        event = as_event(event)
+        self._ledger.record(event)
+        return event
 
     def finish(
         self, result: Any = None, *, usage: Sequence[models.TokenUsage] = ()
     ) -> models.RunFinishedEvent:
-        """Close the run: interrupted if it asked anything, and else a success."""
-        event = models.RunFinishedEvent(
-            thread_id=self._request.thread_id,
-            run_id=self._request.run_id,
-            result=result,
-            usage=list(usage) or None,
-        )
-        if self._interrupts:
-            event.outcome = models.RunFinishedInterruptOutcome(
-                interrupts=self._interrupts
-            )
-        elif pending := list(self._unanswered):
+        """Close the run: interrupted if it asked anything, and else a success.
+
+        Our server first closes what is open. Elsewhere, `end` does both.
+        """
+        event = self._finished(result, usage)
+        if interrupts := list(self._ledger.interrupts.values()):
+            event.outcome = models.RunFinishedInterruptOutcome(interrupts=interrupts)
+        elif pending := list(self._ledger.unanswered):
             event.outcome = models.RunFinishedSuccessOutcome(
                 pending_tool_call_ids=pending
             )
         return event
 
-    def _call_id(self, given: str | None) -> str:
-        call_id = self._latest_call_id if given is None else given
-        if call_id is None:
-            raise ValueError("this run has made no tool call; pass tool_call_id")
-        return call_id
+    def end(
+        self, result: Any = None, *, usage: Sequence[models.TokenUsage] = ()
+    ) -> list[Event]:
+        """Close what is open, and `finish`."""
+        finished = self.finish(result, usage=usage)
+        return [*self.close(), finished]
 
+    def cancel(self, *, usage: Sequence[models.TokenUsage] = ()) -> list[Event]:
+        """Close what is open, and finish as cancelled. Any questions are dropped."""
+        finished = self._finished(None, usage)
+        finished.outcome = models.RunFinishedCancelledOutcome()
+        self._ledger.interrupts.clear()
+        return [*self.close(), finished]
 
-def _as_text(data: Any) -> str:
-    return data if isinstance(data, str) else encode(data).decode()
+    def error(
+        self,
+        message: str,
+        code: str | None = None,
+        *,
+        usage: Sequence[models.TokenUsage] = (),
+    ) -> Event:
+        """End the run as failed, which abandons all that is open."""
+        return models.RunErrorEvent(
+            message=message, code=code, usage=list(usage) or None
+        )
+
+    def _finished(
+        self, result: Any, usage: Sequence[models.TokenUsage]
+    ) -> models.RunFinishedEvent:
+        self._ledger.is_finishing = True
+        return models.RunFinishedEvent(
+            thread_id=self._request.thread_id,
+            run_id=self._request.run_id,
+            result=result,
+            usage=list(usage) or None,
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle of release 0.1.0 too, which has no ledger."""
+        if "_ledger" not in state:
+            ledger = Ledger(state["_request"])
+            ledger.documents.clear()  # It did not follow the state.
+            ledger.unanswered = state.pop("_unanswered")
+            ledger.calls = dict(ledger.unanswered)
+            ledger.interrupts = {each.id: each for each in state.pop("_interrupts")}
+            if call_id := state.pop("_latest_call_id"):
+                ledger.calls[call_id] = None
+            if message_id := state.pop("_message_id"):
+                ledger.turns[None] = message_id
+            super().__init__(ledger, None)
+        vars(self).update(state)

@@ -1,0 +1,96 @@
+"""Reads what a request says to the questions and the calls of the run before."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .. import models
+from .._json import load_json
+from .._limits import DEFAULT_LIMITS
+from .._shapes import as_json
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The answer to an interrupt."""
+
+    is_cancelled: bool
+    payload: Any
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether it is a plain yes. Nothing else counts as consent."""
+        return not self.is_cancelled and _member(self.payload, "approved") is True
+
+
+@dataclass(frozen=True)
+class Approval(Answer):
+    """The answer to `ask_approval`, with the call that it is about."""
+
+    call: models.ToolCall
+
+    @property
+    def arguments(self) -> Any:
+        """The user's edited arguments, or else the call's. Bad JSON is a `DecodeError`."""
+        edited = _member(self.payload, "editedArgs")
+        if edited is not None:
+            return edited
+        return load_json(self.call.function.arguments or "{}", DEFAULT_LIMITS)
+
+
+@dataclass(frozen=True)
+class ToolAnswer:
+    """A call that the client ran, and the message that holds its result or error."""
+
+    call: models.ToolCall
+    message: models.ToolMessage
+
+
+def approval_id(call_id: str) -> str:
+    """Name the interrupt after its call, so that an agent need store nothing."""
+    return f"approve-{call_id}"
+
+
+def read_answers(request: models.RunAgentInput) -> dict[str, Answer]:
+    return {
+        entry.interrupt_id: Answer(entry.status != "resolved", entry.payload)
+        for entry in request.resume or ()
+    }
+
+
+def read_approvals(request: models.RunAgentInput) -> list[Approval]:
+    waiting: dict[str, models.ToolCall] = {}
+    for message in request.messages:
+        if isinstance(message, models.ToolMessage):
+            waiting.pop(message.tool_call_id, None)
+        waiting |= _calls(message)
+    answers = read_answers(request)
+    return [
+        Approval(answer.is_cancelled, answer.payload, call)
+        for call in waiting.values()
+        if (answer := answers.get(approval_id(call.id)))
+    ]
+
+
+def read_tool_answers(request: models.RunAgentInput) -> list[ToolAnswer]:
+    frontend_tools = {tool.name for tool in request.tools or ()}
+    calls: dict[str, models.ToolCall] = {}
+    answers: list[ToolAnswer] = []
+    for message in request.messages:
+        calls |= _calls(message)
+        if isinstance(message, models.ToolMessage):
+            call = calls.get(message.tool_call_id)
+            if call and call.function.name in frontend_tools:
+                answers.append(ToolAnswer(call, message))
+        elif isinstance(message, models.AssistantMessage):
+            answers.clear()
+    return answers
+
+
+def _calls(message: models.Message) -> dict[str, models.ToolCall]:
+    calls = message.tool_calls if isinstance(message, models.AssistantMessage) else None
+    return {call.id: call for call in calls or ()}
+
+
+def _member(payload: Any, key: str) -> Any:
+    data = as_json(payload)
+    return data.get(key) if isinstance(data, dict) else None

@@ -1,0 +1,384 @@
+"""The events that the parent agent and a subagent write alike."""
+
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from .. import models
+from .._codec import decode, encode, tool_content
+from .._errors import DecodeError, show
+from .._json import Json
+from .._shapes import as_json
+from ..models import Event
+from ._writer_answers import approval_id
+from ._writer_ledger import Ledger
+from ._writer_patch import short_patch
+from ._writer_streams import Stream
+
+_E = TypeVar("_E", bound=Event)
+
+
+class Writer:
+    """Yield all that a method gives, in order. A misuse raises `ValueError`."""
+
+    def __init__(self, ledger: Ledger, owner: str | None) -> None:
+        self._ledger = ledger
+        self._owner = owner
+        self._activity_ids: dict[str, str] = {}
+
+    def text(self, text: str | Iterable[str]) -> Iterator[Event]:
+        """Write an assistant message, from a string or from its pieces."""
+        return self._text().write(text)
+
+    def stream_text(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
+        """Write an assistant message from pieces as they come, such as a model's."""
+        return self._text().relay(pieces)
+
+    def reasoning(self, text: str | Iterable[str]) -> Iterator[Event]:
+        """Write a span of reasoning, from a string or from its pieces."""
+        return self._reasoning().write(text)
+
+    def stream_reasoning(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
+        """Write a span of reasoning from pieces as they come."""
+        return self._reasoning().relay(pieces)
+
+    def tool_call(
+        self, name: str, arguments: Any, *, tool_call_id: str | None = None
+    ) -> list[Event]:
+        """Write a call, as part of the latest message. `arguments` is data or JSON text.
+
+        Follow it with `tool_result`, with `ask_approval`, or with nothing if the client
+        runs the tool.
+        """
+        text = arguments if isinstance(arguments, str) else encode(arguments).decode()
+        self._check_active()
+        return list(self._call(name, self._new_call_id(tool_call_id)).write(text))
+
+    def stream_tool_call(
+        self, name: str, pieces: AsyncIterable[str], *, tool_call_id: str | None = None
+    ) -> AsyncIterator[Event]:
+        """Write a call from the pieces of its arguments, which are JSON text."""
+        return self._call(name, tool_call_id or new_id()).relay(pieces)
+
+    def tool_result(
+        self, content: Any, tool_call_id: str | None = None
+    ) -> models.ToolCallResultEvent:
+        """Answer a call, by default the latest unanswered, with text, parts or data."""
+        if tool_call_id is None:
+            tool_call_id = self._latest_call(
+                self._ledger.unanswered, self._ledger.calls
+            )
+        return self._write(
+            models.ToolCallResultEvent,
+            message_id=new_id(),
+            tool_call_id=tool_call_id,
+            content=_result_content(content),
+        )
+
+    def text_chunk(self, delta: str) -> Event:
+        """Add to the message that the last chunk began, or begin one."""
+        opener = self._chunked("TEXT_MESSAGE_START")
+        message_id = opener.message_id if opener else new_id()
+        cls = models.TextMessageChunkEvent
+        return self._write(cls, message_id=message_id, delta=delta)
+
+    def reasoning_chunk(self, delta: str) -> Event:
+        """Add to the reasoning that the last chunk began, or begin some."""
+        opener = self._chunked("REASONING_MESSAGE_START")
+        message_id = opener.message_id if opener else new_id()
+        cls = models.ReasoningMessageChunkEvent
+        return self._write(cls, message_id=message_id, delta=delta)
+
+    def tool_call_chunk(
+        self, delta: str, *, name: str | None = None, tool_call_id: str | None = None
+    ) -> Event:
+        """Add to the arguments of the last chunk's call. A `name` begins a new call."""
+        if name is not None:
+            fields = self._call_fields(name, tool_call_id)
+        elif opener := self._chunked("TOOL_CALL_START"):
+            if tool_call_id not in (None, opener.tool_call_id):
+                raise ValueError(
+                    f"call {show(tool_call_id)} is not the one that is open"
+                )
+            fields = {"tool_call_id": opener.tool_call_id}
+        else:
+            raise ValueError("there is no call to continue; pass name to begin one")
+        return self._write(models.ToolCallChunkEvent, delta=delta, **fields)
+
+    def encrypted_value(self, value: str, tool_call_id: str | None = None) -> Event:
+        """Attach a provider's opaque value to the latest reasoning, or to a call."""
+        entity_id = tool_call_id or self._ledger.thoughts.get(self._owner)
+        if entity_id is None:
+            raise ValueError("there is no reasoning to attach to; pass tool_call_id")
+        # With no owner's tag, it fits anyone's call.
+        return models.ReasoningEncryptedValueEvent(
+            subtype="tool-call" if tool_call_id else "message",
+            entity_id=entity_id,
+            encrypted_value=value,
+        )
+
+    def start_step(self, name: str) -> Event:
+        """Open a step. Steps may nest and overlap."""
+        if name in self._steps():
+            raise ValueError(f"step {show(name)} is already open")
+        return self._write(models.StepStartedEvent, step_name=name)
+
+    def finish_step(self, name: str | None = None) -> Event:
+        """Close a step, by default the newest that is open."""
+        steps = [step for step in self._steps() if name in (None, step)]
+        if not steps:
+            raise ValueError(f"no step{f' {show(name)}' if name else ''} is open")
+        return self._write(models.StepFinishedEvent, step_name=steps[-1])
+
+    def state(self, state: Any) -> Event:
+        """Send the new state: as a JSON Patch, or whole if that is smaller.
+
+        It takes data, a typed object, or the event from `payloads.make_state_snapshot`.
+        """
+        is_event = isinstance(state, models.StateSnapshotEvent)
+        new = as_json(state.snapshot if is_event else state)
+        if (patch := self._patch(None, new)) is None:
+            return self._write(models.StateSnapshotEvent, snapshot=new)
+        event = self._write(models.StateDeltaEvent, delta=patch)
+        self._ledger.documents[None] = new
+        return event
+
+    def activity(
+        self, activity_type: str, content: Any, *, message_id: str | None = None
+    ) -> Event:
+        """Show or update an activity, as `state` does. Each type has a default id."""
+        new = as_json(content)
+        if not isinstance(new, dict):
+            raise TypeError(f"expected an activity to be an object, got {show(new)}")
+        if message_id is None:
+            message_id = self._activity_ids.setdefault(activity_type, new_id())
+        ids = {"message_id": message_id, "activity_type": activity_type}
+        patch = self._patch(message_id, new)
+        # Only a snapshot may take an activity over from another owner.
+        if patch is None or self._ledger.activities[message_id] != self._owner:
+            return self._write(models.ActivitySnapshotEvent, content=new, **ids)
+        event = self._write(models.ActivityDeltaEvent, patch=patch, **ids)
+        self._ledger.documents[message_id] = new
+        return event
+
+    def custom(self, name: str, value: Any) -> Event:
+        """Write an event of the application's own."""
+        return self._write(models.CustomEvent, name=name, value=as_json(value))
+
+    def raw(self, event: Any, source: str | None = None) -> Event:
+        """Pass on an event of another system, such as a model's."""
+        return self._write(models.RawEvent, event=as_json(event), source=source)
+
+    def payload(
+        self,
+        event: (
+            models.StateSnapshotEvent
+            | models.ActivitySnapshotEvent
+            | models.CustomEvent
+        ),
+    ) -> Event:
+        """Send what a `payloads.make_*` function made, as a patch if that is smaller."""
+        if isinstance(event, models.StateSnapshotEvent):
+            return self.state(event)
+        if isinstance(event, models.CustomEvent):
+            return self.custom(event.name, event.value)
+        return self.activity(
+            event.activity_type, event.content, message_id=event.message_id
+        )
+
+    def ask(
+        self,
+        reason: str,
+        message: str | None = None,
+        *,
+        tool_call_id: str | None = None,
+        response_schema: dict[str, Any] | None = None,
+        expires_at: str | None = None,
+        interrupt_id: str | None = None,
+    ) -> models.Interrupt:
+        """Add a question, so that the run ends as interrupted. Do not yield it."""
+        self._check_active()
+        interrupt = models.Interrupt(
+            id=interrupt_id or new_id(),
+            reason=reason,
+            message=message,
+            tool_call_id=tool_call_id,
+            response_schema=response_schema,
+            expires_at=expires_at,
+            subagent_run_id=self._owner,
+        )
+        self._ledger.interrupts[interrupt.id] = interrupt
+        return interrupt
+
+    def ask_approval(
+        self, message: str, tool_call_id: str | None = None
+    ) -> models.Interrupt:
+        """Ask whether a call, by default the latest unanswered, may go ahead."""
+        ledger = self._ledger
+        if tool_call_id is None:
+            unasked = {
+                call_id: owner
+                for call_id, owner in ledger.unanswered.items()
+                if approval_id(call_id) not in ledger.interrupts
+            }
+            tool_call_id = self._latest_call(unasked, ledger.unanswered)
+        elif tool_call_id in ledger.calls and tool_call_id not in ledger.unanswered:
+            raise ValueError(f"call {show(tool_call_id)} is already answered")
+        answer = {"approved": {"type": "boolean"}, "editedArgs": {"type": "object"}}
+        schema = {"type": "object", "properties": answer, "required": ["approved"]}
+        return self.ask(
+            "tool_call",
+            message,
+            tool_call_id=tool_call_id,
+            response_schema=schema,
+            interrupt_id=approval_id(tool_call_id),
+        )
+
+    def subagent(
+        self,
+        name: str,
+        description: str | None = None,
+        *,
+        tool_call_id: str | None = None,
+    ) -> "SubagentWriter":
+        """Return the writer of a new subagent, which `tool_call_id` may have called."""
+        started = models.SubagentStartedEvent(
+            subagent_run_id=new_id(),
+            name=name,
+            description=description,
+            parent_subagent_run_id=self._owner,
+            parent_tool_call_id=tool_call_id,
+        )
+        return SubagentWriter(self._ledger, started)
+
+    def close(self) -> list[Event]:
+        """Close all that this agent and its subagents have open, newest first."""
+        return self._ledger.close(self._owner)
+
+    def _write(self, cls: type[_E], **fields: Any) -> _E:
+        self._check_active()
+        fields["subagent_run_id"] = self._owner
+        event = cls(**fields)
+        self._ledger.record(event)
+        return event
+
+    def _check_active(self) -> None:
+        if not self._ledger.is_active(self._owner):
+            raise ValueError("this subagent has not started, or has ended")
+
+    def _text(self) -> Stream:
+        ids = {"message_id": new_id()}
+
+        def openers() -> Iterator[Event]:
+            yield self._write(models.TextMessageStartEvent, role="assistant", **ids)
+
+        return self._stream(openers(), models.TextMessageContentEvent, ids)
+
+    def _reasoning(self) -> Stream:
+        ids = {"message_id": new_id()}
+        classes = models.ReasoningStartEvent, models.ReasoningMessageStartEvent
+        openers = (self._write(cls, **ids) for cls in classes)
+        return self._stream(openers, models.ReasoningMessageContentEvent, ids)
+
+    def _call(self, name: str, call_id: str) -> Stream:
+        def openers() -> Iterator[Event]:
+            fields = self._call_fields(name, call_id)
+            yield self._write(models.ToolCallStartEvent, **fields)
+
+        ids = {"tool_call_id": call_id}
+        stream = self._stream(openers(), models.ToolCallArgsEvent, ids)
+        stream.opens_if_empty = True
+        return stream
+
+    def _stream(
+        self, openers: Iterator[Event], content: type[Event], ids: dict[str, str]
+    ) -> Stream:
+        return Stream(
+            self._ledger,
+            openers,
+            lambda delta: self._write(content, delta=delta, **ids),
+        )
+
+    def _call_fields(self, name: str, call_id: str | None) -> dict[str, str]:
+        return {
+            "tool_call_id": self._new_call_id(call_id),
+            "tool_call_name": name,
+            "parent_message_id": self._ledger.turns.setdefault(self._owner, new_id()),
+        }
+
+    def _new_call_id(self, given: str | None) -> str:
+        if given in self._ledger.calls:
+            raise ValueError(f"this run already has a call {show(given)}")
+        return given or new_id()
+
+    def _latest_call(self, *choices: dict[str, str | None]) -> str:
+        """Return this agent's latest call among the first choice that has one."""
+        for calls in choices:
+            for call_id, owner in reversed(calls.items()):
+                if owner == self._owner:
+                    return call_id
+        raise ValueError("this run has no tool call that is waiting; pass tool_call_id")
+
+    def _openers(self, kind: str) -> list[Any]:
+        openers = (item.opener for item in self._ledger.open)
+        return [
+            o for o in openers if (o.type, o.subagent_run_id) == (kind, self._owner)
+        ]
+
+    def _steps(self) -> list[str]:
+        return [opener.step_name for opener in self._openers("STEP_STARTED")]
+
+    def _chunked(self, kind: str) -> Any:
+        items = filter(None, map(self._ledger.open.find, self._openers(kind)))
+        return next((item.opener for item in items if item.is_chunked), None)
+
+    def _patch(self, key: str | None, new: Json) -> object:
+        known = self._ledger.documents
+        return short_patch(known[key], new) if key in known else None
+
+
+class SubagentWriter(Writer):
+    """Makes the events of one subagent, between its `start` and its `end` or `fail`."""
+
+    def __init__(self, ledger: Ledger, started: models.SubagentStartedEvent) -> None:
+        super().__init__(ledger, started.subagent_run_id)
+        self._started = started
+
+    def start(self) -> Event:
+        """Announce the subagent."""
+        if self._owner in self._ledger.parents:
+            raise ValueError("this subagent has already started")
+        if not self._ledger.is_active(self._started.parent_subagent_run_id):
+            raise ValueError("this subagent's parent has not started, or has ended")
+        self._ledger.record(self._started)
+        return self._started
+
+    def end(self, result: Any = None) -> list[Event]:
+        """Close what it has open, and finish: as suspended, if it asked anything."""
+        outcome = self._ledger.suspension(self._started.subagent_run_id)
+        cls = models.SubagentFinishedEvent
+        return self._end(cls, result=as_json(result), outcome=outcome)
+
+    def fail(self, message: str, code: str | None = None) -> list[Event]:
+        """Close what it has open, and report its failure. The run goes on."""
+        return self._end(models.SubagentErrorEvent, message=message, code=code)
+
+    def _end(self, cls: type[Event], **fields: Any) -> list[Event]:
+        self._check_active()
+        return [*self.close(), self._write(cls, **fields)]
+
+
+def new_id() -> str:
+    return str(uuid4())
+
+
+def _result_content(output: Any) -> Any:
+    """Take parts in wire form too, as the event's constructor does."""
+    if not isinstance(output, (list, tuple)) or dict not in map(type, output):
+        return tool_content(output)
+    data = as_json(output)
+    with suppress(DecodeError):
+        message = {"id": "-", "role": "tool", "toolCallId": "-", "content": data}
+        return decode(models.ToolMessage, message).content
+    return tool_content(data)
