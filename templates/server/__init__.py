@@ -9,6 +9,11 @@ from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from ._access import SocketPolicy
 from ._endpoint import Endpoint
+from ._failures import ErrorHandler
+from ._host import GuestApp
+from ._openapi import openapi
+from ._request import RequestRefused, input_reader, read_input
+from ._response import AgentResponse
 from ._run import Agent, AnyAgent, Settings
 from ._writer import RunWriter
 from ._writer_answers import Answer, Approval, ToolAnswer
@@ -16,12 +21,17 @@ from ._writer_base import SubagentWriter
 
 __all__ = [
     "Agent",
+    "AgentResponse",
     "Answer",
     "Approval",
+    "RequestRefused",
     "RunWriter",
     "SubagentWriter",
     "ToolAnswer",
     "agent_app",
+    "input_reader",
+    "openapi",
+    "read_input",
 ]
 
 
@@ -30,13 +40,16 @@ def agent_app(
     *,
     websocket: bool | None = None,
     origins: Iterable[str] | None = None,
-    keep_alive: float = 15.0,
-    cleanup_timeout: float = 10.0,
-    shutdown_timeout: float = 5.0,
+    keep_alive: float = Settings.keep_alive,
+    cleanup_timeout: float = Settings.cleanup_timeout,
+    shutdown_timeout: float = Settings.shutdown_timeout,
     on_warning: WarningHandler | None = None,
+    on_error: ErrorHandler | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Starlette:
     """Return an ASGI app that runs `agent` for each POST or WebSocket, at any path.
+
+    A mount skips FastAPI's dependencies. Behind those, use `AgentResponse` in a route.
 
     Args:
         agent: An async generator function: it takes the request, and yields a whole run.
@@ -49,14 +62,16 @@ def agent_app(
         shutdown_timeout: The seconds that a run over SSE may go on after a signal to stop.
         on_warning: Hears of what was removed from a request, and of the lesser rules that
             the agent breaks. The default logs it.
+        on_error: Is given the exception that failed a run, and returns what the client
+            is told: a message, a `RunErrorEvent`, or None. It may be async.
         limits: Bounds on the size and nesting of a request, and of each event.
     """
     settings = Settings(
-        keep_alive, cleanup_timeout, shutdown_timeout, on_warning, limits
+        keep_alive, cleanup_timeout, shutdown_timeout, on_warning, limits, on_error
     )
     endpoint = Endpoint(agent, settings, SocketPolicy(websocket, origins))
     routes = [
         Route("/{path:path}", endpoint, methods=["POST"]),
         WebSocketRoute("/{path:path}", endpoint),
     ]
-    return Starlette(routes=routes)
+    return GuestApp(routes=routes)

@@ -4,12 +4,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from starlette import status
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError
 from ._access import SocketPolicy
+from ._host import answer
 from ._request import read_message, read_post, refusal, refuse_message
 from ._run import AnyAgent, Settings, logger
 from ._transports import serve_sse, serve_websocket
@@ -36,8 +38,12 @@ class Endpoint:
             request = await read_post(Request(scope, receive), self.settings)
         except AguiError as error:
             await refusal(error)(scope, receive, send)
-        else:
+            return
+        try:
             await serve_sse(self.agent, request, self.settings, receive, send)
+        except HTTPException as error:
+            response = await answer(error, scope)
+            await response(scope, receive, send)
 
     async def _take_socket(self, socket: WebSocket) -> None:
         if objection := self.sockets.objection(socket):

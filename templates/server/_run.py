@@ -8,33 +8,34 @@ The ending is therefore written by the request's task, which they cannot reach.
 import asyncio
 import copy
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Protocol
 
+from starlette.exceptions import HTTPException
 from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
-from .._codec import decode_event
 from .._errors import WarningHandler
-from .._limits import Limits
+from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._wire.sse import encode_sse
-from ..models import (
-    PROTOCOL_VERSION,
-    Event,
-    RunAgentInput,
-    RunErrorEvent,
-    RunStartedEvent,
+from ..models import Event, RunAgentInput, RunStartedEvent
+from ._events import AnyEvent, as_sent
+from ._failures import (
+    ErrorHandler,
+    chosen_frame,
+    default_frame,
+    refusal_frame,
+    sole_cause,
 )
 from ._shutdown import on_shutdown
 from ._writer_link import with_writers
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
-AnyAgent = Callable[[RunAgentInput], AsyncIterator[Event | dict[str, Any]]]
-"""An agent that may also yield events in wire form."""
+AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
 
 logger = logging.getLogger(f"{__package__}.server")
 
@@ -43,22 +44,18 @@ _SHUTDOWN_WRITE_SECONDS = 1
 _LATE_ERROR_SECONDS = 2.0
 """How long the stream stays open after the run, in case the agent yet fails."""
 _RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
-_MESSAGES = {
-    # The cause may hold secrets, so it goes to the log alone.
-    "agent_error": "The agent failed.",
-    "server_shutdown": "The server stopped the run.",
-}
 
 
 @dataclass(frozen=True)
 class Settings:
     """How a request is read and a run is served. `agent_app` explains each."""
 
-    keep_alive: float
-    cleanup_timeout: float
-    shutdown_timeout: float
-    on_warning: WarningHandler | None
-    limits: Limits
+    keep_alive: float = 15.0
+    cleanup_timeout: float = 10.0
+    shutdown_timeout: float = 5.0
+    on_warning: WarningHandler | None = None
+    limits: Limits = DEFAULT_LIMITS
+    on_error: ErrorHandler | None = None
 
 
 class Channel(Protocol):
@@ -72,7 +69,11 @@ class Channel(Protocol):
 
 
 class Relay:
-    """Sends each event before it asks for the next, so a slow reader holds the agent back."""
+    """Sends each event before it asks for the next, so a slow reader holds the agent back.
+
+    An `HTTPException` before the first event refuses the run. If `withdraw` says that it
+    has given up the channel unused, `run` raises that. Otherwise it becomes RUN_ERROR.
+    """
 
     def __init__(
         self,
@@ -80,14 +81,20 @@ class Relay:
         request: RunAgentInput,
         settings: Settings,
         channel: Channel,
+        *,
+        withdraw: Callable[[], bool] = lambda: False,
     ) -> None:
         self._agent = agent
         self._request = request
         self._settings = settings
         self._channel = channel
+        self._withdraw = withdraw
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._error_code: str | None = None
+        self._failure: BaseException | None = None
+        self._refusal: HTTPException | None = None
+        self._has_begun = False
         self._last_type: str | None = None
         self._is_requested_run = True
         self._client_is_gone = False
@@ -162,16 +169,30 @@ class Relay:
     async def _write_ending(self) -> None:
         if self._client_is_gone:
             return
-        code = self._error_code
-        is_shutdown = code == "server_shutdown"
+        if self._refusal and self._withdraw():
+            raise self._refusal
+        is_shutdown = self._error_code == "server_shutdown"
+        frame = await self._error_frame()
         with suppress(OSError, WebSocketDisconnect):  # TimeoutError is an OSError.
             async with asyncio.timeout(
                 _SHUTDOWN_WRITE_SECONDS if is_shutdown else None
             ):
-                if code and self._last_type != "RUN_ERROR":
-                    error = RunErrorEvent(message=_MESSAGES[code], code=code)
-                    await self._channel.write(encode_sse(error))
+                if frame:
+                    await self._channel.write(frame)
                 await self._channel.close(is_shutdown)
+
+    async def _error_frame(self) -> bytes | None:
+        code, error, settings = self._error_code, self._failure, self._settings
+        if code is None or self._last_type == "RUN_ERROR":
+            return None
+        if self._refusal:
+            return refusal_frame(self._refusal)
+        if code == "agent_error" and settings.on_error and isinstance(error, Exception):
+            seconds = settings.cleanup_timeout
+            return await chosen_frame(
+                settings.on_error, error, seconds, settings.limits
+            )
+        return default_frame(code)
 
     async def _await_overtime(self, agent: asyncio.Task[None]) -> None:
         """Give an agent that has outlasted its stream the rest of its time."""
@@ -200,7 +221,10 @@ class Relay:
             events = with_writers(aiter(self._agent(self._request)), self._request)
             await self._relay(events, verifier)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            if not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
+            self._failure = cause = sole_cause(error)
+            if isinstance(cause, HTTPException) and not self._has_begun:
+                self._refusal = cause
+            elif not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
                 logger.exception("%s failed", self._name())
             self._end("agent_error")
         finally:
@@ -252,16 +276,15 @@ class Relay:
         if not self._ended.done():
             verifier.close()
 
-    def _frame(self, event: Any, verifier: Verifier) -> bytes:
+    def _frame(self, yielded: object, verifier: Verifier) -> bytes:
         """Encode what the agent yielded, if it is an event that may come next."""
-        if isinstance(event, dict):
-            event = decode_event(event)
-        if getattr(event, "type", None) == "RUN_STARTED":
-            event = _with_version(event)
+        event = as_sent(yielded)
+        if isinstance(event, RunStartedEvent):
             self._is_requested_run = event.run_id == self._request.run_id
         frame = encode_sse(event, limits=self._settings.limits)
         verifier.check(event)
         self._cancel_overtime()
+        self._has_begun = True
         self._last_type = event.type
         return frame
 
@@ -275,10 +298,3 @@ class Relay:
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
-
-
-def _with_version(event: RunStartedEvent) -> RunStartedEvent:
-    if event.protocol_version is None:
-        event = copy.copy(event)
-        event.protocol_version = PROTOCOL_VERSION
-    return event

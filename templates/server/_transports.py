@@ -1,17 +1,18 @@
 """Carries one run over server-sent events or WebSocket."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from starlette import status
-from starlette.types import Receive, Send
+from starlette.types import Message, Receive, Send
 from starlette.websockets import WebSocket
 
 from ..models import RunAgentInput
 from ._run import AnyAgent, Relay, Settings
 
-_STREAM_HEADERS = (
+STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
@@ -24,13 +25,24 @@ async def serve_sse(
     settings: Settings,
     receive: Receive,
     send: Send,
+    *,
+    status_code: int = 200,
+    headers: Iterable[tuple[bytes, bytes]] = STREAM_HEADERS,
 ) -> None:
-    """Answer a POST, whose body has been read, with the agent's run."""
-    headers = list(_STREAM_HEADERS)  # Middleware adds to the list that it is sent.
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    stream = _EventStream(send, settings.keep_alive)
+    """Answer a POST, whose body has been read, with the agent's run.
+
+    Raises:
+        HTTPException: The agent refused the run, and nothing has been sent.
+    """
+    # Middleware adds to the list that it is sent, so each response needs its own.
+    head = {"type": "http.response.start", "status": status_code, "headers": [*headers]}
+    stream = _EventStream(send, head, settings.keep_alive)
+    relay = Relay(agent, request, settings, stream, withdraw=stream.withdraw)
     try:
-        await Relay(agent, request, settings, stream).run(receive)
+        await relay.run(receive)
+        # HTTP middleware expects a response, even if the client left before any event.
+        with suppress(OSError):
+            await stream.begin()
     finally:
         stream.stop_comments()
 
@@ -45,17 +57,37 @@ async def serve_websocket(
 
 
 class _EventStream:
-    """A response body. Events and comments take turns, but only comments lock."""
+    """A response. Events and comments take turns, but only comments lock.
 
-    def __init__(self, send: Send, keep_alive: float) -> None:
+    The head waits for the first of either, so that the agent can still refuse the run.
+    """
+
+    def __init__(self, send: Send, head: Message, keep_alive: float) -> None:
         self._send = send
+        self._head = head
+        self._beginning: asyncio.Future[None] | None = None
+        self._has_begun = False
         self._is_writing = False
         self._commenting = asyncio.Lock()
         self._comments = asyncio.create_task(self._comment_every(keep_alive))
 
+    async def begin(self) -> None:
+        """Send the head once, out of the reach of the agent's timeouts."""
+        if self._beginning is None:
+            self._beginning = asyncio.ensure_future(self._send(self._head))
+        await asyncio.shield(self._beginning)
+        self._has_begun = True
+
+    def withdraw(self) -> bool:
+        """Leave the response to another, unless it has begun."""
+        self.stop_comments()
+        return self._beginning is None
+
     async def write(self, frame: bytes) -> None:
         self._is_writing = True
         try:
+            if not self._has_begun:
+                await self.begin()
             if self._commenting.locked():
                 async with self._commenting:
                     pass
@@ -67,6 +99,7 @@ class _EventStream:
 
     async def close(self, is_shutdown: bool) -> None:
         self.stop_comments()
+        await self.begin()
         await self._send(
             {"type": "http.response.body", "body": b"", "more_body": False}
         )
@@ -81,6 +114,7 @@ class _EventStream:
                 await asyncio.sleep(seconds)
                 if not self._is_writing:
                     async with self._commenting:
+                        await self.begin()
                         await self._send({**comment, "more_body": True})
 
 

@@ -3,13 +3,17 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Reads the request that starts a run, or says why it is refused."""
 
+from collections.abc import Awaitable, Callable
+
 from starlette import status
-from starlette.requests import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._codec import encode
-from .._errors import AguiError, LimitError
+from .._errors import AguiError, LimitError, WarningHandler
+from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.requests import decode_input
 from ..models import RunAgentInput
 from ._access import foreign_origin
@@ -19,8 +23,54 @@ _CLOSE_REASON_BYTES = 123
 _WRONG_MEDIA_TYPE = "unsupported-media-type"
 
 
+class RequestRefused(HTTPException):
+    """What `read_input` raises. Uncaught, it is answered as `agent_app` answers."""
+
+    def __init__(self, error: AguiError) -> None:
+        super().__init__(_status_of(error), str(error))
+        self.error = error
+
+
+async def read_input(request: Request) -> RunAgentInput:
+    """Read a request as `agent_app` does. It also works as `Depends(read_input)`.
+
+    Raises:
+        RequestRefused: The request is malformed, too large, or a foreign page's form.
+    """
+    return await input_reader()(request)
+
+
+def input_reader(
+    *, limits: Limits = DEFAULT_LIMITS, on_warning: WarningHandler | None = None
+) -> Callable[[Request], Awaitable[RunAgentInput]]:
+    """Return a `read_input` with options, which FastAPI would take for the client's."""
+    settings = Settings(limits=limits, on_warning=on_warning)
+
+    async def read(request: Request) -> RunAgentInput:
+        try:
+            return await read_post(request, settings)
+        except ClientDisconnect:
+            raise HTTPException(400, "the request was cut short") from None
+        except AguiError as error:
+            # A dependency cannot answer, and the default handler sends only `detail`.
+            if handlers := request.scope.get("starlette.exception_handlers"):
+                handlers[0].setdefault(RequestRefused, _answer_refused)
+            raise RequestRefused(error) from error
+
+    return read
+
+
+async def _answer_refused(request: Request, refused: RequestRefused) -> Response:
+    return refusal(refused.error)
+
+
 async def read_post(post: Request, settings: Settings) -> RunAgentInput:
-    """Read a POST's body. `refusal` answers the `AguiError` that this may raise."""
+    """Read a POST's input. `refusal` answers the `AguiError` that this may raise."""
+    return _decode(await read_body(post, settings), settings)
+
+
+async def read_body(post: Request, settings: Settings) -> bytes:
+    """Do the part of `read_post` that checks the origin and the size."""
     media_type = post.headers.get("content-type", "").partition(";")[0]
     # Any page may send a form or plain text. For JSON, a browser asks CORS first.
     if media_type.strip().lower() != "application/json" and foreign_origin(post):
@@ -34,7 +84,7 @@ async def read_post(post: Request, settings: Settings) -> RunAgentInput:
     async for chunk in post.stream():
         body += chunk
         _check_size(len(body), settings)
-    return _decode(bytes(body), settings)
+    return bytes(body)
 
 
 def refusal(error: AguiError) -> Response:
@@ -44,8 +94,11 @@ def refusal(error: AguiError) -> Response:
         "code": error.code,
         "path": getattr(error, "path", ""),
     }
-    code = {LimitError.code: 413, _WRONG_MEDIA_TYPE: 415}.get(error.code, 422)
-    return Response(encode(problem), code, media_type="application/json")
+    return Response(encode(problem), _status_of(error), media_type="application/json")
+
+
+def _status_of(error: AguiError) -> int:
+    return {LimitError.code: 413, _WRONG_MEDIA_TYPE: 415}.get(error.code, 422)
 
 
 async def read_message(socket: WebSocket, settings: Settings) -> RunAgentInput:

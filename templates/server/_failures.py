@@ -1,0 +1,76 @@
+"""Decides what a client is told when its agent raises."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar, cast
+
+from starlette.exceptions import HTTPException
+
+from .._codec import encode
+from .._limits import Limits
+from .._wire.sse import encode_sse
+from ..models import RunErrorEvent
+from ._events import as_sent
+
+_T = TypeVar("_T")
+_Told = str | RunErrorEvent | None
+ErrorHandler = Callable[[Exception], _Told | Awaitable[_Told]]
+"""Gives a message for the client, a whole RUN_ERROR, or None for the default."""
+
+logger = logging.getLogger(f"{__package__}.server")
+
+_MESSAGES = {
+    # The cause may hold secrets, so it goes to the log alone.
+    "agent_error": "The agent failed.",
+    "server_shutdown": "The server stopped the run.",
+}
+
+
+def default_frame(code: str) -> bytes:
+    """Return a RUN_ERROR that gives nothing away."""
+    return encode_sse(RunErrorEvent(message=_MESSAGES[code], code=code))
+
+
+def refusal_frame(refusal: HTTPException) -> bytes:
+    """Restate a refusal as RUN_ERROR, for a client that can no longer get a status."""
+    detail = cast(object, refusal.detail)  # FastAPI's may be any JSON.
+    code = f"http_{refusal.status_code}"
+    try:
+        message = detail if isinstance(detail, str) else encode(detail).decode()
+        return encode_sse(RunErrorEvent(message=message, code=code))
+    except ValueError:
+        logger.exception("the detail of an HTTPException cannot be sent")
+        return default_frame("agent_error")
+
+
+async def chosen_frame(
+    on_error: ErrorHandler, error: Exception, seconds: float, limits: Limits
+) -> bytes:
+    """Return the RUN_ERROR that the hook chooses, or the default if it fails to."""
+    try:
+        async with asyncio.timeout(seconds):
+            told = await settled(on_error(error))
+        if isinstance(told, str):
+            told = RunErrorEvent(message=told, code="agent_error")
+        if told is not None:
+            if not isinstance(event := as_sent(told), RunErrorEvent):
+                raise TypeError(f"expected RUN_ERROR, got {event.type}")
+            return encode_sse(event, limits=limits)
+    except Exception:
+        logger.exception("on_error failed")
+    return default_frame("agent_error")
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """Take an exception out of the groups that hold nothing else, as a task group's."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    group = cast(BaseExceptionGroup[BaseException], error)
+    return sole_cause(group.exceptions[0]) if len(group.exceptions) == 1 else group
+
+
+async def settled(result: _T | Awaitable[_T]) -> _T:
+    """Return the result of a function that may be async."""
+    return cast(_T, await result if inspect.isawaitable(result) else result)
