@@ -99,6 +99,8 @@ def modernised(schema: Any, outer: Scope) -> Any:
         own["$id"] = own["$id"].partition("#")[0]
     if isinstance(own.get("$recursiveAnchor"), bool):
         del own["$recursiveAnchor"]
+    if not isinstance(own.get("examples"), list):  # Often a map, and asserts nothing.
+        own.pop("examples", None)
     _restate_old_keywords(own)
     return _restate_nullable(own)
 

@@ -35,7 +35,7 @@ from .model import (
     parts,
 )
 from .names import attribute_name, class_name, distinct_names, pascal_case
-from .naming import Hint, Names, branch_name, is_anonymous, name_of
+from .naming import Hint, Names, is_anonymous, is_property, name_of
 from .places import Place
 from .rules import Rules
 
@@ -119,7 +119,7 @@ class Interpreter:
         warnings = tuple(self._expander.warnings.values())
         model = Model(definitions, rule_targets, warnings=warnings)
         # Aliases keep the names of release 0.1, which refused any other schema.
-        is_plain = not (warnings or model.has_any_rules)
+        is_plain = not (warnings or self._rules.has_untyped_keywords)
         return replace(model, aliases=self._naming.aliases if is_plain else {})
 
     def _declare_as(self, place: Place, name: str) -> None:
@@ -136,11 +136,21 @@ class Interpreter:
 
     def _declare_target(self, target: Place, hint: Hint) -> str:
         """Declare what a `$ref` points to. With no name of its own, its use names it."""
-        if target in self._names or target in self._chosen or not is_anonymous(target):
+        is_named = not (is_anonymous(target) or self._is_rival_property(target))
+        if target in self._names or target in self._chosen or is_named:
             return self.declare(target, name_of(target))
         name = self._naming.inline(target, hint, None, key=name_of(target))
         self._declare_as(target, name)
         return name
+
+    def _is_rival_property(self, target: Place) -> bool:
+        """Tell whether another file took this property's key. zod 3 refers to those."""
+        first = self._first_named.get(name_of(target), target)
+        return (
+            is_property(target)
+            and first.document is not target.document
+            and not self._expander.are_alike(first, target)
+        )
 
     def _name_inline(
         self,
@@ -255,7 +265,7 @@ class Interpreter:
         members = [
             self._node(
                 [*others, branch],
-                hint.branch(branch_name(branch, branches, self._expander)),
+                self._naming.branch(hint, branch, branches),
                 whole.settled | {choice},
             )
             for branch in branches

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from . import keywords
 from .conjunction import Expander
@@ -19,21 +19,34 @@ _POSITIONS = (*keywords.HOLD_ONE, "parameters", "inputSchema", "input_schema", "
 
 
 @dataclass(frozen=True)
-class Hint:
-    """Where an inline schema stands: the class that it is in, and the steps from there."""
+class _Path:
+    """The class that an inline schema is in, and the steps from there."""
 
     owner: str
-    owner_by_position: str
     steps: tuple[str, ...] = ()
 
-    def __add__(self, step: str) -> "Hint":
-        return replace(self, steps=(*self.steps, step))
+    def __str__(self) -> str:
+        return self.owner + "".join(self.steps)
 
-    def branch(self, name: str) -> "Hint":
+    def __add__(self, step: str) -> "_Path":
+        return _Path(self.owner, (*self.steps, step))
+
+    def branch(self, name: str) -> "_Path":
         """Go into one alternative, whose name alone would say too little."""
         if self.steps:
-            return replace(self, steps=(*self.steps[:-1], self.steps[-1] + name))
-        return Hint(self.owner + name, self.owner_by_position + name)
+            return _Path(self.owner, (*self.steps[:-1], self.steps[-1] + name))
+        return _Path(self.owner + name)
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Where an inline schema stands: for its name, and for its name by position."""
+
+    best: _Path
+    by_position: _Path
+
+    def __add__(self, step: str) -> "Hint":
+        return Hint(self.best + step, self.by_position + step)
 
 
 class Names:
@@ -75,10 +88,11 @@ class Names:
         self, place: Place, hint: Hint, chosen: str | None, key: str = ""
     ) -> str:
         """Name a schema that has no name of its own, or only a `key` such as __schema0."""
-        steps = "".join(hint.steps)
+        path = hint.best
+        steps = "".join(path.steps)
         title = title_of(place)
         is_clumsy = bool(steps) and (
-            hint.steps[0] in hint.owner or len(hint.owner + steps) > _LONGEST_PLAIN
+            path.steps[0] in path.owner or len(str(path)) > _LONGEST_PLAIN
         )
         if chosen:
             name = self._classes.claim(chosen)
@@ -87,14 +101,35 @@ class Names:
         elif is_clumsy and self._is_free(steps, own_claims=0):
             name = self._classes.claim(steps)
         else:
-            name = _claim(self._classes, hint.owner + steps)
-        self._by_position[name] = _claim(
-            self._positions, key or hint.owner_by_position + steps
-        )
+            name = _claim(self._classes, str(path))
+        self._by_position[name] = _claim(self._positions, key or str(hint.by_position))
         return name
 
     def inside(self, name: str) -> Hint:
-        return Hint(name, self._by_position[name])
+        return Hint(_Path(name), _Path(self._by_position[name]))
+
+    def branch(self, hint: Hint, branch: Place, branches: list[Place]) -> Hint:
+        """Go into one alternative of a union."""
+        written = _name_as_written(branch, branches)
+        best = self._name_by_meaning(branch, branches) or written
+        return Hint(hint.best.branch(best), hint.by_position.branch(written))
+
+    def _name_by_meaning(self, branch: Place, branches: list[Place]) -> str:
+        """Name an alternative by its tag, however that is stated, or by its `$ref`."""
+        own = _innermost(branch)
+        members = own.named("properties")
+        has_rival = _has_rival(own, branches)
+        if not members and len(branches) > 1:
+            for part in self._expander.expand([own]):
+                members |= part.named("properties")
+            has_rival = has_rival or bool(members)
+        if not has_rival:
+            return ""
+        if tag := _constant_tag(members) or _listed_tag(members):
+            return tag
+        if (target := self._expander.target(own)) and not is_anonymous(target):
+            return pascal_case(name_of(target))
+        return _first_fields(own.get("required") or members)
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -128,6 +163,10 @@ def is_anonymous(place: Place) -> bool:
     return is_position or bool(place.document.wrapper and not place.pointer)
 
 
+def is_property(place: Place) -> bool:
+    return place.pointer.split("/")[-2:-1] == ["properties"]
+
+
 def title_of(place: Place) -> str | None:
     """Return a schema's title, if it is a name and not a sentence."""
     title: str = place.get("title", "")
@@ -136,27 +175,38 @@ def title_of(place: Place) -> str | None:
     )
 
 
-def branch_name(branch: Place, branches: list[Place], expander: Expander) -> str:
-    """Name an alternative by what it holds, which unlike its position stays the same."""
+def _name_as_written(branch: Place, branches: list[Place]) -> str:
+    """Name an alternative by its own keywords alone. Names by position rest on this."""
     own = _innermost(branch)
-    has_rival = any(
+    members = own.named("properties")
+    if _has_rival(own, branches):
+        return _constant_tag(members) or _first_fields(own.get("required") or members)
+    return _constant_tag(members) if own == branch else ""
+
+
+def _has_rival(own: Place, branches: list[Place]) -> bool:
+    return any(
         other != own and ("properties" in other or "required" in other)
         for other in map(_innermost, branches)
     )
-    members = own.named("properties")
-    if not members and len(branches) > 1:
-        included = expander.expand([own])
-        members = {
-            k: p for part in included for k, p in part.named("properties").items()
-        }
-        has_rival = has_rival or bool(members)
-    for key in likely_tags(members) if has_rival or own == branch else ():
-        if isinstance(tag := members[key].get("const"), str):
-            return pascal_case(tag)
-    if has_rival and (target := expander.target(own)) and not is_anonymous(target):
-        return pascal_case(name_of(target))
-    keys = sorted(own.get("required") or members)
-    return "With" + "".join(map(pascal_case, keys[:2])) if keys and has_rival else ""
+
+
+def _constant_tag(members: Mapping[str, Place]) -> str:
+    tags = (members[key].get("const") for key in likely_tags(members))
+    return next((pascal_case(tag) for tag in tags if isinstance(tag, str)), "")
+
+
+def _listed_tag(members: Mapping[str, Place]) -> str:
+    """Find a tag as OpenAPI 3.0 and OpenAI write it: an `enum` of one."""
+    for key in likely_tags(members):
+        match members[key].get("enum"):
+            case [str(tag)]:
+                return pascal_case(tag)
+    return ""
+
+
+def _first_fields(keys: Collection[str]) -> str:
+    return "With" + "".join(map(pascal_case, sorted(keys)[:2])) if keys else ""
 
 
 def _innermost(place: Place) -> Place:

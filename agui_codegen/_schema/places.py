@@ -39,7 +39,9 @@ class Document:
         root = self.find("")
         if root is None:
             message = "expected a schema, which is an object"
-            remedy = "make it valid JSON Schema, or point into it: file.json#/parameters"
+            remedy = (
+                "make it valid JSON Schema, or point into it: file.json#/parameters"
+            )
             raise CodegenError(Problem(display_name(self.path), message, remedy))
         return root
 

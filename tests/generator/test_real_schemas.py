@@ -193,6 +193,57 @@ def test_names(tmp_path):
     )
 
 
+def test_alternatives_get_their_tags_and_keep_their_first_names(tmp_path):
+    def tagged(tag, **others):
+        return record(["kind", *others], kind={"enum": [tag]}, **others)
+
+    state = {
+        **record(
+            step={"anyOf": [tagged("fly", to=STRING), tagged("stay", at=STRING)]},
+            pet={
+                **record(id=INTEGER),
+                "oneOf": [{"$ref": "#/$defs/Cat"}, {"$ref": "#/$defs/Dog"}],
+            },
+        ),
+        "$defs": {"Cat": record(["a"], a=STRING), "Dog": record(["b"], b=STRING)},
+    }
+    _, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
+    assert payloads.AppStateStepWithKindTo is payloads.AppStateStepFly
+    assert payloads.AppStateStepWithAtKind is payloads.AppStateStepStay
+    assert payloads.AppStatePet is payloads.AppStatePetCat
+    assert payloads.AppStatePetObject is payloads.AppStatePetDog
+
+
+def test_a_narrowed_union_leaves_the_aliases(tmp_path):
+    members = [record(["kind"], kind={"const": tag}) for tag in "abcdefghi"]
+    state = {
+        **record(
+            stay={"title": "Hotel", **record(n=INTEGER)},
+            part={"$ref": "#/$defs/Part", "maxProperties": 1},
+        ),
+        "$defs": {"Part": {"oneOf": members}},
+    }
+    _, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
+    assert payloads.AppStateStay is payloads.Hotel
+
+
+def test_two_files_refer_to_properties_of_one_name(tmp_path):
+    def zod_3(kind):
+        return record(home=record(n=kind), work={"$ref": "#/properties/home"})
+
+    config = 'payloads.custom = {a = "a.json", b = "b.json"}'
+    agui, payloads = project(tmp_path, config, a=zod_3(STRING), b=zod_3(INTEGER))
+    documents = {"work": {"n": "x"}}, {"work": {"n": 1}}
+    assert verdicts(agui, payloads.AValue, *documents) == "yn"
+    assert verdicts(agui, payloads.BValue, *documents) == "ny"
+
+
+def test_examples_that_are_no_list_assert_nothing(tmp_path):
+    state = record(n={**INTEGER, "examples": {"small": {"value": 1}}})
+    agui, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
+    assert verdicts(agui, payloads.AppState, {"n": 2}, {"n": "2"}) == "yn"
+
+
 def test_defaults_and_leniency_are_options(tmp_path, backend):
     view = {**record(tags={"type": "array", "default": []}), "default": {}}
     state = {
