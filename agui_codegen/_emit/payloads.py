@@ -78,6 +78,7 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
     for places in groups:
         for place in places.values():
             interpreter.survey(place)
+    unnamed = {tool.place for tool in defined.values() if tool.has_definition}
 
     def declare(places: Mapping[str, Place], noun: str) -> list[PayloadPlan]:
         # An activity's handler must not take the place of `on_activity_delta`.
@@ -89,7 +90,8 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
             stated = name_of(place) if is_named else pascal_case(name) + noun
             has_key = place.pointer and not is_anonymous(place)
             wanted = stated if has_key else title_of(place) or pascal_case(name) + noun
-            cls = interpreter.declare(place, wanted, by_position=stated)
+            by_position = wanted if place in unnamed else stated
+            cls = interpreter.declare(place, wanted, by_position)
             plans.append(PayloadPlan(name, suffixes[name], cls, place))
         return plans
 

@@ -22,6 +22,8 @@ class Tool:
     """The schema of its arguments."""
 
     description: str
+    has_definition: bool = False
+    """Whether it was read from a definition, where its schema has no name."""
 
 
 def read_tools(documents: Documents, payloads: Payloads) -> dict[str, Tool]:
@@ -75,9 +77,8 @@ def _tool(documents: Documents, source: Source, pointer: str, definition: Any) -
     else:
         wrapper = documents.load(source.file), pointer
         place = Document(source.file, _NO_PARAMETERS, wrapper=wrapper).root
-    return Tool(
-        place, str(definition.get("description") or place.get("description", ""))
-    )
+    description = definition.get("description") or place.get("description", "")
+    return Tool(place, str(description), has_definition=True)
 
 
 def _definitions(documents: Documents, source: Source) -> list[tuple[str, str, Any]]:

@@ -238,6 +238,13 @@ def test_two_files_refer_to_properties_of_one_name(tmp_path):
     assert verdicts(agui, payloads.BValue, *documents) == "ny"
 
 
+def test_a_file_of_tools_exports_no_names_of_its_own_layout(tmp_path):
+    tools = [{"name": "book", "parameters": record(n=INTEGER)}, {"name": "ping"}]
+    _, payloads = project(tmp_path, 'payloads.tools = ["tools.json"]', tools=tools)
+    classes = {n for n in payloads.__all__ if n[0].isupper() and "Dispatcher" not in n}
+    assert classes == {"BookArguments", "PingArguments"}
+
+
 def test_examples_that_are_no_list_assert_nothing(tmp_path):
     state = record(n={**INTEGER, "examples": {"small": {"value": 1}}})
     agui, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
