@@ -26,7 +26,6 @@ _RESERVED_CLASSES = frozenset(
         *("None", "True", "False", "Annotated", "Any", "Literal", "Optional", "Union"),
         *("TypeAlias", "TYPE_CHECKING", "Mapping", "Sequence", "StrEnum"),
         *("Model", "OpenModel", "Field", "PROTOCOL_VERSION", "SHAPES"),
-        *("CONTAINERS", "TAGS"),
     }
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_+")
