@@ -8,6 +8,13 @@ from ._resources import TEMPLATES
 
 DECLARATION = "feature.toml"
 
+BACKEND_REQUIREMENTS = {
+    # Before 2.11, a class cannot choose to be dumped by its wire names.
+    "pydantic": ("pydantic>=2.11,<3",),
+    "msgspec": ("msgspec>=0.19,<1",),
+    "dataclasses": (),
+}
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -15,7 +22,7 @@ class Feature:
 
     name: str
     requires: Sequence[str] = ()
-    """What it needs installed."""
+    """What it needs installed, each as `name>=oldest,<limit`. CI tests both ends."""
 
     brings: Sequence[str] = ()
     """The features that it imports."""

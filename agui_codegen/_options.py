@@ -8,17 +8,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._features import EXTRA_NAMES, Feature, with_those_brought
+from ._features import BACKEND_REQUIREMENTS, EXTRA_NAMES, Feature, with_those_brought
 from ._files import read_text
 from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 
-_BACKEND_REQUIREMENTS = {
-    "pydantic": ("pydantic>=2.14",),
-    "msgspec": ("msgspec>=0.23",),
-    "dataclasses": (),
-}
-BACKEND_NAMES = tuple(_BACKEND_REQUIREMENTS)
+BACKEND_NAMES = tuple(BACKEND_REQUIREMENTS)
 _MAX_CONFIG_BYTES = 4 * 1024 * 1024
 _TABLE = "tool.agui-codegen"
 _KEYS = {
@@ -127,7 +122,7 @@ class Options:
 def requirements(options: Options) -> list[str]:
     """Return what the generated package needs installed."""
     of_features = (name for feature in options.features for name in feature.requires)
-    return list(dict.fromkeys([*_BACKEND_REQUIREMENTS[options.backend], *of_features]))
+    return list(dict.fromkeys([*BACKEND_REQUIREMENTS[options.backend], *of_features]))
 
 
 def find_config() -> Path | None:

@@ -1,8 +1,11 @@
 import os
+import pickle
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import agui_codegen
 from tests.helpers import BACKENDS, build, submodule
 from tests.released import generate_both
 
@@ -14,6 +17,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+GENERATE = """
+import pickle, sys, agui_codegen
+arguments, options = pickle.load(sys.stdin.buffer)
+try:
+    outcome = agui_codegen.generate(*arguments, **options)
+except agui_codegen.CodegenError as error:
+    outcome = error
+pickle.dump(outcome, sys.stdout.buffer)
+"""
+
+
+def generate_elsewhere(*arguments, **options):
+    """Generate in another environment, as this one has only the package's libraries."""
+    command = [os.environ["AGUI_GENERATOR_PYTHON"], "-c", GENERATE]
+    job = pickle.dumps((arguments, options))
+    outcome = pickle.loads(subprocess.check_output(command, input=job))
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+if "AGUI_GENERATOR_PYTHON" in os.environ:
+    agui_codegen.generate = generate_elsewhere
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,7 @@ _TESTS: dict[str, tuple[str, Callable[[Any, Any], object], str]] = {
         lambda number, step: not Fraction(str(number)) % Fraction(str(step)),
         "a multiple of {}",
     ),
-    "pattern": ("string", lambda text, p: re.search(p, text), "a match for {}"),
+    "pattern": ("string", lambda text, p: re.search(str(p), text), "a match for {}"),
     "minLength": ("string", lambda text, n: len(text) >= n, "at least {} characters"),
     "maxLength": ("string", lambda text, n: len(text) <= n, "at most {} characters"),
     "minItems": ("array", lambda items, n: len(items) >= n, "at least {} items"),

@@ -40,7 +40,7 @@ def test_output_does_not_depend_on_its_surroundings(tmp_path):
         PYTHONUTF8="0",
     )
     assert done.returncode == 0
-    assert "pip install 'pydantic>=2.14' httpx" in done.stderr
+    assert "pip install 'pydantic>=2.11,<3' 'httpx>=0.28,<1'" in done.stderr
     for name in snapshots.files_in(snapshots.DEFAULT):
         assert (tmp_path / "a/b" / name).read_bytes() == (
             snapshots.DEFAULT / name

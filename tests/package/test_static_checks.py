@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 
 import agui_codegen
+from agui_codegen._features import EXTRA_NAMES
 from tests.helpers import (
     BACKENDS,
     PAYLOADS_CONFIG,
@@ -47,6 +48,8 @@ def project(request, tmp_path_factory, packages):
         "timestamp": {"minimum": 0},
         "list": {"$ref": "#/$defs/Tree"},
         "type-of": {"enum": ["a", 1, None]},
+        "ruled": {"if": {"type": "string"}, "then": {"minLength": 1}},
+        "pair": {"type": "array", "prefixItems": [{"type": "string"}], "items": False},
         "next": {"$ref": "#/$defs/PingEvent"},
         "inline": {
             "type": ["object", "null"],
@@ -61,8 +64,10 @@ def project(request, tmp_path_factory, packages):
         save(folder / "s.json", schema),
         out=folder / "harder",
         backend=request.param,
+        extras=EXTRA_NAMES,
         config=PAYLOADS_CONFIG,
     )
+    assert (folder / "harder/_shapes/rules.py").exists()
     return folder
 
 
@@ -77,6 +82,7 @@ def test_mypy(project):
 
 @needs_node
 def test_pyright(project):
+    save(project / "pyrightconfig.json", {"strict": ["agui", "harder"]})
     assert_passes(project, "pyright", "--pythonpath", sys.executable, ".")
 
 

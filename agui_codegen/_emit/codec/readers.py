@@ -39,7 +39,7 @@ class ReaderCompiler(Compiler):
             known = f"{required} + shared" if shared else required
             yield f"    if len(data) > {known} and {has_others}:"
         else:
-            yield f"    if type(data) is not dict or {has_others}:"
+            yield f"    if data.__class__ is not dict or {has_others}:"
         yield "        raise Mismatch"
         yield from (self._assignment(name, f) for f in fields if f.key not in shared)
         if (record := self.model.record(name)) and record.is_open:

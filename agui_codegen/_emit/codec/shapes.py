@@ -91,7 +91,8 @@ class ShapeWriter:
         ):
             fields = self._layout.own_fields(name, record)
             options = {"base": parent, **options}
-        cls = f"_Open{name}" if record.is_open and self._layout.is_base(name) else name
+        is_open_base = record.is_open and self._layout.is_base(name)
+        cls = f"OPEN_BASES[models.{name}]" if is_open_base else name
         arguments = [f"models.{cls}", *(self._field(name, field) for field in fields)]
         return call("shapes.Object", arguments, **options)
 
