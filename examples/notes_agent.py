@@ -1,6 +1,6 @@
 """An agent that keeps a list of notes, with no model: `python -m examples.notes_agent`.
 
-"add TEXT" calls a tool and patches the shared state. "clear" asks for approval first.
+"add TEXT" calls a tool and updates the shared state. "clear" asks for approval first.
 Anything else gets a streamed reply. Threads are kept in SQLite, as snapshot events.
 """
 
@@ -67,7 +67,7 @@ class NotesAgent:
         yield start
         for event in thread.snapshot_events():  # Catches a new client up.
             yield event
-        for event in self._respond(run, request, waiting, len(thread.state["notes"])):
+        for event in self._respond(run, request, waiting, [*thread.state["notes"]]):
             thread.apply(event)
             yield event
             await asyncio.sleep(0.01)
@@ -81,46 +81,38 @@ class NotesAgent:
         run: RunWriter,
         request: agui.RunAgentInput,
         waiting: list[agui.Interrupt],
-        count: int,
+        notes: list[str],
     ) -> Iterator[agui.Event]:
         said = request.messages[-1].content if request.messages else None
         command, _, note = (said if isinstance(said, str) else "").partition(" ")
         if waiting:
-            yield from self._resume(run, request, waiting[0])
+            yield from self._resume(run, waiting[0])
         elif command == "add" and note:
             yield from run.tool_call("add_note", {"text": note})
-            yield agui.StateDeltaEvent(
-                delta=[{"op": "add", "path": "/notes/-", "value": note}]
-            )
-            yield run.tool_result({"count": count + 1})
+            yield run.state({"notes": [*notes, note]})
+            yield run.tool_result({"count": len(notes) + 1})
             yield from run.text("Noted.")
         elif command == "clear":
             yield from run.tool_call("clear_notes", {})
             run.ask_approval("Delete all notes?")
         else:
             yield from run.text(
-                word + " " for word in f"Notes so far: {count}. {HELP}".split()
+                word + " " for word in f"Notes so far: {len(notes)}. {HELP}".split()
             )
 
     def _resume(
-        self, run: RunWriter, request: agui.RunAgentInput, interrupt: agui.Interrupt
+        self, run: RunWriter, interrupt: agui.Interrupt
     ) -> Iterator[agui.Event]:
-        answer = next(
-            (a for a in request.resume or () if a.interrupt_id == interrupt.id), None
-        )
+        answer = run.answers().get(interrupt.id)
         if answer is None:  # Silence is no consent, so ask again.
             run.ask_approval("Delete all notes?", interrupt.tool_call_id)
             return
-        payload = answer.payload if isinstance(answer.payload, dict) else {}
-        is_approved = answer.status == "resolved" and payload.get("approved") is True
-        if is_approved:
-            yield agui.StateDeltaEvent(
-                delta=[{"op": "replace", "path": "/notes", "value": []}]
-            )
+        if answer.is_approved:
+            yield run.state({"notes": []})
         yield run.tool_result(
-            "cleared" if is_approved else "refused", interrupt.tool_call_id
+            "cleared" if answer.is_approved else "refused", interrupt.tool_call_id
         )
-        yield from run.text("All gone." if is_approved else "I kept them.")
+        yield from run.text("All gone." if answer.is_approved else "I kept them.")
 
 
 if __name__ == "__main__":
