@@ -48,7 +48,7 @@ def packages(tmp_path_factory):
     """Fresh output for each backend."""
     folder = tmp_path_factory.mktemp("packages")
     return {
-        b: build(folder, backend=b, extras=["client", "openai", "server"])
+        b: build(folder, backend=b, extras=["client", "openai", "runs", "server"])
         for b in BACKENDS
     }
 

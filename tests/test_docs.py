@@ -39,7 +39,7 @@ def project(tmp_path_factory):
     generate(
         out=folder / "agui",
         backend="pydantic",
-        extras=["client", "openai", "server"],
+        extras=["client", "openai", "runs", "server"],
         config=PAYLOADS_CONFIG,
     )
     with notes_agent(folder) as (_, address):

@@ -24,12 +24,24 @@ def encode_sse(
 ) -> bytes:
     """Return an event, or its wire form, as one frame of server-sent events."""
     try:
-        frame = f"data: {EVENT_WRITERS[type(event)](event)}\n\n".encode()
-        if len(frame) <= limits.max_frame_bytes and limits.max_depth >= WRITTEN_DEPTH:
-            return frame
+        data = f"data: {EVENT_WRITERS[type(event)](event)}\n\n".encode()
+        if len(data) <= limits.max_frame_bytes and limits.max_depth >= WRITTEN_DEPTH:
+            return data
     except MISMATCHES:
         pass
-    return b"data: %b\n\n" % encode_event(event, limits)
+    return frame(encode_event(event, limits))
+
+
+def frame(data: bytes, number: int | None = None) -> bytes:
+    """Return an event that is encoded already as a frame, with its number as the id."""
+    if number is None:
+        return b"data: %b\n\n" % data
+    return b"id: %d\ndata: %b\n\n" % (number, data)
+
+
+def data_of(written: bytes) -> bytes:
+    """Return the event in what `encode_sse` wrote."""
+    return written[len(b"data: ") : -len(b"\n\n")]
 
 
 class EventEncoder:

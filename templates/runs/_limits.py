@@ -1,0 +1,23 @@
+"""How much a server of runs takes on."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RunLimits:
+    """A run goes on when its client leaves, so something else must bound it."""
+
+    max_live_runs: int = 1000
+    """How many runs one worker executes at once. Past it, a new one gets 503."""
+
+    max_seconds: float = 3600
+    """How long a run may take. Past it, the run fails."""
+
+    max_bytes: int = 256 * 1024 * 1024
+    """The size of all of a run's events. Past it, the run fails."""
+
+    retention_seconds: float = 30 * 24 * 3600
+    """How long an idle thread is kept, and the events of a run that has ended."""
+
+    lease_seconds: float = 30
+    """How long a worker may be silent before its run counts as lost."""

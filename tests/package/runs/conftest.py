@@ -1,0 +1,47 @@
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from uuid import uuid4
+
+import pytest
+
+from tests.helpers import submodule
+
+REDIS = shutil.which("valkey-server") or shutil.which("redis-server")
+
+
+@contextmanager
+def redis_process(folder):
+    """Start a real server on loopback, and yield it with its URL."""
+    if not REDIS:
+        pytest.skip("neither valkey-server nor redis-server is installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [REDIS, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
+        try:
+            assert any(b"Ready to accept" in line for line in process.stdout)
+            yield process, f"redis://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def redis_url(tmp_path_factory):
+    with redis_process(tmp_path_factory.mktemp("redis")) as (_, url):
+        yield url
+
+
+@pytest.fixture
+def runs(agui):
+    return submodule(agui, "runs")
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def open_store(request, runs, tmp_path):
+    """Each call gives another worker's view of the same, empty store."""
+    if request.param == "sqlite":
+        return lambda: runs.SQLiteStore(tmp_path / "runs.sqlite")
+    url, prefix = request.getfixturevalue("redis_url"), uuid4().hex
+    return lambda: runs.RedisStore(url, prefix=prefix)
