@@ -9,7 +9,7 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import codec, commands, consumer, costs, server, startup
+from . import codec, commands, consumer, costs, runs, server, startup
 from .report import BACKENDS, line, update_docs
 
 MEASURES = {
@@ -18,6 +18,7 @@ MEASURES = {
         codec.decoding,
         codec.encoding,
         server.serving,
+        runs.storing,
         consumer.consuming,
         consumer.scaling,
         consumer.memory,
@@ -40,7 +41,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for backend in BACKENDS:
             out = Path(folder, f"agui_{backend}")
-            agui_codegen.generate(out=out, backend=backend, extras=["client", "server"])
+            agui_codegen.generate(out=out, backend=backend, extras=["client", "runs"])
         sys.path.insert(0, folder)
         packages = {name: importlib.import_module(f"agui_{name}") for name in BACKENDS}
         print(f"Python {platform.python_version()} on {platform.machine()}\n")

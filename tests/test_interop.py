@@ -108,12 +108,12 @@ def test_our_client_talks_to_pydantic_ai(agui, api, pydantic_ai_url):
 
 def test_the_notes_agent_survives_a_restart(tmp_path):
     with notes_agent(tmp_path) as (_, address):
-        before = Client(f"ws://{address}", thread_id="t")
+        before = Client(f"http://{address}/agent/notes/run", thread_id="t")
         list(before.run("add milk"))
         list(before.run("clear"))
     with notes_agent(tmp_path) as (_, address):
-        after = Client(f"http://{address}", thread_id="t")
-        list(after.run())
+        after = Client(f"http://{address}/agent/notes/run", thread_id="t")
+        list(after.connect())
         assert (after.messages, after.state) == (before.messages, {"notes": ["milk"]})
         list(after.run(resume=[approve(interrupt) for interrupt in after.interrupts]))
     assert (after.messages[-1].content, after.state) == ("All gone.", {"notes": []})
