@@ -15,7 +15,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callab
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from starlette.exceptions import HTTPException
 from starlette.types import Receive
@@ -234,7 +234,7 @@ class Relay:
             self._is_closing = True
             self._end()
             if isinstance(events, AsyncGenerator):
-                await self._close(events)
+                await self._close(cast("AsyncGenerator[object, None]", events))
 
     async def _relay(self, events: AsyncIterator[Any], verifier: Verifier) -> None:
         turn_end = monotonic() + _TURN_SECONDS
@@ -266,10 +266,10 @@ class Relay:
                 if not is_sent:
                     # The event may be lost, so the run cannot go on.
                     self._last_type = None
-                if not isinstance(events, AsyncGenerator):
+                if not issubclass(type(events), AsyncGenerator):
                     raise
                 # It is meant for the agent, whose timeout or task group knows why.
-                step = events.athrow(cancellation)
+                step = cast("AsyncGenerator[Any, None]", events).athrow(cancellation)
                 if not is_sent:
                     with suppress(StopAsyncIteration):
                         await step

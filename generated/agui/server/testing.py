@@ -87,7 +87,7 @@ async def run_agent(
             {"interruptId": key, "status": "resolved", "payload": payload}
             for key, payload in cast(Mapping[str, Any], resume).items()
         ]
-    fields = {
+    fields: dict[str, object] = {
         "threadId": thread_id or str(uuid4()),
         "runId": str(uuid4()),
         "protocolVersion": models.PROTOCOL_VERSION,
@@ -170,20 +170,26 @@ class ScriptedAgent:
         script = self._scripts[number - 1]
         is_list = isinstance(script, Sequence) and not isinstance(script, str)
         run, last = RunWriter(request), None
-        start = run.start()
-        for step in cast(Sequence[_Step], script if is_list else [script]):
+        steps = cast(Sequence[_Step], script if is_list else [script])
+        if not steps or _needs_start(steps[0]):
+            yield run.start()
+        for step in steps:
             for event in map(as_sent, _play(step, run)):
-                if last is None and event.type != "RUN_STARTED":
-                    yield start
                 if isinstance(event, (models.RunStartedEvent, models.RunFinishedEvent)):
                     event = copy.copy(event)
                     event.thread_id, event.run_id = request.thread_id, request.run_id
                 last = event.type
                 yield event
-        if last is None:
-            yield start
         if last not in ("RUN_FINISHED", "RUN_ERROR"):
             yield run.finish()
+
+
+def _needs_start(first: _Step) -> bool:
+    if isinstance(first, Exception):
+        return False  # So that an HTTPException can refuse the run.
+    if isinstance(first, str) or callable(first):
+        return True
+    return not isinstance(as_sent(first), models.RunStartedEvent)
 
 
 def _play(step: _Step, run: RunWriter) -> Iterable[object]:
