@@ -1,0 +1,123 @@
+"""An agent that is another endpoint."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from .._consumer import Consumer
+from .._errors import (
+    DecodeError,
+    ProtocolWarning,
+    TruncatedStreamError,
+    WarningHandler,
+    WarningLog,
+    show,
+)
+from .._json import dump_json, load_json
+from .._limits import DEFAULT_LIMITS, Limits
+from .._wire.forwarding import Refusal, event_from, whole_request
+from .._wire.legacy import Translator
+from .._wire.sse import Framer
+from ..models import PROTOCOL_VERSION, Event, RunAgentInput
+from . import _http, _websocket
+from ._errors import HTTPStatusError
+from ._exchange import Exchange
+
+
+class RemoteRefusal(HTTPStatusError, Refusal):
+    """A refusal whose status a server passes on to its own caller."""
+
+
+def remote_agent(
+    url: str,
+    *,
+    headers: Mapping[str, str] | None = None,
+    timeout: float | None = 300.0,
+    http_client: Any = None,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Callable[[RunAgentInput], AsyncGenerator[Event, None]]:
+    """Return an agent that forwards each request to `url`, and yields what comes back.
+
+    The arguments are those of `AsyncClient`.
+    """
+    warn, sent_headers = on_warning or WarningLog(), dict(headers or {})
+
+    async def agent(request: RunAgentInput) -> AsyncGenerator[Event, None]:
+        wire = whole_request(request, limits)
+        wire["messages"] = [m for m in wire["messages"] if m.get("role") != "activity"]
+        reader = _Passage(len(wire["messages"]), warn, limits)
+        exchange = Exchange(
+            url, sent_headers, timeout, limits, request.run_id, dump_json(wire), reader
+        )
+        if exchange.is_websocket:
+            events = _websocket.async_events(exchange)
+        else:
+            events = _http.async_events(exchange, http_client)
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    yield event
+        except HTTPStatusError as error:
+            if error.status < 400:
+                raise
+            raise RemoteRefusal(error.status, error.body) from None
+
+    return agent
+
+
+class _Passage(Consumer):
+    """Decodes events, and neither checks their order nor applies them to a thread."""
+
+    def __init__(self, known_ids: int, warn: WarningHandler, limits: Limits) -> None:
+        super().__init__(on_warning=warn, limits=limits)
+        self._known_ids = known_ids
+        self._warn = warn
+        self._translator = Translator(warn)
+
+    async def astream(
+        self, chunks: AsyncIterable[bytes]
+    ) -> AsyncGenerator[Event, None]:
+        framer = Framer(self._limits.max_frame_bytes)
+        async for chunk in chunks:
+            for frame in framer.feed(chunk):
+                for event in self._events_of(frame):
+                    yield event
+        try:
+            for event in self._events_of(framer.finish()):
+                yield event
+        except DecodeError as error:
+            raise TruncatedStreamError("the stream ended within an event") from error
+        self.close()
+
+    async def areceive(
+        self, frames: AsyncIterable[object]
+    ) -> AsyncGenerator[Event, None]:
+        async for frame in frames:
+            for event in self._events_of(frame):
+                yield event
+        self.close()
+
+    def close(self) -> None:
+        if self.run.status in ("idle", "running"):
+            raise TruncatedStreamError("expected the run to end, but the stream ended")
+
+    def _events_of(self, frame: Any) -> Iterator[Event]:
+        text = frame.decode(errors="replace") if isinstance(frame, bytes) else frame
+        if text.strip() in ("", "[DONE]"):
+            return
+        wire: Any = load_json(text, self._limits)
+        self._translator.translate_event(wire)
+        if type(wire) is dict and wire.get("type") == "RUN_STARTED":
+            wire.setdefault("protocolVersion", PROTOCOL_VERSION)
+        event: Any = event_from(wire)
+        if event.type == "RUN_STARTED":
+            self.run.status, self.run.run_id = "running", event.run_id
+            self._translator.start_run(event.thread_id, event.run_id, self._known_ids)
+        elif event.type in ("RUN_FINISHED", "RUN_ERROR"):
+            self.run.status = "failed" if event.type == "RUN_ERROR" else "succeeded"
+        elif event.type != wire["type"] and self.run.status != "running":
+            problem = f"dropped {show(wire['type'])}: it is unknown, and outside a run"
+            self._warn(ProtocolWarning("unknown-event", problem))
+            return
+        yield event

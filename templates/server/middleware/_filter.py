@@ -1,0 +1,104 @@
+"""Hides the calls to some tools, and all that refers to them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..._codec import to_wire
+from ..._wire.forwarding import event_from, whole_event
+from ...models import Event, RunAgentInput
+from ._stage import Middleware, Stage, middleware
+
+
+def filter_tool_calls(
+    *, allow: Iterable[str] | None = None, deny: Iterable[str] = ()
+) -> Middleware:
+    """Hide from the client each call to a tool that is in `deny`, or not in `allow`."""
+    allowed, denied = None if allow is None else _names(allow), _names(deny)
+
+    def hides(tool: str | None) -> bool:
+        return tool in denied or (allowed is not None and tool not in allowed)
+
+    return middleware(lambda request: _Filter(hides, request))
+
+
+def _names(tools: Iterable[str]) -> set[str]:
+    return {tools} if isinstance(tools, str) else set(tools)
+
+
+class _Filter(Stage):
+    def __init__(
+        self, hides: Callable[[str | None], bool], request: RunAgentInput
+    ) -> None:
+        self._hides = hides
+        self._tools: dict[str, str] = {}
+        self._tools_of_run: dict[str, str] = {}
+        self._hidden_messages: set[str] = set()
+        self._visible(to_wire([m for m in request.messages if m.role == "assistant"]))
+
+    def take(self, event: Any) -> Iterable[Event]:
+        if event.type == "RUN_STARTED":
+            self._tools |= self._tools_of_run
+            self._tools_of_run = {}
+        elif event.type == "TOOL_CALL_START":
+            self._tools_of_run[event.tool_call_id] = event.tool_call_name
+        if event.type.startswith("TOOL_CALL_") and self._is_hidden(event.tool_call_id):
+            if event.type == "TOOL_CALL_RESULT":
+                self._hidden_messages.add(event.message_id)
+            return ()
+        if event.type == "REASONING_ENCRYPTED_VALUE":
+            if event.subtype == "tool-call":
+                return () if self._is_hidden(event.entity_id) else (event,)
+            return () if event.entity_id in self._hidden_messages else (event,)
+        if event.type in (
+            "RUN_STARTED",
+            "RUN_FINISHED",
+            "MESSAGES_SNAPSHOT",
+            "SUBAGENT_STARTED",
+        ):
+            return (event_from(self._without_hidden(whole_event(event))),)
+        return (event,)
+
+    def _is_hidden(self, call_id: str | None) -> bool:
+        if call_id is None:
+            return False
+        return self._hides(self._tools_of_run.get(call_id, self._tools.get(call_id)))
+
+    def _without_hidden(self, wire: Any) -> Any:
+        for holder in wire, wire.get("input", {}):
+            if "messages" in holder:
+                holder["messages"] = self._visible(holder["messages"])
+        if self._is_hidden(wire.get("parentToolCallId")):
+            del wire["parentToolCallId"]
+        outcome = wire.get("outcome", {})
+        if pending := outcome.get("pendingToolCallIds"):
+            pending[:] = [call for call in pending if not self._is_hidden(call)]
+            if not pending:
+                del outcome["pendingToolCallIds"]
+        if asked := outcome.get("interrupts"):
+            asked[:] = [i for i in asked if not self._is_hidden(i.get("toolCallId"))]
+            if not asked:
+                wire["outcome"] = {"type": "success"}
+        return wire
+
+    def _visible(self, messages: list[Any]) -> list[Any]:
+        """Learn the calls that messages hold, and return them without the hidden."""
+        for message in messages:
+            for call in message.get("toolCalls", ()):
+                self._tools[call["id"]] = _tool_of(call)
+        visible: list[Any] = []
+        for message in messages:
+            is_hidden = self._is_hidden(message.get("toolCallId"))
+            if calls := message.get("toolCalls"):
+                calls[:] = [call for call in calls if not self._hides(_tool_of(call))]
+                if not calls:
+                    del message["toolCalls"]
+                    is_hidden = not message.get("content")
+            if is_hidden:
+                self._hidden_messages.add(message["id"])
+            else:
+                visible.append(message)
+        return visible
+
+
+def _tool_of(call: Any) -> str:
+    return str(call.get("function", {}).get("name", ""))

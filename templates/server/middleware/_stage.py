@@ -1,0 +1,74 @@
+"""Runs an agent's events through a stage, which has no I/O and sees no chunks."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterable
+from typing import Any
+
+from ..._codec import decode_event
+from ..._order.chunks import ChunkExpander
+from ..._order.faults import Faults
+from ..._shapes import without_dicts
+from ...models import BaseEvent, Event, RunAgentInput
+from .._run import Agent, AnyAgent
+
+Middleware = Callable[[AnyAgent], Agent]
+
+DELTAS = ("TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT", "TOOL_CALL_ARGS")
+
+
+class Stage:
+    """Turns the events of one stream into others. This one leaves them as they are."""
+
+    def take(self, event: Any) -> Iterable[Event]:
+        """Return what is to be sent now."""
+        return (event,)
+
+    def flush(self) -> Iterable[Event]:
+        """Return what was held back, since the agent has returned or failed."""
+        return ()
+
+
+def middleware(new_stage: Callable[[RunAgentInput], Stage]) -> Middleware:
+    """Return middleware that gives each request a stage of its own."""
+    return lambda agent: lambda request: staged(agent, request, new_stage(request))
+
+
+async def staged(
+    agent: AnyAgent, request: RunAgentInput, stage: Stage
+) -> AsyncGenerator[Event, None]:
+    events, expander = aiter(agent(request)), ChunkExpander(Faults())
+    ready = deque[Event]()
+    step = anext(events)
+    try:
+        while True:
+            try:
+                for event in _explicit(await step, expander):
+                    ready += stage.take(event)
+            except (Exception, BaseExceptionGroup) as error:
+                for event in (*ready, *stage.flush()):
+                    yield event
+                if isinstance(error, StopAsyncIteration):
+                    return
+                raise
+            try:
+                while ready:
+                    yield ready.popleft()
+            except asyncio.CancelledError as cancellation:
+                if not isinstance(events, AsyncGenerator):
+                    raise
+                # It is meant for the agent, whose timeout or task group knows why.
+                step = events.athrow(cancellation)
+            else:
+                step = anext(events)
+    finally:
+        if isinstance(events, AsyncGenerator):
+            await events.aclose()
+
+
+def _explicit(yielded: Any, expander: ChunkExpander) -> Iterable[Event]:
+    is_ours = isinstance(yielded, BaseEvent)
+    event = without_dicts(yielded) if is_ours else decode_event(yielded)
+    if event.type == "RUN_ERROR":
+        expander.close_all()  # An end would pass a cut call off as whole.
+    return expander.expand(event)
