@@ -112,7 +112,7 @@ def _restore_items(original: Any, known: Any, current: Any) -> Any:
     for item in current:
         if namesakes := by_name.get(_name(item)):
             was, decoded, followers = namesakes.popleft()
-            whole += _restore(was, decoded, item), *followers
+            whole += [_restore(was, decoded, item), *followers]
         else:
             whole.append(item)
     return whole

@@ -1,0 +1,122 @@
+"""`remote_agent` behind our server."""
+
+import asyncio
+import copy
+import json
+
+import httpx
+import pytest
+
+from tests.helpers import FINISH, START, event, message, sse, submodule, text
+from tests.servers import serving, wait_for
+
+PARTS = [{"type": "hologram"}, {"type": "text", "text": "hi", "new": 1}]
+REQUEST = {
+    "threadId": "t",
+    "runId": "r",
+    "protocolVersion": "1.7",
+    "messages": [
+        message("a", new=1),
+        message("b", content=PARTS),
+        message("c", "new-role"),
+    ],
+    "resume": [{"interruptId": "i", "status": "resolved", "new": None}],
+    "forwardedProps": {"a": None},
+    "new": [1],
+}
+NEWER = [
+    START | {"protocolVersion": "1.7", "new": 1},
+    event("NEW_EVENT", note="sk-1"),
+    *(one | {"new": 2} for one in text("m", "sk-1")),
+    FINISH | {"outcome": {"type": "new"}},
+]
+
+
+def proxied(agui, api, answer, wrap=lambda agent: agent, body=REQUEST):
+    """Return what the upstream was sent, and the caller's response."""
+    sent = []
+
+    def upstream(request):
+        sent.append(json.loads(request.content))
+        if isinstance(answer, httpx.Response):
+            return answer
+        headers = {"content-type": "text/event-stream"}
+        return httpx.Response(200, headers=headers, content=sse(answer))
+
+    async def main():
+        async with httpx.AsyncClient(transport=httpx.MockTransport(upstream)) as inner:
+            agent = wrap(api.remote_agent("http://upstream.test", http_client=inner))
+            app = httpx.ASGITransport(submodule(agui, "server").agent_app(agent))
+            async with httpx.AsyncClient(transport=app) as outer:
+                return await outer.post("http://gateway.test", json=body)
+
+    response = asyncio.run(main())
+    return sent[0], response
+
+
+def events_of(response):
+    return [json.loads(line[6:]) for line in response.text.split("\n") if line]
+
+
+def all_three(agui):
+    ware = submodule(agui, "server.middleware")
+    hide, redact = ware.filter_tool_calls(deny=["hidden"]), ware.redact(r"sk-\d+")
+    return lambda agent: ware.coalesce()(redact(hide(agent)))
+
+
+def test_both_ways_are_faithful(agui, api):
+    chunk = event("TEXT_MESSAGE_CHUNK", messageId="n", delta="x")
+    answer = [*NEWER[:-1], chunk, NEWER[-1]]
+    activity = message("d", "activity", {}, activityType="plan")
+    body = REQUEST | {"messages": [*REQUEST["messages"], activity]}
+    sent, response = proxied(agui, api, [event("EARLY"), *answer], body=body)
+    assert (sent, events_of(response)) == (REQUEST, answer)
+
+
+def test_unknown_material_survives_middleware(agui, api):
+    _, response = proxied(agui, api, NEWER, all_three(agui))
+    redacted = json.dumps(NEWER).replace("sk-1", "[redacted]")
+    assert events_of(response) == json.loads(redacted)
+
+
+def test_a_change_to_the_request_is_forwarded(agui, api):
+    def wrap(agent):
+        def changed(request):
+            request = copy.deepcopy(request)
+            del request.messages[0]
+            request.messages[0].content[0].text = "ho"
+            request.forwarded_props["b"] = 1
+            request.resume = None
+            return agent(request)
+
+        return changed
+
+    expected = copy.deepcopy(REQUEST) | {"forwardedProps": {"a": None, "b": 1}}
+    del expected["messages"][0], expected["resume"]
+    expected["messages"][0]["content"][1]["text"] = "ho"
+    assert proxied(agui, api, NEWER, wrap)[0] == expected
+
+
+@pytest.mark.parametrize("answer", [[START], [START, text("m")[1], FINISH]])
+def test_a_cut_or_illegal_upstream_is_a_failed_run(agui, api, answer):
+    _, response = proxied(agui, api, answer)
+    assert [e["type"] for e in events_of(response)] == ["RUN_STARTED", "RUN_ERROR"]
+
+
+@pytest.mark.parametrize("scheme", ["http", "ws"])
+def test_a_disconnect_closes_the_upstream_request(agui, api, scheme):
+    app, closed = submodule(agui, "server").agent_app, []
+
+    async def agent(_):
+        try:
+            yield START
+            await asyncio.Event().wait()
+        finally:
+            closed.append(True)
+
+    with serving(app(agent)) as upstream:
+        proxy = all_three(agui)(api.remote_agent(f"{scheme}://{upstream}"))
+        with serving(app(proxy)) as gateway:
+            with httpx.stream("POST", f"http://{gateway}", json=REQUEST) as response:
+                assert "RUN_STARTED" in next(response.iter_lines())
+            wait_for(lambda: closed)
