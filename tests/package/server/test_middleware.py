@@ -36,14 +36,14 @@ def ware(agui):
 
 
 def request(agui, messages=()):
-    return agui.decode_input({"threadId": "t", "runId": "r", "messages": messages})
+    return agui.decode_input({"threadId": "t", "runId": "r", "messages": [*messages]})
 
 
 def collect(agui, agent, messages=()):
     async def main():
         seen = []
         try:
-            async for one in agent(request(agui, list(messages))):
+            async for one in agent(request(agui, messages)):
                 seen.append(agui.to_wire(one))
         except LookupError as error:
             seen.append(error)
@@ -203,12 +203,13 @@ def test_coalescing_flushes_while_the_agent_is_silent(agui, ware):
 
     async def main():
         seen = ""
-        async with aclosing(ware.coalesce(0.01)(agent)(request(agui))) as events:
+        events = ware.coalesce(0.01)(agent)(request(agui))
+        async with asyncio.timeout(30), aclosing(events):
             while seen != "ab":
                 seen += getattr(await anext(events), "delta", "")
         assert (closed, len(asyncio.all_tasks())) == ([True], 1)
 
-    asyncio.run(asyncio.wait_for(asyncio.to_thread(asyncio.run, main()), 30))
+    asyncio.run(main())
 
 
 def test_the_agents_timeout_reaches_it_behind_a_slow_reader(agui, ware):
