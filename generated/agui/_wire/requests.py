@@ -6,11 +6,13 @@
 from typing import cast
 
 from .._codec import schema
-from .._errors import WarningHandler, WarningLog
+from .._errors import ProtocolWarning, WarningHandler, WarningLog
+from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import read
 from .._shapes.instances import load
 from ..models import RunAgentInput
+from .forwarding import keep_request
 from .legacy import Translator
 from .version import check_version
 
@@ -27,12 +29,21 @@ def decode_input(
         DecodeError: The request is malformed.
         LimitError: The request is too large, or nested too deeply.
     """
-    warn = on_warning or WarningLog()
+    report = on_warning or WarningLog()
+    is_whole = True
+
+    def warn(warning: ProtocolWarning) -> None:
+        nonlocal is_whole
+        is_whole = False
+        report(warning)
+
     parsed = load(data, limits)
     translate = Translator(warn).translate_input
     request = read(schema.RunAgentInput, parsed, "input", warn, translate)
     if request is None:
         # A required field is of an unknown kind: a strict reading says which.
         request = read(schema.RunAgentInput, parsed, "input")
-    check_version(getattr(request, "protocol_version", None), warn)
+    body = None if is_whole else dump_json(load(data, limits))
+    keep_request(request, body, limits)
+    check_version(getattr(request, "protocol_version", None), report)
     return cast(RunAgentInput, request)

@@ -20,6 +20,7 @@ from ._errors import (
     RequestError,
 )
 from ._exchange import Exchange
+from ._remote import remote_agent
 from ._stoppable import Stoppable
 from ._thread import Thread
 from ._turn import Prompt, Turn
@@ -37,6 +38,7 @@ __all__ = [
     "approve",
     "cancel",
     "deny",
+    "remote_agent",
     "resolve",
     "tool_error",
     "tool_result",

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from .._codec import encode
 from .._limits import Limits
+from .._wire.forwarding import Refusal
 from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ._events import as_sent
@@ -64,6 +65,14 @@ async def chosen_frame(
     except Exception:
         logger.exception("on_error failed")
     return default_frame("agent_error")
+
+
+def passed_on(error: BaseException) -> BaseException:
+    """Make a remote agent's refusal our own. The body of a 5xx may hold secrets."""
+    if not isinstance(error, Refusal):
+        return error
+    detail = error.body if error.status < 500 else _MESSAGES["agent_error"]
+    return HTTPException(error.status, detail)
 
 
 def sole_cause(error: BaseException) -> BaseException:

@@ -11,6 +11,7 @@ from ..._order.faults import Faults
 from ..._shapes import without_dicts
 from ...models import BaseEvent, Event, RunAgentInput
 from .._run import Agent, AnyAgent
+from .._writer_link import with_writers
 
 Middleware = Callable[[AnyAgent], Agent]
 
@@ -37,8 +38,9 @@ def middleware(new_stage: Callable[[RunAgentInput], Stage]) -> Middleware:
 async def staged(
     agent: AnyAgent, request: RunAgentInput, stage: Stage
 ) -> AsyncGenerator[Event, None]:
-    events, expander = aiter(agent(request)), ChunkExpander(Faults())
-    ready = deque[Event]()
+    # A writer must hear what its agent yields, not what the stage makes of it.
+    events = with_writers(aiter(agent(request)), request)
+    expander, ready = ChunkExpander(Faults()), deque[Event]()
     step = anext(events)
     try:
         while True:
@@ -55,15 +57,12 @@ async def staged(
                 while ready:
                     yield ready.popleft()
             except asyncio.CancelledError as cancellation:
-                if not isinstance(events, AsyncGenerator):
-                    raise
                 # It is meant for the agent, whose timeout or task group knows why.
                 step = events.athrow(cancellation)
             else:
                 step = anext(events)
     finally:
-        if isinstance(events, AsyncGenerator):
-            await events.aclose()
+        await events.aclose()
 
 
 def _explicit(yielded: Any, expander: ChunkExpander) -> Iterable[Event]:

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 
 import pytest
 
+from tests import every_event
 from tests.helpers import (
     ERROR,
     FINISH,
@@ -228,3 +229,10 @@ def test_the_agents_timeout_reaches_it_behind_a_slow_reader(agui, ware):
         return seen
 
     assert asyncio.run(main()) == ["RUN_STARTED", "RUN_FINISHED"]
+
+
+def test_a_writer_works_behind_all_three(agui, ware):
+    agent = ware.filter_tool_calls(deny="radar")(every_event.agent)
+    seen = collect(agui, ware.coalesce()(ware.redact(KEY)(agent)))
+    verify(agui, seen)
+    assert consume(agui, seen).messages[-1]["content"] == "Take a raincoat."
