@@ -106,9 +106,10 @@ class _Passage(Consumer):
         text = frame.decode(errors="replace") if isinstance(frame, bytes) else frame
         if text.strip() in ("", "[DONE]"):
             return
-        wire: Any = load_json(text, self._limits)
+        wire = load_json(text, self._limits)
         self._translator.translate_event(wire)
-        if type(wire) is dict and wire.get("type") == "RUN_STARTED":
+        kind = wire.get("type") if type(wire) is dict else None
+        if type(wire) is dict and kind == "RUN_STARTED":
             wire.setdefault("protocolVersion", PROTOCOL_VERSION)
         event: Any = event_from(wire)
         if event.type == "RUN_STARTED":
@@ -116,8 +117,8 @@ class _Passage(Consumer):
             self._translator.start_run(event.thread_id, event.run_id, self._known_ids)
         elif event.type in ("RUN_FINISHED", "RUN_ERROR"):
             self.run.status = "failed" if event.type == "RUN_ERROR" else "succeeded"
-        elif event.type != wire["type"] and self.run.status != "running":
-            problem = f"dropped {show(wire['type'])}: it is unknown, and outside a run"
+        elif event.type != kind and self.run.status != "running":
+            problem = f"dropped {show(kind)}: it is unknown, and outside a run"
             self._warn(ProtocolWarning("unknown-event", problem))
             return
         yield event

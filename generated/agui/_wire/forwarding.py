@@ -12,7 +12,7 @@ from typing import Any
 
 from .._codec import schema, to_wire
 from .._errors import AguiError
-from .._json import dump_json, load_json
+from .._json import Json, dump_json, load_json
 from .._limits import Limits
 from .._shapes import read
 from ..models import Event, RawEvent, RunAgentInput
@@ -86,7 +86,7 @@ def whole_event(event: Event) -> Any:
     return current["event"] if known is None else _restore(original, known, current)
 
 
-def _restore(original: Any, known: Any, current: Any) -> Any:
+def _restore(original: Any, known: Any, current: Json) -> Json:
     """Add to `current` what `original` had and `known`, its decoded form, lacked."""
     if original == known or type(known) is not type(current):
         return current
@@ -100,7 +100,7 @@ def _restore(original: Any, known: Any, current: Any) -> Any:
     return whole
 
 
-def _restore_items(original: Any, known: Any, current: Any) -> Any:
+def _restore_items(original: Any, known: Any, current: list[Json]) -> Json:
     """An item of an unknown kind stays behind the item that it followed."""
     whole: list[Any] = []
     followers, place = whole, 0
@@ -121,16 +121,16 @@ def _restore_items(original: Any, known: Any, current: Any) -> Any:
     return whole
 
 
-def _is_part_of(known: Any, original: Any) -> bool:
+def _is_part_of(known: Json, original: Json) -> bool:
     if type(known) is dict and type(original) is dict:
         return all(_is_part_of(v, original.get(k)) for k, v in known.items())
     if type(known) is list and type(original) is list:
         rest = iter(original)
         return all(any(_is_part_of(item, one) for one in rest) for item in known)
-    return bool(known == original)
+    return known == original
 
 
-def _name(item: Any) -> bytes:
+def _name(item: Json) -> bytes:
     """Return what tells an item from its siblings, even after it was changed."""
     if type(item) is dict:
         item = next((item[key] for key in _NAMING_KEYS if key in item), None)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..._json import Json
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event
 from ._masks import JsonMask, Rule, TextMask
@@ -96,7 +97,7 @@ class _Redactor(Stage):
         deltas = self._last_deltas.items()
         return self._release([i for i, last in deltas if last.get(key) == wire[key]])
 
-    def _clean(self, value: Any, key: str = "") -> Any:
+    def _clean(self, value: Json, key: str = "") -> Any:
         if key in _PAYLOADS or (key == "content" and type(value) is dict):
             return _with_strings(value, self._text)
         if _STRUCTURE.fullmatch(key):
@@ -127,7 +128,7 @@ def _is_json(text: str) -> bool:
         return False
 
 
-def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
+def _with_strings(value: Json, change: Callable[[str], str]) -> Json:
     if type(value) is dict:
         return {key: _with_strings(item, change) for key, item in value.items()}
     if type(value) is list:
