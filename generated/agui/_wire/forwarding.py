@@ -86,13 +86,13 @@ def whole_event(event: Event) -> Any:
     return current["event"] if known is None else _restore(original, known, current)
 
 
-def _restore(original: Any, known: Any, current: Json) -> Json:
+def _restore(original: Any, known: Json, current: Json) -> Json:
     """Add to `current` what `original` had and `known`, its decoded form, lacked."""
-    if original == known or type(known) is not type(current):
+    if original == known:
         return current
-    if type(current) is list:
+    if type(current) is list and type(known) is list:
         return _restore_items(original, known, current)
-    if type(current) is not dict:
+    if type(current) is not dict or type(known) is not dict:
         return current
     whole = {k: v for k, v in original.items() if k in current or k not in known}
     for key, value in current.items():
@@ -103,11 +103,12 @@ def _restore(original: Any, known: Any, current: Json) -> Json:
 def _restore_items(original: Any, known: Any, current: list[Json]) -> Json:
     """An item of an unknown kind stays behind the item that it followed."""
     whole: list[Any] = []
-    followers, place = whole, 0
+    followers: list[Any] = whole
+    place = 0
     by_name = defaultdict[bytes, deque[tuple[Any, Any, list[Any]]]](deque)
     for item in original:
         if place < len(known) and _is_part_of(known[place], item):
-            followers = []
+            followers = list[Any]()
             by_name[_name(known[place])].append((item, known[place], followers))
             place += 1
         else:
