@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_serializer
+from pydantic.fields import FieldInfo
 from pydantic_core import from_json, to_json
 
 REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
@@ -18,6 +19,8 @@ REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
 _AS_ZEROS = bytes.maketrans(b"123456789E]} \t\n\r", b"000000000e,,,,,,")
 _LONG_EXPONENT = re.compile(rb"0e000+(?:,|\Z)")
 _LONG_MANTISSA = b"0" * 100
+
+_HAS_EXCLUDE_IF = hasattr(FieldInfo, "exclude_if")  # Since pydantic 2.12.
 
 
 def _camel_case(attribute: str) -> str:
@@ -31,7 +34,11 @@ def _is_none(value: object) -> bool:
 
 def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
-    return Field(default=default, exclude_if=_is_none, **constraints)
+    if _HAS_EXCLUDE_IF:
+        return Field(default=default, exclude_if=_is_none, **constraints)
+    field: Any = Field(default=default, **constraints)
+    field.metadata.append(_is_none)
+    return field
 
 
 class Model(BaseModel):
@@ -56,6 +63,19 @@ class Model(BaseModel):
             is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
             if is_field and vars(cls).get(name, ...) is None:
                 setattr(cls, name, optional())
+
+    if not TYPE_CHECKING and not _HAS_EXCLUDE_IF:
+        # With a return type, the class's JSON Schema would be that type's.
+        @model_serializer(mode="wrap")
+        def _without_absent_fields(self, dump, info):
+            data = dump(self)
+            if not isinstance(self, Model):  # As in a list that was given a dict.
+                return data
+            for name, field in type(self).model_fields.items():
+                if _is_none in field.metadata and getattr(self, name, ...) is None:
+                    by_name = info.by_alias is False
+                    data.pop(name if by_name else field.serialization_alias, None)
+            return data
 
 
 if TYPE_CHECKING:

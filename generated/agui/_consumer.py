@@ -175,7 +175,7 @@ class Consumer(ThreadView):
             raise error
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _guard(self) -> Generator[None, None, None]:
         """Refuse input after an error, and make any new error the lasting one."""
         if self._error is not None:
             raise copy.copy(self._error) from self._error

@@ -3,7 +3,9 @@
 # Schema: urn:agui-codegen:schema:1.0
 """What is known of a run, apart from its messages and state."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from .models import Interrupt, TokenUsage
@@ -46,7 +48,7 @@ class Subagent:
 
     result: Any = None
     error: RunFailure | None = None
-    interrupt_ids: list[str] = field(default_factory=list)
+    interrupt_ids: list[str] = field(default_factory=list[str])
 
 
 @dataclass(kw_only=True, slots=True)
@@ -65,13 +67,15 @@ class Run:
     result: Any = None
     error: RunFailure | None = None
 
-    interrupts: list[Interrupt] = field(default_factory=list)
+    interrupts: list[Interrupt] = field(default_factory=list[Interrupt])
     """What the thread waits on. Only a RUN_FINISHED replaces or clears it."""
 
-    usage: list[TokenUsage] = field(default_factory=list)
-    subagents: dict[str, Subagent] = field(default_factory=dict)
-    _steps: dict[Step, None] = field(default_factory=dict, repr=False)
-    _pending: dict[str, CallFlaw | None] = field(default_factory=dict, repr=False)
+    usage: list[TokenUsage] = field(default_factory=list[TokenUsage])
+    subagents: dict[str, Subagent] = field(default_factory=dict[str, Subagent])
+    _steps: dict[Step, None] = field(default_factory=dict[Step, None], repr=False)
+    _pending: dict[str, CallFlaw | None] = field(
+        default_factory=dict[str, CallFlaw | None], repr=False
+    )
 
     @property
     def open_steps(self) -> list[Step]:
@@ -86,11 +90,8 @@ class Run:
         return [call_id for call_id, flaw in self._pending.items() if flaw not in flaws]
 
 
-def steps_of(run: Run) -> dict[Step, None]:
-    """Return the record behind `open_steps`, which only this package writes."""
-    return run._steps
+steps_of: Callable[[Run], dict[Step, None]] = attrgetter("_steps")
+"""Returns the record behind `open_steps`, which only this package writes."""
 
-
-def calls_of(run: Run) -> dict[str, CallFlaw | None]:
-    """Return the record behind `pending_tool_call_ids`, likewise."""
-    return run._pending
+calls_of: Callable[[Run], dict[str, CallFlaw | None]] = attrgetter("_pending")
+"""Returns the record behind `pending_tool_call_ids`, likewise."""

@@ -1275,6 +1275,8 @@ class _OpenBaseMessage(BaseMessage, OpenModel):
     """What a bare BaseMessage is decoded to, since it may have any other members."""
 
 
+OPEN_BASES = {BaseEvent: _OpenBaseEvent, BaseMessage: _OpenBaseMessage}
+
 # Earlier names, which the official SDK also keeps.
 SubAgentInfo: TypeAlias = SubagentInfo
 ImageInputPart: TypeAlias = ImagePart

@@ -24,7 +24,7 @@ _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
 def simplify(value: Any) -> Any:
     """Bring a value one step nearer to JSON. Raises TypeError or ValueError."""
-    cls: type[Any] = type(value)
+    cls: Any = type(cast(object, value))
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, int):

@@ -5,7 +5,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from .._errors import EncodeLimitError
 from .._json import Json, dump_json, too_large
@@ -49,7 +49,7 @@ def encode_event(event: object, limits: Limits) -> bytes:
 def _written(value: Any, limits: Limits) -> str:
     """Return what the writers make of a value, or nothing if they give up."""
     try:
-        text = array(value, _write) if type(value) is list else _write(value)
+        text = array(value, _write) if value.__class__ is list else _write(value)
     except MISMATCHES:
         return ""
     return text if limits.max_depth >= WRITTEN_DEPTH else ""
@@ -69,10 +69,11 @@ def _checked(value: object, limits: Limits) -> Json:
 def _check(value: Any, data: Any) -> None:
     if shape := class_shape(value.__class__):
         check_encodable(shape, data)
-    elif type(data) is dict and isinstance(value, Mapping):
-        _check(list(value.values()), list(data.values()))
+    elif data.__class__ is dict and isinstance(value, Mapping):
+        members = cast("Mapping[object, object]", value)
+        _check(list(members.values()), list(data.values()))
     elif isinstance(value, (list, tuple)):
-        for item, copy in zip(value, data, strict=True):
+        for item, copy in zip(cast("list[object]", value), data, strict=True):
             _check(item, copy)
 
 
@@ -80,9 +81,9 @@ def tool_content(output: Any) -> Any:
     """Return a tool's output as a message can hold it: parts as they are, else text."""
     if isinstance(output, str):
         return output
-    items = output if isinstance(output, (list, tuple)) else ()
-    parts = schema.ContentPart
+    items = cast("list[object]", output) if isinstance(output, (list, tuple)) else []
+    parts = cast(object, schema.ContentPart)  # Another schema may not tag them.
     shapes = parts.objects().values() if isinstance(parts, Tagged) else ()
     if items and all(class_shape(type(item)) in shapes for item in items):
         return list(items)
-    return encode(output).decode()
+    return encode(cast(object, output)).decode()

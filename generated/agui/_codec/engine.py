@@ -31,12 +31,12 @@ _NOTHING = core.literal_schema([object()])
 def _open(*kinds: type) -> CoreSchema:
     """Text is checked for a number out of range. Parsed data is JSON already."""
 
-    def finite(value: object) -> object:
-        if not isinstance(value, kinds):
+    def finite(value: Any) -> object:
+        if not issubclass(kind := value.__class__, kinds):
             raise shapes.Mismatch
-        if type(value) is dict:
+        if kind is dict:
             check_plain(value.values(), OPEN_DEPTH)
-        elif type(value) is not str:
+        elif kind is not str:
             check_plain((value,), OPEN_DEPTH)
         return value
 
@@ -65,7 +65,7 @@ def _exact(shape: shapes.Shape) -> CoreSchema:
             multiples=(),
         ):
             return core.int_schema(strict=True, ge=least, le=most)
-        case shapes.Constant() if shape.kinds == {str}:
+        case shapes.Constant() if shape.kinds == frozenset({str}):
             return core.literal_schema(list(shape.values))
         case shapes.Array(prefix=(), is_unique=False) if shape.size.most is None:
             items, least = _exact(shape.items), shape.size.least
@@ -90,7 +90,7 @@ def _exact(shape: shapes.Shape) -> CoreSchema:
 
 
 def _model(shape: shapes.Object) -> CoreSchema:
-    fields = {}
+    fields: dict[str, core.ModelField] = {}
     for key, field in shape.fields.items():
         exact = _exact(field.shape)
         exact = (
@@ -112,11 +112,30 @@ def _validator(shape: shapes.Shape) -> SchemaValidator:
     return validator
 
 
+def _overlooks_attribute_names() -> bool:
+    """In text, pydantic 2.13 and early 2.14 pass over a member such as `raw_event`."""
+    fields = {"a_b": core.model_field(_STRING, validation_alias="aB")}
+    members = core.model_fields_schema(fields, extra_behavior="forbid")
+    try:
+        SchemaValidator(members).validate_json('{"aB":"","a_b":""}')
+    except ValueError:
+        return False
+    return True
+
+
 _validator(schema.Message)
 _validator(schema.RunAgentInput)
 _EVENTS = _validator(schema.Event)
 _from_text: Callable[[bytes], Event] = _EVENTS.validate_json
 _from_data: Callable[[object], Event] = _EVENTS.validate_python
+
+
+def _by_way_of_data(text: bytes) -> Event:
+    return _from_data(parse(text))
+
+
+if _overlooks_attribute_names():
+    _from_text = _by_way_of_data
 
 
 def read_event_text(data: Any) -> Event:

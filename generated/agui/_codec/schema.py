@@ -10,7 +10,7 @@ from .._shapes import optional, required
 EventType = shapes.Choice(*models.EventType)
 Metadata = shapes.Map(shapes.ANY)
 BaseEvent = shapes.Object(
-    models._OpenBaseEvent,
+    models.OPEN_BASES[models.BaseEvent],
     required("type", EventType),
     optional(
         "timestamp", shapes.Integer(minimum=-9007199254740991, maximum=9007199254740991)
@@ -238,7 +238,7 @@ StateDeltaEvent = shapes.Object(
     base=BaseEvent,
 )
 BaseMessage = shapes.Object(
-    models._OpenBaseMessage,
+    models.OPEN_BASES[models.BaseMessage],
     optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("role", shapes.STRING),

@@ -55,7 +55,7 @@ def not_null(value: object) -> str:
 
 
 def open_object(value: object) -> str:
-    return anything(value) if type(value) is dict else give_up(value)
+    return anything(value) if value.__class__ is dict else give_up(value)
 
 
 def array(value: object, write: Callable[[Any], str], least: int = 0) -> str:
@@ -73,12 +73,15 @@ def give_up(value: object) -> str:
     raise Mismatch
 
 
+_type_of: Callable[[object], object] = type
+
+
 def check_plain(values: Any, depth: int) -> None:
     """Give up unless the values are JSON data just as they are."""
     if depth == 0:
         raise Mismatch
     for value in values:
-        kind: type = type(value)
+        kind = _type_of(value)
         if kind is str:
             continue
         if kind is dict:

@@ -88,6 +88,7 @@ def child_path(path: str, key: str | int) -> str:
 
 def levels(value: Json) -> Iterator[int]:
     """Yield the number of values at each level of nesting."""
+    containers: list[list[Json] | JsonObject]
     containers = [value] if isinstance(value, (dict, list)) else []
     while containers:
         yield sum(map(len, containers))

@@ -10,7 +10,7 @@ imported: whoever holds one of its objects has imported it.
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -18,7 +18,7 @@ from enum import Enum
 from fractions import Fraction
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 _ADDRESSES = IPv4Address, IPv4Network, IPv6Address, IPv6Network
@@ -27,15 +27,15 @@ _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
 def simplify(value: Any) -> Any:
     """Bring a value one step nearer to JSON. Raises TypeError or ValueError."""
-    cls = type(value)
+    cls: Any = type(cast(object, value))
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, int):
         return int(value)
     if isinstance(value, (tuple, AbstractSet, deque, Iterator)):
-        return list(value)
+        return list(cast("Iterable[object]", value))
     if isinstance(value, Mapping):
-        return dict(value)
+        return dict(cast("Mapping[object, object]", value))
     if isinstance(value, (bytes, bytearray)):
         return value.decode()
     if isinstance(value, _TEXTUAL):
@@ -69,12 +69,17 @@ def _with_units(**counts: int | str) -> str:
     )
 
 
+def _unwritten(value: object) -> None:
+    return None
+
+
 def _struct_members(struct: Any) -> Any:
     """Let msgspec choose the members and their names, but not write their values."""
-    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=lambda value: None)
+    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=_unwritten)
     values = [getattr(struct, name) for name in struct.__struct_fields__]
     if isinstance(members, dict):
         named = dict(zip(struct.__struct_encode_fields__, values, strict=True))
-        return {key: named.get(key, tag) for key, tag in members.items()}
-    tag = members[:1] if struct.__struct_config__.tag is not None else []
+        chosen = cast("dict[str, object]", members)
+        return {key: named.get(key, tag) for key, tag in chosen.items()}
+    tag: list[Any] = members[:1] if struct.__struct_config__.tag is not None else []
     return [*tag, *values][: len(members)]

@@ -34,8 +34,8 @@ class Items:
     faults: Faults
     noun: str
     opener: str
-    owners: Owners = field(default_factory=dict)
-    open: dict[str, None] = field(default_factory=dict)
+    owners: Owners = field(default_factory=Owners)
+    open: dict[str, None] = field(default_factory=dict[str, None])
 
     def start(self, item_id: str, event: AgentEvent, owner: str | None) -> None:
         if item_id in self.open:

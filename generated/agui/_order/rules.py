@@ -127,7 +127,7 @@ class OrderRules:
                 family.owners.clear()
         self._phase, self.rules, self._run_id = "open", self._within_run, event.run_id
         if event.input is not None:
-            self._note_owners(event.input.messages, dict.setdefault)
+            self._note_owners(event.input.messages, Owners.setdefault)
 
     def _finish_run(self, event: models.RunFinishedEvent) -> None:
         items = [(f.noun, item_id) for f in self._families for item_id in f.open]
@@ -177,7 +177,7 @@ class OrderRules:
         self._faults.report(code, message, ("step", event.step_name))
 
     def _note_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
-        self._note_owners(event.messages, dict.__setitem__)
+        self._note_owners(event.messages, Owners.__setitem__)
 
     def _note_owners(
         self,

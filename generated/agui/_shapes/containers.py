@@ -129,7 +129,7 @@ class Object(Map):
 
     def __init__(
         self,
-        cls: type,
+        cls: type[Any],
         *fields: Field,
         base: "Object | None" = None,
         extra: Shape = NOTHING,
@@ -167,7 +167,8 @@ class Object(Map):
             if value is not None or field.required:
                 members[key] = value
         if self.values is not NOTHING:
-            for key, value in (getattr(instance, "extra_members", None) or {}).items():
+            extras: dict[str, object] = getattr(instance, "extra_members", None) or {}
+            for key, value in extras.items():
                 members.setdefault(key, value)
         return members
 

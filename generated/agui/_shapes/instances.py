@@ -58,7 +58,7 @@ def convert_dicts(instance: object, attribute: str) -> None:
         owner = cast(Object, class_shape(type(instance)))
         shape = owner.fields[owner.keys_by_attribute[attribute]].shape
         label = f"{type(instance).__name__}.{attribute}"
-        setattr(instance, attribute, read(shape, as_json(value), label))
+        setattr(instance, attribute, read(shape, as_json(cast(object, value)), label))
 
 
 def without_dicts(event: Any) -> Any:

@@ -130,5 +130,6 @@ def merge_metadata(target: Any, metadata: JsonObject | None) -> None:
     if metadata is None or not hasattr(target, "metadata"):
         return
     if target.metadata is None:
-        target.metadata = {}
-    target.metadata.update(metadata)
+        target.metadata = dict(metadata)
+    else:
+        target.metadata.update(metadata)

@@ -123,11 +123,11 @@ class _Patcher:
 
     def _add(self, path: str, value: Json) -> None:
         parent, key = self._locate(path, may_be_new=True)
-        if parent is self.root or (type(parent) is dict and key in parent):
+        if parent is self.root or (parent.__class__ is dict and key in parent):
             self._replace(path, value)
             return
         self.growth.count_place(key, bool(parent))
-        if isinstance(parent, list):
+        if parent.__class__ is list:
             parent.insert(key, value)
         else:
             parent[key] = value
@@ -143,7 +143,9 @@ class _Patcher:
             self.undo.append((operator.setitem, parent, key, value))
         else:
             self.growth.count_place(key, bool(parent), -1)
-            restore = operator.setitem if type(parent) is dict else list.insert
+            restore = (
+                operator.setitem if parent.__class__ is dict else list[Json].insert
+            )
             self.undo.append((restore, parent, key, value))
         return value
 
@@ -175,10 +177,10 @@ class _Patcher:
         exists = True
         for token in tokens:
             parent = parent[key] if exists else None
-            if type(parent) is dict:
+            if parent.__class__ is dict:
                 key = token.replace("~1", "/").replace("~0", "~")
                 exists = key in parent
-            elif type(parent) is list:
+            elif parent.__class__ is list:
                 key = _index(token, len(parent), path)
                 exists = key < len(parent)
             else:

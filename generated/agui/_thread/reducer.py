@@ -3,7 +3,8 @@
 # Schema: urn:agui-codegen:schema:1.0
 """What users see of a thread, and the reducer, which fills one without checks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from .. import models
@@ -105,6 +106,5 @@ class Reducer(ThreadView):
             self._store.effects[explicit.type](explicit)
 
 
-def store_of(view: ThreadView) -> Store:
-    """Return the writable side of a view, which is for this package alone."""
-    return view._store
+store_of: Callable[[ThreadView], Store] = attrgetter("_store")
+"""Returns the writable side of a view, which is for this package alone."""

@@ -3,7 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """What a thread hands to a transport."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ class Exchange:
         return has_ended and run.run_id in (self.run_id, None)
 
     @contextmanager
-    def forgiving_once_over(self) -> Iterator[None]:
+    def forgiving_once_over(self) -> Generator[None, None, None]:
         """Take a line that breaks or falls silent after the run for a clean end."""
         try:
             yield

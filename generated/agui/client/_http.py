@@ -6,7 +6,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncGenerator, Generator, Iterator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import (
     AsyncExitStack,
     ExitStack,
@@ -173,7 +173,7 @@ def _refusal(response: httpx.Response, body: str) -> ClientError:
 
 
 @contextmanager
-def _translated_errors(route: Route) -> Iterator[None]:
+def _translated_errors(route: Route) -> Generator[None, None, None]:
     try:
         yield
     except Exception as error:

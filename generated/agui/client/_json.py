@@ -75,11 +75,11 @@ class PartialJson:
         if self._expected == "end":
             whole = self._whole
             return whole.copy() if type(whole) in _CLOSERS else whole
-        value = self._unfinished_scalar()
+        value: object = self._unfinished_scalar()
         for container, key in zip(self._open[::-1], self._keys[::-1], strict=True):
             if value is _NOTHING:
                 value = container.copy()
-            elif isinstance(container, list):
+            elif container.__class__ is list:
                 value = [*container, value]
             else:
                 value = container | {key: value}
@@ -98,10 +98,10 @@ class PartialJson:
         if at == len(text):
             return at
         character, expected = text[at], self._expected
-        inner: Any = self._open[-1] if self._open else None
+        inner = self._open[-1] if self._open else None
         if character in " \t\n\r":
             return _end(_SPACE, text, at)
-        if character == _CLOSERS.get(type(inner)) and self._may_close(inner):
+        if character == _CLOSERS.get(inner.__class__) and self._may_close(inner):
             self._keys.pop()
             self._add(self._open.pop())
         elif (expected, character) == ("comma", ","):
@@ -157,7 +157,7 @@ class PartialJson:
         self._expected = "comma"
         if not self._open:
             self._whole, self._expected = value, "end"
-        elif isinstance(self._open[-1], list):
+        elif self._open[-1].__class__ is list:
             self._open[-1].append(value)
         else:
             self._open[-1][self._keys[-1]] = value

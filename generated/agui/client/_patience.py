@@ -5,7 +5,7 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
@@ -50,7 +50,9 @@ class Patience:
 
 
 @contextmanager
-def cut_after(seconds: float | None, line: socket.socket | None) -> Iterator[None]:
+def cut_after(
+    seconds: float | None, line: socket.socket | None
+) -> Generator[None, None, None]:
     """Bound a blocking call that takes no timeout, by shutting its socket down."""
     if seconds is None or line is None:
         yield

@@ -3,7 +3,7 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The part of a client that needs no I/O: the thread, and the input of its next run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -212,7 +212,7 @@ class Thread:
         self, consumer: View, resume: list[models.ResumeEntry], forwarded_props: Any
     ) -> models.RunAgentInput:
         # Servers on 0.x require even the empty lists, and forwardedProps.
-        fields = {
+        fields: dict[str, object] = {
             "threadId": self.thread_id,
             "runId": self._replays.new_run_id(),
             "protocolVersion": (
@@ -239,7 +239,7 @@ class Thread:
         turn.after.observe(event, turn.is_replaying)
 
     @contextmanager
-    def _following(self, turn: Turn) -> Iterator[None]:
+    def _following(self, turn: Turn) -> Generator[None, None, None]:
         """Leave the thread whole, however the stream ends."""
         try:
             yield

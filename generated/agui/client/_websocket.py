@@ -5,8 +5,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, suppress
-from typing import Any
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    aclosing,
+    contextmanager,
+    suppress,
+)
+from typing import Any, cast
 
 from websockets import exceptions
 from websockets.asyncio import client as aio
@@ -47,7 +54,10 @@ def events(exchange: Exchange) -> Generator[Event, None, None]:
         socket = None
         while socket is None:
             with _connecting(route):
-                socket = stack.enter_context(sync.connect(route.url, **settings))
+                opening = cast(
+                    "AbstractContextManager[Any]", sync.connect(route.url, **settings)
+                )
+                socket = stack.enter_context(opening)
         yield from exchange.consumer.receive(_frames(exchange, route, socket))
 
 
@@ -161,7 +171,7 @@ def _settings(exchange: Exchange, route: Route, connection: type) -> dict[str, A
 
 
 @contextmanager
-def _connecting(route: Route) -> Iterator[None]:
+def _connecting(route: Route) -> Generator[None, None, None]:
     """Translate a failed handshake, or swallow it and move the route on."""
     try:
         yield
@@ -181,7 +191,7 @@ def _connecting(route: Route) -> Iterator[None]:
 
 
 @contextmanager
-def _idle_if_refused(exchange: Exchange) -> Iterator[None]:
+def _idle_if_refused(exchange: Exchange) -> Generator[None, None, None]:
     """A refusal by close code passes through the consumer, but has cut no run short."""
     try:
         yield
@@ -191,7 +201,7 @@ def _idle_if_refused(exchange: Exchange) -> Iterator[None]:
 
 
 @contextmanager
-def _translated_ending(exchange: Exchange, route: Route) -> Iterator[None]:
+def _translated_ending(exchange: Exchange, route: Route) -> Generator[None, None, None]:
     """End as HTTP would: with the body's end, a refusal or a broken connection."""
     try:
         yield

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 from starlette.applications import Starlette
 from starlette.middleware.base import BaseHTTPMiddleware
@@ -72,7 +72,7 @@ def _asgi_frames() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_code.co_flags & inspect.CO_COROUTINE and any(
-            isinstance(value, dict) and value.get("type") == "websocket"
+            isinstance(value, dict) and cast(Scope, value).get("type") == "websocket"
             for value in frame.f_locals.values()
         ):
             yield frame
@@ -154,7 +154,8 @@ def _words_by_line(code: CodeType) -> list[set[str]]:
     for step in dis.get_instructions(code):
         if step.opcode in dis.hasconst or step.opcode in dis.hasname:
             value = step.argval
-            values = value if isinstance(value, tuple | frozenset) else [value]
+            is_group = isinstance(value, tuple | frozenset)
+            values: Any = step.argval if is_group else [value]
             line = step.positions and step.positions.lineno
             lines[line].update(one for one in values if isinstance(one, str))
     return list(lines.values())

@@ -15,7 +15,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
@@ -209,7 +209,7 @@ class Relay:
             self._is_closing = True
             self._end()
             if isinstance(events, AsyncGenerator):
-                await self._close(events)
+                await self._close(cast("AsyncGenerator[object, None]", events))
 
     async def _relay(self, events: AsyncIterator[Any], verifier: Verifier) -> None:
         turn_end = monotonic() + _TURN_SECONDS
@@ -241,10 +241,10 @@ class Relay:
                 if not is_sent:
                     # The event may be lost, so the run cannot go on.
                     self._last_type = None
-                if not isinstance(events, AsyncGenerator):
+                if not issubclass(type(events), AsyncGenerator):
                     raise
                 # It is meant for the agent, whose timeout or task group knows why.
-                step = events.athrow(cancellation)
+                step = cast("AsyncGenerator[Any, None]", events).athrow(cancellation)
                 if not is_sent:
                     with suppress(StopAsyncIteration):
                         await step
@@ -257,7 +257,7 @@ class Relay:
     def _frame(self, event: Any, verifier: Verifier) -> bytes:
         """Encode what the agent yielded, if it is an event that may come next."""
         if isinstance(event, dict):
-            event = decode_event(event)
+            event = decode_event(cast(object, event))
         if getattr(event, "type", None) == "RUN_STARTED":
             event = _with_version(event)
             self._is_requested_run = event.run_id == self._request.run_id

@@ -1524,6 +1524,8 @@ class _OpenBaseMessage(BaseMessage, kw_only=True):
     extra_members: dict[str, Any] | None = None
 
 
+OPEN_BASES = {BaseEvent: _OpenBaseEvent, BaseMessage: _OpenBaseMessage}
+
 # Earlier names, which the official SDK also keeps.
 SubAgentInfo: TypeAlias = SubagentInfo
 ImageInputPart: TypeAlias = ImagePart

@@ -1484,6 +1484,8 @@ class _OpenBaseMessage(BaseMessage):
     extra_members: dict[str, Any] | None = None
 
 
+OPEN_BASES = {BaseEvent: _OpenBaseEvent, BaseMessage: _OpenBaseMessage}
+
 # Earlier names, which the official SDK also keeps.
 SubAgentInfo: TypeAlias = SubagentInfo
 ImageInputPart: TypeAlias = ImagePart

@@ -717,7 +717,7 @@ def read_run_finished_cancelled_outcome(
 
 def read_token_usage(data: Any) -> models.TokenUsage:
     value = new(models.TokenUsage)
-    if type(data) is not dict or not schema.TokenUsage.declares(data):
+    if data.__class__ is not dict or not schema.TokenUsage.declares(data):
         raise Mismatch
     value.provider = string(data["provider"]) if "provider" in data else None
     value.model = string(data["model"]) if "model" in data else None

@@ -3,7 +3,6 @@
 # Schema: urn:agui-codegen:schema:1.0
 """The first pass of decoding: msgspec reads the classes, which are exact for it."""
 
-import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -25,12 +24,13 @@ def _compile(union: Tagged) -> Any:
     }
     # Given the union itself, `convert` would study all its members on every call.
     union.compiled = lambda data: msgspec.convert(data, classes[data[union.tag]])
+    members: list[Any] = list(classes.values())
     # With a single member, msgspec would not insist on the tag.
-    return reduce(operator.or_, classes.values()) if len(classes) > 1 else Nothing
+    return reduce(lambda a, b: a | b, members) if len(classes) > 1 else Nothing
 
 
 _compile(schema.Message)
-if issubclass(RunAgentInput, ExactModel):
+if ExactModel in RunAgentInput.__mro__:
     schema.RunAgentInput.compiled = partial(msgspec.convert, type=RunAgentInput)
 
 read_event_text: Callable[[Any], Event] = msgspec.json.Decoder(
