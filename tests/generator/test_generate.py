@@ -13,7 +13,7 @@ from tests.helpers import ROOT, bundled_schema, cli, python, save
 
 @pytest.fixture
 def out(tmp_path):
-    """A folder that is up to date for the client and the server."""
+    """A folder that is up to date for every extra."""
     return shutil.copytree(
         snapshots.DEFAULT,
         tmp_path / "agui",
@@ -21,7 +21,7 @@ def out(tmp_path):
     )
 
 
-BOTH = ("--with", "client", "--with", "server")
+WITH_EXTRAS = [word for extra in snapshots.EXTRAS for word in ("--with", extra)]
 
 
 def test_output_does_not_depend_on_its_surroundings(tmp_path):
@@ -33,7 +33,7 @@ def test_output_does_not_depend_on_its_surroundings(tmp_path):
         "saved.json",
         "--out",
         "a/b",
-        *BOTH,
+        *WITH_EXTRAS,
         cwd=tmp_path,
         PYTHONHASHSEED="7",
         LC_ALL="C",
@@ -67,7 +67,7 @@ def test_check_names_each_kind_of_drift_and_writes_nothing(out):
 def test_check_forgives_a_crlf_checkout(out):
     for path in out.rglob("*.py"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert cli("generate", "--out", out, *BOTH, "--check").returncode == 0
+    assert cli("generate", "--out", out, *WITH_EXTRAS, "--check").returncode == 0
 
 
 def test_stale_files_go_and_the_users_own_stay(out):
@@ -163,7 +163,7 @@ def test_config_is_found_from_below_and_flags_win(tmp_path, monkeypatch):
         ('bakend = "x"', 'unknown key "bakend"; did you mean "backend"?'),
         ('backend = "dataclass"', 'did you mean "dataclasses"?'),
         ('with = "client"', "with: expected an array"),
-        ("with = [[]]", "choose from client, server"),
+        ("with = [[]]", "choose from client, openai, runs"),
         ('payloads.custom.app.progress = "p.json"', "in quotes"),
         ("payloads.tool = {}", 'did you mean "tools"?'),
         ("out = ", "not TOML"),
@@ -231,7 +231,7 @@ def test_an_installed_copy_reproduces_the_snapshot(tmp_path, origin):
         "generate",
         "--out",
         snapshots.DEFAULT,
-        *BOTH,
+        *WITH_EXTRAS,
         "--check",
         **site,
     )
