@@ -192,3 +192,13 @@ class Consumed:
 
 def consume(agui, events, *start, **options):
     return Consumed(agui, [sse(events)], *start, **options)
+
+
+def without_raw_and_custom():
+    schema = bundled_schema()
+    definitions = schema["$defs"]
+    for name, kind in ("RawEvent", "RAW"), ("CustomEvent", "CUSTOM"):
+        definitions["EventType"]["enum"].remove(kind)
+        definitions["Event"]["oneOf"].remove({"$ref": f"#/$defs/{name}"})
+        del definitions[name]
+    return schema

@@ -4,12 +4,15 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
 from .._codec import encode
-from .._limits import Limits
+from .._errors import AguiError
+from .._json import load_json, member
+from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import Refusal
 from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
@@ -68,8 +71,12 @@ def passed_on(error: BaseException) -> BaseException:
     """Make a remote agent's refusal our own. The body of a 5xx may hold secrets."""
     if not isinstance(error, Refusal):
         return error
-    detail = error.body if error.status < 500 else _MESSAGES["agent_error"]
-    return HTTPException(error.status, detail)
+    if error.status >= 500:
+        return HTTPException(error.status, _MESSAGES["agent_error"])
+    detail = None
+    with suppress(AguiError):
+        detail = member(load_json(error.body, DEFAULT_LIMITS), "detail")
+    return HTTPException(error.status, detail or error.body)
 
 
 def sole_cause(error: BaseException) -> BaseException:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import models
-from .._json import load_json
+from .._json import load_json, member
 from .._limits import DEFAULT_LIMITS
 from .._shapes import as_json
 
@@ -53,7 +53,7 @@ def approval_id(call_id: str) -> str:
 def read_answers(request: models.RunAgentInput) -> dict[str, Answer]:
     return {
         entry.interrupt_id: Answer(entry.status != "resolved", entry.payload)
-        for entry in request.resume or ()
+        for entry in member(request, "resume") or ()
     }
 
 
@@ -72,7 +72,7 @@ def read_approvals(request: models.RunAgentInput) -> list[Approval]:
 
 
 def read_tool_answers(request: models.RunAgentInput) -> list[ToolAnswer]:
-    frontend_tools = {tool.name for tool in request.tools or ()}
+    frontend_tools = {tool.name for tool in member(request, "tools") or ()}
     calls: dict[str, models.ToolCall] = {}
     answers: list[ToolAnswer] = []
     for message in request.messages:

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import models
 from .._errors import EncodeError, LimitError
-from .._json import Json
+from .._json import Json, member
 from .._shapes import as_json, without_dicts
 from ..models import Event
 from ._open_items import OpenItems
@@ -46,9 +46,9 @@ class Ledger:
         self._latest: Event | None = None
         self._expected: Counter[tuple[object, ...]] = Counter()
         self._chunked: set[str | None] = set()
-        if request.state is not None:
+        if (state := member(request, "state")) is not None:
             with suppress(EncodeError, LimitError):
-                self.documents[None] = as_json(request.state)
+                self.documents[None] = as_json(state)
 
     def record(self, event: Event) -> None:
         """Take an event that is yet to be yielded."""
@@ -105,7 +105,7 @@ class Ledger:
         ids = [
             interrupt.id
             for interrupt in self.interrupts.values()
-            if self.is_within(interrupt.subagent_run_id, owner)
+            if self.is_within(member(interrupt, "subagent_run_id"), owner)
         ]
         if not ids:
             return None

@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextvars import ContextVar
 from typing import Any
 
-from .._codec import decode_event
 from ..models import Event, RunAgentInput
+from ._events import as_event
 from ._writer_ledger import Ledger
 
 _served: ContextVar[tuple[str, list[Ledger]]] = ContextVar("served")
@@ -49,10 +49,6 @@ async def with_writers(
     finally:
         if isinstance(events, AsyncGenerator):
             await events.aclose()
-
-
-def as_event(event: Event | dict[str, Any]) -> Event:
-    return decode_event(event) if isinstance(event, dict) else event
 
 
 def _closers(event: object, ledgers: list[Ledger]) -> list[Event]:

@@ -9,6 +9,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from agui_codegen import CodegenError, generate
+from agui_codegen._features import EXTRA_NAMES
 from tests import documents
 from tests.helpers import (
     SHARED,
@@ -21,6 +22,8 @@ from tests.helpers import (
     python,
     run,
     save,
+    submodule,
+    without_raw_and_custom,
 )
 from tests.random_schemas import random_definitions
 
@@ -429,17 +432,15 @@ def test_a_schema_that_the_fixed_code_cannot_serve(tmp_path, edit, expected):
 
 
 def test_what_nothing_relies_on_may_go(tmp_path, backend):
-    schema = bundled_schema()
+    schema = without_raw_and_custom()
     definitions = schema["$defs"]
-    for name, kind in ("RawEvent", "RAW"), ("CustomEvent", "CUSTOM"):
-        definitions["EventType"]["enum"].remove(kind)
-        definitions["Event"]["oneOf"].remove({"$ref": f"#/$defs/{name}"})
-        del definitions[name]
     del (
         definitions["AgentCapabilities"],
         field_of(definitions, "BaseEvent")["timestamp"],
     )
-    agui = build(tmp_path, schema, backend=backend, extras=["client", "server"])
+    agui = build(tmp_path, schema, backend=backend, extras=EXTRA_NAMES)
+    for name in *EXTRA_NAMES, "server.middleware", "server.testing":
+        submodule(agui, name)
     chunk = event("TEXT_MESSAGE_CHUNK", messageId="m", delta="x")
     assert (
         consume(agui, run(chunk, event("RAW", event=1))).messages[0]["content"] == "x"

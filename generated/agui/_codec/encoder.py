@@ -5,12 +5,13 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
-from .._errors import EncodeLimitError
+from .._errors import DecodeError, EncodeLimitError
 from .._json import Json, dump_json, too_large
 from .._limits import DEFAULT_LIMITS, Limits
-from .._shapes import MISMATCHES, Tagged, as_json, check_encodable, class_shape
+from .._shapes import MISMATCHES, Tagged, as_json, check_encodable, class_shape, read
 from . import schema
 from .writers import WRITERS
 from .writing import WRITTEN_DEPTH, array
@@ -78,12 +79,12 @@ def _check(value: Any, data: Any) -> None:
 
 
 def tool_content(output: Any) -> Any:
-    """Return a tool's output as a message can hold it: parts as they are, else text."""
+    """Return a tool's output as a message can hold it: parts in any form, else text."""
     if isinstance(output, str):
         return output
-    items = cast("list[object]", output) if isinstance(output, (list, tuple)) else []
-    parts = cast(object, schema.ContentPart)  # Another schema may not tag them.
-    shapes = parts.objects().values() if isinstance(parts, Tagged) else ()
-    if items and all(class_shape(type(item)) in shapes for item in items):
-        return list(items)
+    part = cast(object, schema.ContentPart)  # Another schema may not tag them.
+    if isinstance(part, Tagged) and isinstance(output, (list, tuple)) and output:
+        output = to_wire(cast(object, output))
+        with suppress(DecodeError):
+            return [read(part, item) for item in output]
     return encode(cast(object, output)).decode()

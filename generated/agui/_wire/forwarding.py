@@ -10,12 +10,12 @@ from collections import defaultdict, deque
 from contextvars import ContextVar
 from typing import Any
 
-from .._codec import schema, to_wire
+from .._codec import decode_event, schema, to_wire
 from .._errors import AguiError
 from .._json import Json, dump_json, load_json
 from .._limits import Limits
 from .._shapes import read
-from ..models import Event, RawEvent, RunAgentInput
+from ..models import Event, RunAgentInput
 from .legacy import Translator
 
 _EVENTS_IN_FLIGHT = 256
@@ -65,7 +65,7 @@ def event_from(wire: Any) -> Event:
     removals: list[object] = []
     event: Event | None = read(schema.Event, wire, "", removals.append)
     known = to_wire(event) if event and removals else None
-    event = event or RawEvent(event=wire)
+    event = event or decode_event({"type": "RAW", "event": wire})
     if removals and (kept := _events.get()) is not None:
         kept[id(event)] = event, wire, known
         if len(kept) > _EVENTS_IN_FLIGHT:

@@ -21,10 +21,12 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import Refusal, event_from, whole_request
 from .._wire.legacy import Translator
 from .._wire.sse import Framer
-from ..models import PROTOCOL_VERSION, Event, RunAgentInput
+from ..models import PROTOCOL_VERSION, Event, EventType, RunAgentInput
 from . import _http, _websocket
 from ._errors import HTTPStatusError
 from ._exchange import Exchange
+
+_KNOWN_TYPES: set[str] = {kind.value for kind in EventType}
 
 
 class RemoteRefusal(HTTPStatusError, Refusal):
@@ -114,6 +116,9 @@ class _Passage(Consumer):
         kind = wire.get("type") if type(wire) is dict else None
         if type(wire) is dict and kind == "RUN_STARTED":
             wire.setdefault("protocolVersion", PROTOCOL_VERSION)
+        if "RAW" not in _KNOWN_TYPES and type(kind) is str and kind not in _KNOWN_TYPES:
+            self._drop(kind, "this schema has no RAW event to carry it")
+            return
         event: Any = event_from(wire)
         if event.type == "RUN_STARTED":
             self.run.status, self.run.run_id = "running", event.run_id
@@ -121,7 +126,10 @@ class _Passage(Consumer):
         elif event.type in ("RUN_FINISHED", "RUN_ERROR"):
             self.run.status = "failed" if event.type == "RUN_ERROR" else "succeeded"
         elif event.type != kind and self.run.status != "running":
-            problem = f"dropped {show(kind)}: it is unknown, and outside a run"
-            self._warn(ProtocolWarning("unknown-event", problem))
+            self._drop(kind, "outside a run")
             return
         yield event
+
+    def _drop(self, kind: object, reason: str) -> None:
+        problem = f"dropped {show(kind)}: it is unknown, and {reason}"
+        self._warn(ProtocolWarning("unknown-event", problem))

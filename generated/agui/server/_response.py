@@ -54,6 +54,11 @@ class AgentResponse(Response):
         on_error: ErrorHandler | None = None,
         limits: Limits = Settings.limits,
     ) -> None:
+        if not hasattr(events, "__aiter__"):
+            kind = type(events).__name__
+            raise TypeError(
+                f"expected async events, as from agent(input), got a {kind}"
+            )
         if not isinstance(input, RunAgentInput):
             input = decode_input(input, on_warning=on_warning, limits=limits)
         self._input = input

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .. import models
+from .._codec import to_wire
 from ..models import Event
+from ._events import AnyEvent, as_event, as_input
 from ._writer_answers import (
     Answer,
     Approval,
@@ -18,7 +20,7 @@ from ._writer_answers import (
 )
 from ._writer_base import Writer
 from ._writer_ledger import Ledger
-from ._writer_link import as_event, join_server
+from ._writer_link import join_server
 
 
 class RunWriter(Writer):
@@ -51,25 +53,26 @@ class RunWriter(Writer):
 
     def answers(self) -> dict[str, Answer]:
         """Return the request's answers to interrupts, by the interrupt's id."""
-        return read_answers(self._request)
+        return read_answers(as_input(self._request))
 
     def approvals(self) -> list[Approval]:
         """Return the request's answers to `ask_approval`, in the order of the calls."""
-        return read_approvals(self._request)
+        return read_approvals(as_input(self._request))
 
     def tool_answers(self) -> list[ToolAnswer]:
         """Return the results of frontend tools that follow the last assistant message."""
-        return read_tool_answers(self._request)
+        return read_tool_answers(as_input(self._request))
 
-    def messages(self, messages: Iterable[models.Message]) -> Event:
-        """Replace the client's conversation."""
-        return self.track(models.MessagesSnapshotEvent(messages=list(messages)))
+    def messages(self, messages: Iterable[object]) -> Event:
+        """Replace the client's conversation with a copy of these messages."""
+        wire = {"type": "MESSAGES_SNAPSHOT", "messages": to_wire(list(messages))}
+        return self.track(wire)
 
-    def track(self, event: Event | dict[str, Any]) -> Event:
+    def track(self, event: AnyEvent) -> Event:
         """Take note of a hand-written event, and return it. Our server does so for you."""
-        event = as_event(event)
-        self._ledger.record(event)
-        return event
+        own = as_event(event)
+        self._ledger.record(own)
+        return own
 
     def finish(
         self, result: Any = None, *, usage: Sequence[models.TokenUsage] = ()

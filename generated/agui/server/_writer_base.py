@@ -4,14 +4,13 @@
 """The events that the parent agent and a subagent write alike."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, TypeVar
 from uuid import uuid4
 
 from .. import models
-from .._codec import decode, encode, tool_content
-from .._errors import DecodeError, show
-from .._json import Json
+from .._codec import decode_event, encode, tool_content
+from .._errors import show
+from .._json import Json, member
 from .._shapes import as_json
 from ..models import Event
 from ._writer_answers import approval_id
@@ -76,7 +75,7 @@ class Writer:
             models.ToolCallResultEvent,
             message_id=new_id(),
             tool_call_id=tool_call_id,
-            content=_result_content(content),
+            content=tool_content(content),
         )
 
     def text_chunk(self, delta: str) -> Event:
@@ -167,28 +166,24 @@ class Writer:
 
     def custom(self, name: str, value: Any) -> Event:
         """Write an event of the application's own."""
-        return self._write(models.CustomEvent, name=name, value=as_json(value))
+        return self._write_wire(type="CUSTOM", name=name, value=as_json(value))
 
     def raw(self, event: Any, source: str | None = None) -> Event:
         """Pass on an event of another system, such as a model's."""
-        return self._write(models.RawEvent, event=as_json(event), source=source)
+        origin = {} if source is None else {"source": source}
+        return self._write_wire(type="RAW", event=as_json(event), **origin)
 
-    def payload(
-        self,
-        event: (
-            models.StateSnapshotEvent
-            | models.ActivitySnapshotEvent
-            | models.CustomEvent
-        ),
-    ) -> Event:
+    def payload(self, event: Event) -> Event:
         """Send what a `payloads.make_*` function made, as a patch if that is smaller."""
         if isinstance(event, models.StateSnapshotEvent):
             return self.state(event)
-        if isinstance(event, models.CustomEvent):
-            return self.custom(event.name, event.value)
-        return self.activity(
-            event.activity_type, event.content, message_id=event.message_id
-        )
+        if isinstance(event, models.ActivitySnapshotEvent):
+            return self.activity(
+                event.activity_type, event.content, message_id=event.message_id
+            )
+        if (kind := member(event, "type")) != "CUSTOM":
+            raise TypeError(f"expected a snapshot or a custom event, got {show(kind)}")
+        return self.custom(member(event, "name"), member(event, "value"))
 
     def ask(
         self,
@@ -209,7 +204,7 @@ class Writer:
             tool_call_id=tool_call_id,
             response_schema=response_schema,
             expires_at=expires_at,
-            subagent_run_id=self._owner,
+            **self._tag(),
         )
         self._ledger.interrupts[interrupt.id] = interrupt
         return interrupt
@@ -261,10 +256,21 @@ class Writer:
 
     def _write(self, cls: type[_E], **fields: Any) -> _E:
         self._check_active()
-        fields["subagent_run_id"] = self._owner
-        event = cls(**fields)
+        event = cls(**fields, **self._tag())
         self._ledger.record(event)
         return event
+
+    def _write_wire(self, **wire: Any) -> Event:
+        """Write an event whose class a fork may have removed."""
+        self._check_active()
+        if self._owner is not None:
+            wire["subagentRunId"] = self._owner
+        event = decode_event(wire)
+        self._ledger.record(event)
+        return event
+
+    def _tag(self) -> dict[str, Any]:
+        return {} if self._owner is None else {"subagent_run_id": self._owner}
 
     def _check_active(self) -> None:
         if not self._ledger.is_active(self._owner):
@@ -374,14 +380,3 @@ class SubagentWriter(Writer):
 
 def new_id() -> str:
     return str(uuid4())
-
-
-def _result_content(output: Any) -> Any:
-    """Take parts in wire form too, as the event's constructor does."""
-    if not isinstance(output, (list, tuple)) or dict not in map(type, output):
-        return tool_content(output)
-    data = as_json(output)
-    with suppress(DecodeError):
-        message = {"id": "-", "role": "tool", "toolCallId": "-", "content": data}
-        return decode(models.ToolMessage, message).content
-    return tool_content(data)

@@ -7,7 +7,17 @@ import json
 import httpx
 import pytest
 
-from tests.helpers import FINISH, START, event, message, sse, submodule, text
+from tests.helpers import (
+    FINISH,
+    START,
+    build,
+    event,
+    message,
+    sse,
+    submodule,
+    text,
+    without_raw_and_custom,
+)
 from tests.servers import serving, wait_for
 
 PARTS = [{"type": "hologram"}, {"type": "text", "text": "hi", "new": 1}]
@@ -120,3 +130,10 @@ def test_a_disconnect_closes_the_upstream_request(agui, api, scheme):
             with httpx.stream("POST", f"http://{gateway}", json=REQUEST) as response:
                 assert "RUN_STARTED" in next(response.iter_lines())
             wait_for(lambda: closed)
+
+
+def test_a_fork_without_raw_drops_only_unknown_events(tmp_path, backend):
+    extras = ["client", "server"]
+    fork = build(tmp_path, without_raw_and_custom(), backend=backend, extras=extras)
+    _, response = proxied(fork, submodule(fork, "client"), NEWER)
+    assert events_of(response) == [NEWER[0], *NEWER[2:]]

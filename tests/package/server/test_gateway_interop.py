@@ -68,4 +68,4 @@ def test_a_refusal_reaches_the_caller(agui, api, upstream):
     with serving(submodule(agui, "server").agent_app(agent)) as gateway:
         response = httpx.post(f"http://{gateway}", json=request)
     assert response.status_code == 401
-    assert "Who is there?" in response.text
+    assert response.json() == {"detail": "Who is there?"}

@@ -7,7 +7,17 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests import every_event
-from tests.helpers import call, caller, consume, event, message, submodule
+from tests.helpers import (
+    PAYLOADS_CONFIG,
+    build,
+    call,
+    caller,
+    consume,
+    event,
+    message,
+    submodule,
+    without_raw_and_custom,
+)
 
 REQUEST = {"threadId": "t", "runId": "r", "messages": []}
 PAD = {"pad": "x" * 200}
@@ -140,3 +150,101 @@ def test_a_pickled_writer_goes_on(writer):
     run.start_step("s")
     types = [each.type for each in pickle.loads(pickle.dumps(run)).end()]
     assert types == ["STEP_FINISHED", "RUN_FINISHED"]
+
+
+def test_typed_payloads(tmp_path, backend):
+    agui = build(tmp_path, backend=backend, config=PAYLOADS_CONFIG, extras=["server"])
+    payloads = submodule(agui, "payloads")
+    run = submodule(agui, "server").RunWriter(agui.decode_input(REQUEST))
+    trip = payloads.Trip(city="x" * 200, stays=[])
+    assert run.payload(payloads.make_state_snapshot(trip)).type == "STATE_SNAPSHOT"
+    trip.stays.append(payloads.Stay(hotel="H", nights=1))
+    assert agui.to_wire(run.payload(payloads.make_state_snapshot(trip)).delta) == [
+        {"op": "add", "path": "/stays/0", "value": {"hotel": "H", "nights": 1}}
+    ]
+
+
+def test_a_payload_is_tagged_and_patched(agui, writer):
+    helper = writer().subagent("helper")
+    tag = {"subagentRunId": helper.start().subagent_run_id}
+    ids = {"messageId": "a", "activityType": "plan"}
+
+    def sent(wire):
+        return agui.to_wire(helper.payload(agui.decode_event(wire)))
+
+    custom = event("CUSTOM", name="n", value=None)
+    first = event("ACTIVITY_SNAPSHOT", content=PAD, **ids)
+    assert (sent(custom), sent(first)) == (custom | tag, first | tag)
+    patch = [{"op": "add", "path": "/n", "value": 1}]
+    assert sent(first | {"content": PAD | {"n": 1}}) == event(
+        "ACTIVITY_DELTA", patch=patch, **ids, **tag
+    )
+    with pytest.raises(TypeError, match="STEP_STARTED"):
+        sent(event("STEP_STARTED", stepName="s"))
+
+
+def test_the_official_objects_are_read(agui, api, server):
+    core = pytest.importorskip("ag_ui.core")
+    yes = {
+        "interruptId": "approve-c",
+        "status": "resolved",
+        "payload": {"approved": True},
+    }
+    function = {"name": "f", "arguments": "{}"}
+    calls = [{"id": "c", "type": "function", "function": function}]
+    messages = [{"id": "a", "role": "assistant", "toolCalls": calls}]
+    request = core.RunAgentInput(**REQUEST | {"messages": messages, "resume": [yes]})
+    run = server.RunWriter(request)
+    assert [(a.call.id, a.is_approved) for a in run.approvals()] == [("c", True)]
+    assert agui.to_wire(run.messages(request.messages).messages) == messages
+    part = {"type": "text", "text": "x"}
+    for parts in [part], (core.TextInputContent(text="x"),):
+        for answer in run.tool_result(parts, "c"), api.tool_result("c", parts):
+            assert agui.to_wire(answer)["content"] == [part]
+    assert api.tool_result("c", [part, 1]).content == '[{"type":"text","text":"x"},1]'
+
+
+@pytest.mark.parametrize(
+    "slip, advice",
+    [
+        (lambda run: run.text("x"), "in a loop"),
+        (lambda run: run.tool_call("f", {}), "in a loop"),
+        (lambda run: run.ask("why"), "an interrupt"),
+    ],
+)
+def test_a_wrong_yield_is_named(agui, server, slip, advice):
+    async def agent(request):
+        run = server.RunWriter(request)
+        yield run.start()
+        yield slip(run)
+
+    run_agent = submodule(agui, "server.testing").run_agent
+    for wrap in lambda same: same, submodule(agui, "server.middleware").coalesce():
+        with pytest.raises(TypeError, match=advice):
+            asyncio.run(run_agent(wrap(agent)))
+    with pytest.raises(TypeError, match=r"agent\(input\)"):
+        server.AgentResponse(agui.decode_input(REQUEST), agent)
+
+
+def test_a_fork_needs_no_more_than_in_the_first_release(tmp_path, backend):
+    schema = without_raw_and_custom()
+    definitions = schema["$defs"]
+    for field in "state", "tools", "resume":
+        del definitions["RunAgentInput"]["properties"][field]
+    del definitions["ResumeEntry"]
+    del definitions["Interrupt"]["allOf"]  # Its subagentRunId.
+    fork = build(tmp_path, schema, backend=backend, extras=["server"])
+    server = submodule(fork, "server")
+
+    async def agent(request):
+        run = server.RunWriter(request)
+        yield run.start()
+        assert (run.approvals(), run.tool_answers()) == ([], [])
+        with pytest.raises(fork.DecodeError, match="CUSTOM"):
+            run.custom("n", 1)
+        for each in run.tool_call("f", {}):
+            yield each
+        run.ask_approval("May I?")
+        yield run.finish()
+
+    assert served(server, agent)[-1]["outcome"]["type"] == "interrupt"

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
-from ..._codec import decode_event
 from ..._order.chunks import ChunkExpander
 from ..._order.faults import Faults
 from ..._shapes import without_dicts
-from ...models import BaseEvent, Event, RunAgentInput
+from ...models import Event, RunAgentInput
+from .._events import as_event
 from .._run import Agent, AnyAgent
 from .._writer_link import with_writers
 
@@ -68,9 +68,8 @@ async def staged(
         await events.aclose()
 
 
-def _explicit(yielded: Any, expander: ChunkExpander) -> Iterable[Event]:
-    is_ours = isinstance(yielded, BaseEvent)
-    event = without_dicts(yielded) if is_ours else decode_event(yielded)
+def _explicit(yielded: object, expander: ChunkExpander) -> Iterable[Event]:
+    event = without_dicts(as_event(yielded))
     if event.type == "RUN_ERROR":
         expander.close_all()  # An end would pass a cut call off as whole.
     return expander.expand(event)
