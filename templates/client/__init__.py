@@ -1,9 +1,10 @@
 """Talks to an AG-UI agent over SSE or WebSocket. Needs httpx and websockets."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from typing import Any, Self
 
+from .._errors import AguiError
 from ..models import Event, ResumeEntry, ToolMessage
 from . import _http, _websocket
 from ._answers import approve, cancel, deny, resolve, tool_error, tool_result
@@ -18,6 +19,7 @@ from ._errors import (
 )
 from ._exchange import Exchange
 from ._remote import remote_agent
+from ._resumption import EventsGone
 from ._stoppable import Stoppable
 from ._thread import Thread
 from ._turn import Prompt, Turn
@@ -57,7 +59,7 @@ class Client(Thread):
         """End a run that is still going on, from the OS thread that iterates it."""
         if self._events is not None:
             self._events.close()
-            self._stop()
+            self._leave()
 
     def run(
         self,
@@ -89,16 +91,40 @@ class Client(Thread):
         """
         yield from self._follow(*self._prepare_retry())
 
+    def connect(self) -> Generator[Event, None, None]:
+        """Catch up on the thread as the server keeps it, and follow its live run.
+
+        An unknown thread yields nothing, and changes nothing.
+        """
+        yield from self._follow(*self._prepare_connect())
+
+    def stop(self) -> bool:
+        """Have the server cancel the run, from any OS thread. False if none was live."""
+        return _http.stop(self._prepare_stop(), self.thread_id, self._http_client)
+
     def _follow(self, turn: Turn, exchange: Exchange) -> Generator[Event, None, None]:
         if exchange.is_websocket:
             events = _websocket.events(exchange)
         else:
             events = _http.events(exchange, self._http_client)
         self._events = events
-        with self._following(turn), closing(events):
-            for event in events:
-                self._observe(turn, event)
-                yield event
+        try:
+            with self._following(turn), closing(events):
+                for event in events:
+                    self._observe(turn, event)
+                    if self._needs_resync(event):
+                        self._resync()
+                    yield event
+        except EventsGone:
+            if turn.ask is None:
+                raise
+            yield from self.connect()
+
+    def _resync(self) -> None:
+        with suppress(AguiError):  # `state_drifted` then stays true.
+            events = _http.events(self._prepare_resync(), self._http_client)
+            with closing(events):
+                any(map(self._resync_with, events))
 
 
 class AsyncClient(Thread):
@@ -115,7 +141,7 @@ class AsyncClient(Thread):
     async def aclose(self) -> None:
         """End a run that is still going on, from any task. Its loop ends quietly."""
         if self._events is not None:
-            self._stop()
+            self._leave()
             await self._events.aclose()
 
     async def run(
@@ -142,6 +168,17 @@ class AsyncClient(Thread):
             async for event in events:
                 yield event
 
+    async def connect(self) -> AsyncGenerator[Event, None]:
+        """Do what `Client.connect` does."""
+        async with aclosing(self._follow(*self._prepare_connect())) as events:
+            async for event in events:
+                yield event
+
+    async def stop(self) -> bool:
+        """Do what `Client.stop` does, from any task."""
+        exchange = self._prepare_stop()
+        return await _http.async_stop(exchange, self.thread_id, self._http_client)
+
     async def _follow(
         self, turn: Turn, exchange: Exchange
     ) -> AsyncGenerator[Event, None]:
@@ -150,8 +187,25 @@ class AsyncClient(Thread):
         else:
             events = _http.async_events(exchange, self._http_client)
         self._events = source = Stoppable(events)
-        with self._following(turn):
-            async with aclosing(source):
-                while (event := await source.next()) is not None:
-                    self._observe(turn, event)
+        try:
+            with self._following(turn):
+                async with aclosing(source):
+                    while (event := await source.next()) is not None:
+                        self._observe(turn, event)
+                        if self._needs_resync(event):
+                            await self._resync()
+                        yield event
+        except EventsGone:
+            if turn.ask is None:
+                raise
+            async with aclosing(self.connect()) as events:
+                async for event in events:
                     yield event
+
+    async def _resync(self) -> None:
+        with suppress(AguiError):
+            events = _http.async_events(self._prepare_resync(), self._http_client)
+            async with aclosing(events):
+                async for event in events:
+                    if self._resync_with(event):
+                        return

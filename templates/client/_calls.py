@@ -54,6 +54,9 @@ class CallLedger:
             self._answered |= self._unended & _result_ids(event.messages)
             self._index = None
 
+    def forget_originals(self) -> None:
+        self._originals.clear()
+
     def undo_cut_restatements(self) -> None:
         """Give a call that was being sent again the arguments that it had before."""
         for call_id in (self._unended | self._ended) & self._originals.keys():

@@ -1,7 +1,7 @@
 """The part of a client that needs no I/O: the thread, and the input of its next run."""
 
 from collections.abc import Generator, Iterable, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -9,6 +9,7 @@ from uuid import uuid4
 from .. import models
 from .._codec import decode, encode
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog, show
+from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._run import Run
 from .._shapes import as_json
@@ -19,10 +20,13 @@ from ._answers import check_resume
 from ._errors import RequestError
 from ._exchange import Exchange
 from ._replays import ReplayJudge
+from ._resumption import UnknownThread
+from ._route import sibling
 from ._turn import Ask, Prompt, Stage, Turn, user_message
 from ._view import View
 
 _T = TypeVar("_T")
+_BUSY = "THREAD_ALREADY_RUNNING"
 
 
 class Thread:
@@ -40,6 +44,8 @@ class Thread:
         context: Iterable[models.Context | Mapping[str, Any]] = (),
         headers: Mapping[str, str] | None = None,
         timeout: float | None = 300.0,
+        reconnects: int = 10,
+        resync_state: bool = False,
         http_client: Any = None,
         send_protocol_version: bool = True,
         on_warning: WarningHandler | None = None,
@@ -57,6 +63,9 @@ class Thread:
             context: Facts for the model.
             headers: Sent with every run.
             timeout: The longest silence to wait through, in seconds.
+            reconnects: The most attempts in a row to resume a run whose connection
+                broke, if the server offers that. 0 turns it off.
+            resync_state: If a patch has failed, take the server's state at the run's end.
             http_client: Your own httpx client. Its timeouts apply, and it stays open.
             send_protocol_version: False for old servers, which refuse that field.
             on_warning: Hears of what was removed or skipped. The default logs it.
@@ -66,6 +75,8 @@ class Thread:
         self.thread_id = str(uuid4()) if thread_id is None else thread_id
         self.headers = dict(headers or {})
         self._timeout = timeout
+        self._reconnects = reconnects
+        self._resync_state = resync_state
         self._http_client = http_client
         self._send_protocol_version = send_protocol_version
         self._warn = on_warning or WarningLog()
@@ -75,6 +86,7 @@ class Thread:
         waiting = self._objects(models.Interrupt, interrupts)
         self._stage = Stage(self._new_view(messages, state, waiting))
         self._turn: Turn | None = None
+        self._joining: Turn | None = None
         self._replays = ReplayJudge()
 
     @property
@@ -160,14 +172,57 @@ class Thread:
             user_message(prompt), list(resume), list(tool_results), forwarded_props
         )
         last = self._turn
-        if last and last.has_failed and (again := last.ask.repeated_by(prompt, ask)):
+        if (
+            last
+            and last.ask
+            and last.has_failed
+            and (again := last.ask.repeated_by(prompt, ask))
+        ):
             return self._begin(again, last.before)
         return self._begin(ask, self._stage)
 
     def _prepare_retry(self) -> tuple[Turn, Exchange]:
-        if self._turn is None:
+        if self._turn is None or self._turn.ask is None:
             raise RequestError("there is no run to retry")
         return self._begin(self._turn.ask, self._turn.before)
+
+    def _prepare_connect(self) -> tuple[Turn, Exchange]:
+        """Prepare a catch-up. It becomes the thread's turn with its first event."""
+        view = self._new_view(self.messages, self.state, ())
+        exchange = self._catch_up(view)
+        self._joining = Turn(
+            None, None, self._stage, Stage.for_catch_up(view, self._stage)
+        )
+        return self._joining, exchange
+
+    def _catch_up(self, view: View) -> Exchange:
+        body = dump_json({"threadId": self.thread_id})
+        return self._exchange(sibling(self.url, "connect"), None, body, view)
+
+    def _prepare_stop(self) -> Exchange:
+        """Name the run whose end we have not seen, so that no later one is stopped."""
+        run_id, turn = None, self._turn
+        if turn and turn.after.view.run.status in ("idle", "running", "truncated"):
+            run_id = turn.run_id or turn.after.view.run.run_id
+        body = dump_json({} if run_id is None else {"runId": run_id})
+        return self._exchange(sibling(self.url, "stop"), run_id, body, self._view)
+
+    def _needs_resync(self, event: Event) -> bool:
+        """Only at a run's end is the server's state that of the event in hand."""
+        return (
+            self._resync_state
+            and self.state_drifted
+            and event.type in ("RUN_FINISHED", "RUN_ERROR")
+        )
+
+    def _prepare_resync(self) -> Exchange:
+        return self._catch_up(self._new_view((), None, ()))
+
+    def _resync_with(self, event: Event) -> bool:
+        """Take the state from an event of a catch-up, if it is the one that has it."""
+        if isinstance(event, models.StateSnapshotEvent):
+            self._view.replace_state(event.snapshot)
+        return not self.state_drifted
 
     def _begin(self, ask: Ask, before: Stage) -> tuple[Turn, Exchange]:
         """Make the request. The thread stays as it is until the run's first event."""
@@ -184,14 +239,15 @@ class Thread:
         request = self._request(consumer, ask.resume, ask.forwarded_props)
         body = encode(request, limits=self._limits)
         self._turn = Turn(ask, request.run_id, before, Stage(consumer, before))
-        return self._turn, Exchange(
-            self.url,
-            self.headers,
-            self._timeout,
-            self._limits,
-            request.run_id,
-            body,
-            consumer,
+        self._joining = None
+        return self._turn, self._exchange(self.url, request.run_id, body, consumer)
+
+    def _exchange(
+        self, url: str, run_id: str | None, body: bytes, view: View
+    ) -> Exchange:
+        timeout, limits, reconnects = self._timeout, self._limits, self._reconnects
+        return Exchange(
+            url, self.headers, timeout, limits, run_id, body, view, reconnects
         )
 
     def _new_view(
@@ -227,19 +283,28 @@ class Thread:
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
     def _observe(self, turn: Turn, event: Event) -> None:
+        if turn is self._joining:
+            self._turn, self._joining = turn, None
         if turn is not self._turn:
             raise RequestError(
                 "a later run has started on this thread, which has one at a time"
             )
         self._replays.observe(turn, event)
-        self._stage = turn.after
+        is_refusal = (
+            isinstance(event, models.RunErrorEvent)
+            and event.code == _BUSY
+            and turn.ask is not None
+            and turn.after.view.run.run_id is None
+        )
+        self._stage = turn.before if is_refusal else turn.after
         turn.after.observe(event, turn.is_replaying)
 
     @contextmanager
     def _following(self, turn: Turn) -> Generator[None, None, None]:
         """Leave the thread whole, however the stream ends."""
         try:
-            yield
+            with suppress(UnknownThread):
+                yield
         finally:
             turn.after.settle()
             run = turn.after.view.run
@@ -253,7 +318,7 @@ class Thread:
                 f" replaying run {show(run.run_id)}"
             )
 
-    def _stop(self) -> None:
+    def _leave(self) -> None:
         if self._turn is not None:
             self._turn.is_stopped = True
             self._turn.after.settle()

@@ -29,6 +29,14 @@ class Stage:
         )
         self.arguments = ArgumentReaders(view)
 
+    @classmethod
+    def for_catch_up(cls, view: View, earlier: "Stage") -> "Stage":
+        """A catch-up goes on with what was cut, where a new run would send it again."""
+        stage = cls(view)
+        stage.calls.vouched |= earlier.calls.vouched
+        stage.calls.forget_originals()
+        return stage
+
     def observe(self, event: Event, is_replay: bool) -> None:
         self.calls.observe(event)
         self.texts.observe(event, is_replay)
@@ -69,8 +77,9 @@ class Ask:
 class Turn:
     """A request that was sent, with the thread before it and after it."""
 
-    ask: Ask
-    run_id: str
+    ask: Ask | None
+    """None for `connect`, which asks for no run."""
+    run_id: str | None
     before: Stage
     after: Stage
     is_replaying: bool = False

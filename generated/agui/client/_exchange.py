@@ -20,9 +20,15 @@ class Exchange:
     headers: Mapping[str, str]
     timeout: float | None
     limits: Limits
-    run_id: str
+    run_id: str | None
+    """The run that is asked for; None takes whichever the thread has."""
     body: bytes
     consumer: Consumer
+    reconnects: int = 0
+
+    @property
+    def is_catch_up(self) -> bool:
+        return self.run_id is None
 
     @property
     def is_websocket(self) -> bool:
@@ -34,11 +40,14 @@ class Exchange:
         return self.consumer.run.status != "idle"
 
     @property
+    def has_ended(self) -> bool:
+        return self.consumer.run.status not in ("idle", "running", "truncated")
+
+    @property
     def is_over(self) -> bool:
         """Whether the requested run has ended, so that losing the line loses nothing."""
-        run = self.consumer.run
-        has_ended = run.status not in ("idle", "running", "truncated")
-        return has_ended and run.run_id in (self.run_id, None)
+        is_requested = self.consumer.run.run_id in (self.run_id, None)
+        return self.has_ended and (is_requested or self.is_catch_up)
 
     @contextmanager
     def forgiving_once_over(self) -> Generator[None, None, None]:

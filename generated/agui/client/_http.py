@@ -6,11 +6,13 @@
 import asyncio
 import socket
 import ssl
+import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import (
     AsyncExitStack,
     ExitStack,
     aclosing,
+    asynccontextmanager,
     closing,
     contextmanager,
     suppress,
@@ -20,6 +22,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from .._json import load_json
 from ..models import Event
 from ._errors import (
     ClientError,
@@ -32,6 +35,7 @@ from ._errors import (
 )
 from ._exchange import Exchange
 from ._patience import Patience, cut_after
+from ._resumption import Resumption
 from ._route import Route, unusable
 
 CONNECT_SECONDS = 10.0
@@ -42,35 +46,122 @@ _Client = TypeVar("_Client", httpx.Client, httpx.AsyncClient)
 def events(
     exchange: Exchange, client: httpx.Client | None
 ) -> Generator[Event, None, None]:
-    route = Route(exchange.url, exchange.headers)
-    with ExitStack() as stack:
-        client = client or stack.enter_context(_new(httpx.Client, exchange))
-        while True:
-            request = _request(client, route, exchange.body)
-            with _translated_errors(route):
-                response = client.send(request, stream=True, follow_redirects=False)
-            with closing(response):
-                if route.follow(response.status_code, response.headers.get("location")):
-                    continue
-                chunks = stack.enter_context(closing(_body(exchange, route, response)))
-                if not _is_stream(response):
-                    start = b""
-                    with suppress(ClientError):  # The refusal matters more.
-                        start = next(chunks, b"")
-                    raise _refusal(response, route.quote(start))
-                yield from exchange.consumer.stream(chunks)
-                return
+    with closing(_chunks(exchange, client)) as chunks:
+        next(chunks)  # A refusal cuts no run short, so the consumer must not see it.
+        yield from exchange.consumer.stream(chunks)
 
 
 async def async_events(
     exchange: Exchange, client: httpx.AsyncClient | None
 ) -> AsyncGenerator[Event, None]:
-    route = Route(exchange.url, exchange.headers)
+    async with aclosing(_async_chunks(exchange, client)) as chunks:
+        await anext(chunks)
+        async with aclosing(exchange.consumer.astream(chunks)) as stream:
+            async for event in stream:
+                yield event
+
+
+def stop(exchange: Exchange, thread_id: str, client: httpx.Client | None) -> bool:
+    route = Route(exchange.url, exchange.headers, {"threadId": thread_id})
+    with _response(exchange, client, route, exchange.body) as response:
+        with _translated_errors(route):
+            response.read()
+        return _has_stopped(exchange, route, response)
+
+
+async def async_stop(
+    exchange: Exchange, thread_id: str, client: httpx.AsyncClient | None
+) -> bool:
+    route = Route(exchange.url, exchange.headers, {"threadId": thread_id})
+    async with _async_response(exchange, client, route, exchange.body) as response:
+        with _translated_errors(route):
+            await response.aread()
+        return _has_stopped(exchange, route, response)
+
+
+def _chunks(
+    exchange: Exchange, client: httpx.Client | None
+) -> Generator[bytes, None, None]:
+    """Yield an empty chunk when a stream opens, and its bytes across any breaks."""
+    resumption = Resumption(exchange)
+    while True:
+        route, body = resumption.request()
+        try:
+            with (
+                _response(exchange, client, route, body) as response,
+                closing(_body(exchange, route, response)) as chunks,
+            ):
+                if not _is_stream(response):
+                    start = b""
+                    with suppress(ClientError):  # The refusal matters more.
+                        start = next(chunks, b"")
+                    raise _refusal(response, route.quote(start))
+                resumption.open(route, response.headers)
+                yield b""
+                yield from map(resumption.take, chunks)
+            yield resumption.finish()
+            return
+        except ClientError as error:
+            pause = resumption.pause_after(error)
+        time.sleep(pause)
+
+
+async def _async_chunks(
+    exchange: Exchange, client: httpx.AsyncClient | None
+) -> AsyncGenerator[bytes, None]:
+    resumption = Resumption(exchange)
+    while True:
+        route, body = resumption.request()
+        try:
+            async with (
+                _async_response(exchange, client, route, body) as response,
+                aclosing(_async_body(exchange, route, response)) as chunks,
+            ):
+                if not _is_stream(response):
+                    start = b""
+                    with suppress(ClientError):
+                        start = await anext(chunks, b"")
+                    raise _refusal(response, route.quote(start))
+                resumption.open(route, response.headers)
+                yield b""
+                async for chunk in chunks:
+                    yield resumption.take(chunk)
+            yield resumption.finish()
+            return
+        except ClientError as error:
+            pause = resumption.pause_after(error)
+        await asyncio.sleep(pause)
+
+
+@contextmanager
+def _response(
+    exchange: Exchange, client: httpx.Client | None, route: Route, body: bytes | None
+) -> Generator[httpx.Response, None, None]:
+    with ExitStack() as stack:
+        client = client or stack.enter_context(_new(httpx.Client, exchange))
+        while True:
+            request = _request(client, route, body)
+            with _translated_errors(route):
+                response = client.send(request, stream=True, follow_redirects=False)
+            with closing(response):
+                if route.follow(response.status_code, response.headers.get("location")):
+                    continue
+                yield response
+                return
+
+
+@asynccontextmanager
+async def _async_response(
+    exchange: Exchange,
+    client: httpx.AsyncClient | None,
+    route: Route,
+    body: bytes | None,
+) -> AsyncGenerator[httpx.Response, None]:
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         client = client or await enter(_new(httpx.AsyncClient, exchange))
         while True:
-            request = _request(client, route, exchange.body)
+            request = _request(client, route, body)
             with _translated_errors(route):
                 response = await client.send(
                     request, stream=True, follow_redirects=False
@@ -78,15 +169,7 @@ async def async_events(
             async with aclosing(response):
                 if route.follow(response.status_code, response.headers.get("location")):
                     continue
-                chunks = await enter(aclosing(_async_body(exchange, route, response)))
-                if not _is_stream(response):
-                    start = b""
-                    with suppress(ClientError):
-                        start = await anext(chunks, b"")
-                    raise _refusal(response, route.quote(start))
-                stream = await enter(aclosing(exchange.consumer.astream(chunks)))
-                async for event in stream:
-                    yield event
+                yield response
                 return
 
 
@@ -143,7 +226,7 @@ def _new(kind: type[_Client], exchange: Exchange) -> _Client:
 
 
 def _request(
-    client: httpx.Client | httpx.AsyncClient, route: Route, body: bytes
+    client: httpx.Client | httpx.AsyncClient, route: Route, body: bytes | None
 ) -> httpx.Request:
     if client.is_closed:
         raise ConnectError("cannot reach the agent: http_client is closed")
@@ -153,10 +236,15 @@ def _request(
     with _translated_errors(route):
         try:
             request = client.build_request(
-                "POST", route.url, content=body, headers=headers
+                "GET" if body is None else "POST",
+                route.url,
+                content=body,
+                headers=headers,
             )
         except ValueError as error:
             unusable(error)
+    if route.query:
+        request.url = request.url.copy_merge_params(route.query)
     route.resolve(str(request.url), request.headers)
     return request
 
@@ -164,6 +252,13 @@ def _request(
 def _is_stream(response: httpx.Response) -> bool:
     media_type = response.headers.get("content-type", "").partition(";")[0]
     return response.is_success and media_type.strip().lower() == "text/event-stream"
+
+
+def _has_stopped(exchange: Exchange, route: Route, response: httpx.Response) -> bool:
+    if not response.is_success:
+        raise HTTPStatusError(response.status_code, route.quote(response.content))
+    answer = load_json(response.content, exchange.limits)
+    return isinstance(answer, dict) and answer.get("stopped") is True
 
 
 def _refusal(response: httpx.Response, body: str) -> ClientError:

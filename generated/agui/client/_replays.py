@@ -25,7 +25,7 @@ class ReplayJudge:
         return run_id
 
     def observe(self, turn: Turn, event: Event) -> None:
-        if turn.has_come:
+        if turn.has_come or turn.ask is None:
             return
         if isinstance(event, models.RunStartedEvent):
             turn.has_come = event.run_id == turn.run_id
@@ -44,7 +44,7 @@ class ReplayJudge:
 
 
 def _answers_another_prompt(event: models.RunStartedEvent, turn: Turn) -> bool:
-    ours = turn.ask.message
+    ours = turn.ask.message if turn.ask else None
     if ours is None or event.input is None or event.input.run_id == turn.run_id:
         return False
     prompts = [m for m in event.input.messages if m.role == "user"]

@@ -14,6 +14,7 @@ from ._errors import (
     ClientError,
     ConnectError,
     HTTPStatusError,
+    RequestError,
     printable,
     raise_unchained,
 )
@@ -30,7 +31,14 @@ _SECRET_WORD = re.compile(r'[^\s;,="]{7,}')
 class Route:
     """The way to the agent for one run. Its errors never quote a credential."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        query: Mapping[str, str] | None = None,
+    ) -> None:
+        self.query = query
+        """Parameters to add to those of the URL and of the HTTP client."""
         self.headers = dict(_header(name, value) for name, value in headers.items())
         self._secrets: set[str] = set()
         self._redirects = 0
@@ -71,6 +79,16 @@ class Route:
         self.resolve(there.geturl(), {})
         return True
 
+    def beside(self, location: str) -> "Route | None":
+        """Return the way to a relative URL, with our credentials, if in this origin."""
+        there = _split(location) and _split(urljoin(self.url, location))
+        if there is None or _origin(there) != _origin(self._parts):
+            return None
+        url = self._parts._replace(path=there.path).geturl()
+        return Route(
+            url, self.headers, dict(parse_qsl(there.query, keep_blank_values=True))
+        )
+
     def quote(self, body: bytes) -> str:
         """Return the start of a refusal's body, which may echo the request."""
         return self.redact(body[: 2 * BODY_BYTES].decode(errors="replace"))[:BODY_BYTES]
@@ -88,6 +106,15 @@ class Route:
         if self.redact(chain) != chain:
             raise_unchained(error)
         raise error from cause
+
+
+def sibling(url: str, name: str) -> str:
+    """Return the URL of the route `name`, given that of the route `run`."""
+    parts = _split(url)
+    path = parts.path.rstrip("/") if parts else ""
+    if not parts or parts.scheme in ("ws", "wss") or path.split("/")[-1] != "run":
+        raise RequestError(f"{name} needs an HTTP URL that ends in /run")
+    return parts._replace(path=path.removesuffix("run") + name).geturl()
 
 
 def unusable(cause: Exception) -> NoReturn:

@@ -1,0 +1,131 @@
+"""Makes one stream of the connections to a server that keeps its runs. Free of I/O."""
+
+import random
+import re
+from collections.abc import Mapping
+
+from .._json import too_large
+from ._errors import (
+    ClientError,
+    ClientTimeoutError,
+    ConnectError,
+    ConnectionLostError,
+    HTTPStatusError,
+)
+from ._exchange import Exchange
+from ._route import Route
+
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 10.0
+
+_EVENTS_HEADER = "agui-events-location"
+_RESTARTING = (502, 503, 504)
+_NUMBER = re.compile(rb"id: (\d{1,18})\n")
+_LONE_ERROR = re.compile(rb'data: [^\n]*"type":"RUN_ERROR"[^\n]*\n\n')
+_LARGEST_CATCH_UP_FRAMES = 4
+
+
+class EventsGone(HTTPStatusError):
+    """The rest of the run is no longer kept, so only `connect` can go on."""
+
+
+class UnknownThread(ClientError):
+    """`connect` found nothing to catch up on."""
+
+
+class Resumption:
+    """Lets bytes through only up to an event with an id, and asks for what follows it.
+
+    So a break never shows the consumer half an event, or a part of a catch-up.
+    """
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._events: Route | None = None
+        self._last_id = ""
+        self._held = bytearray()
+        self._is_empty = True
+        self._failures = 0
+
+    def request(self) -> tuple[Route, bytes | None]:
+        """Return the next connection's route, and its body unless it is a GET."""
+        exchange = self._exchange
+        self._held.clear()
+        self._is_empty = True
+        if self._events is None or (exchange.is_catch_up and not self._last_id):
+            return Route(exchange.url, exchange.headers), exchange.body
+        headers = {**exchange.headers, "last-event-id": self._last_id or "0"}
+        return Route(self._events.url, headers, self._events.query), None
+
+    def open(self, route: Route, headers: Mapping[str, str]) -> None:
+        """Note whether a stream's server offers to resume it."""
+        location = headers.get(_EVENTS_HEADER)
+        if location and not self._last_id and self._exchange.reconnects > 0:
+            self._events = route.beside(location)
+
+    def take(self, chunk: bytes) -> bytes:
+        """Return what a chunk makes ready for the consumer."""
+        if not self._is_resumable:
+            return chunk
+        held, ready = self._held, b""
+        searched = max(0, len(held) - 1)
+        held += chunk
+        self._is_empty &= not chunk
+        if (end := held.rfind(b"\n\n", searched)) >= 0:
+            start = held.rfind(b"\nid: ", 0, end) + 1
+            if number := _NUMBER.match(held, start):
+                self._last_id = number[1].decode()
+                ready = self._release(start)
+            while held.startswith(b":") and b"\n\n" in held:  # A keep-alive.
+                self._release(0)
+        limit = self._exchange.limits.max_frame_bytes
+        if len(held) > _LARGEST_CATCH_UP_FRAMES * limit:
+            raise too_large(limit)
+        return ready
+
+    def finish(self) -> bytes:
+        """Return what is left when a body ends. Raise if that is not the stream's end."""
+        exchange = self._exchange
+        if not self._is_resumable or exchange.is_over:
+            return b""
+        if _LONE_ERROR.fullmatch(self._held):  # It has no id, as no log holds it.
+            return bytes(self._held)
+        if self._is_empty and not (self._events or self._last_id):
+            raise UnknownThread("the server does not know the thread")
+        if self._is_empty and exchange.has_ended:  # Under an id of the agent's own.
+            return b""
+        raise ConnectionLostError("the connection to the agent ended before the run")
+
+    def pause_after(self, error: ClientError) -> float:
+        """Return the seconds to wait before the next connection, or raise."""
+        status = error.status if isinstance(error, HTTPStatusError) else None
+        if self._events and isinstance(error, HTTPStatusError) and status == 410:
+            raise EventsGone(status, error.body) from None
+        is_down = status in _RESTARTING or isinstance(
+            error, (ConnectError, ClientTimeoutError)
+        )
+        has_answered = self._events is not None or self._failures > 0
+        may_pass = isinstance(error, ConnectionLostError) or (is_down and has_answered)
+        if not (may_pass and self._is_resumable and self._exchange.reconnects > 0):
+            raise error
+        if self._failures >= self._exchange.reconnects:
+            problem = f"gave up after {self._failures} attempts to reconnect: {error}"
+            raise ConnectionLostError(problem) from error
+        self._failures += 1
+        if self._failures == 1:
+            return 0
+        pause = FIRST_PAUSE_SECONDS * (1 << min(self._failures - 2, 16))
+        # At random, so that the clients of a restarted server do not come all at once.
+        return min(pause, LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
+
+    @property
+    def _is_resumable(self) -> bool:
+        return self._events is not None or self._exchange.is_catch_up
+
+    def _release(self, start: int) -> bytes:
+        """Give up what is held, through the frame at `start`. The line has worked."""
+        end = self._held.index(b"\n\n", start) + 2
+        ready = bytes(self._held[:end])
+        del self._held[:end]
+        self._failures = 0
+        return ready
