@@ -73,12 +73,15 @@ def give_up(value: object) -> str:
     raise Mismatch
 
 
+_type_of: Callable[[object], object] = type
+
+
 def check_plain(values: Any, depth: int) -> None:
     """Give up unless the values are JSON data just as they are."""
     if depth == 0:
         raise Mismatch
     for value in values:
-        kind: type[Any] = type(value)
+        kind = _type_of(value)
         if kind is str:
             continue
         if kind is dict:

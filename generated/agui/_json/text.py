@@ -5,7 +5,7 @@
 
 import json
 import re
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from .._backend import REFUSALS, parse
 from .._errors import DecodeError, LimitError
@@ -49,7 +49,7 @@ def load_json(data: object, limits: Limits) -> Json:
     """Turn JSON text or parsed data into JSON data that nobody else holds."""
     try:
         if isinstance(data, JsonText):
-            return _parse(cast(JsonText, data), limits)
+            return _parse(cast(Any, data), limits)
         copy = copy_json(data, limits.max_depth)
     except NotJson as error:
         raise DecodeError(str(error), path=error.path) from None

@@ -5,8 +5,15 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, aclosing, contextmanager, suppress
-from typing import Any
+from contextlib import (
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    aclosing,
+    contextmanager,
+    suppress,
+)
+from typing import Any, cast
 
 from websockets import exceptions
 from websockets.asyncio import client as aio
@@ -44,10 +51,12 @@ def events(exchange: Exchange) -> Generator[Event, None, None]:
     settings = _settings(exchange, route, _Connection)
     with ExitStack() as stack:
         stack.enter_context(_idle_if_refused(exchange))
-        socket: sync.ClientConnection | None = None
+        socket = None
         while socket is None:
             with _connecting(route):
-                opening: Any = sync.connect(route.url, **settings)
+                opening = cast(
+                    "AbstractContextManager[Any]", sync.connect(route.url, **settings)
+                )
                 socket = stack.enter_context(opening)
         yield from exchange.consumer.receive(_frames(exchange, route, socket))
 

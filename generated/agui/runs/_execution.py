@@ -14,7 +14,7 @@ from .._errors import AguiError
 from .._wire.sse import data_of
 from ..models import Event
 from ..server._run import AnyAgent, Relay, Settings
-from ._journal import Journal
+from ._journal import Journal, run_started
 from ._limits import RunLimits
 from ._log import load_thread, logger
 from ._store import Lease, LeaseLost, Store, StoreError
@@ -55,14 +55,7 @@ class Execution:
         relay = None
         try:
             await self._load()
-            loop = asyncio.get_running_loop()
-            timer = loop.call_later(
-                self._limits.max_seconds, self._exceed, "max_seconds"
-            )
-            relay = asyncio.create_task(
-                Relay(agent, self._request, self._settings, self).run(self._receive)
-            )
-            relay.add_done_callback(lambda _: timer.cancel())
+            relay = asyncio.create_task(self._relay(agent))
             await self._store_until_ended()
         except LeaseLost:
             logger.warning(
@@ -92,16 +85,18 @@ class Execution:
         ids = {"thread_id": self._request.thread_id, "run_id": self._request.run_id}
         cancelled = models.RunFinishedCancelledOutcome()
         events = self._journal.closers(_STOPPED)
-        if (open_run := self._journal.run_id) != self._request.run_id:
+        open_run = self._journal.run_id if self._bytes else None
+        if open_run != self._request.run_id:
             if open_run is not None:  # The agent is replaying an earlier run.
                 events.append(models.RunErrorEvent(message=_STOPPED))
-            events.append(
-                models.RunStartedEvent(**ids, protocol_version=models.PROTOCOL_VERSION)
-            )
+            events.append(run_started(self._request))
         self._cut_short(*events, models.RunFinishedEvent(**ids, outcome=cancelled))
 
     def fail(self, message: str, code: str) -> None:
-        self._cut_short(models.RunErrorEvent(message=message, code=code))
+        if self._journal.has_failed:  # No error may follow another.
+            self._cut_short()
+        else:
+            self._cut_short(models.RunErrorEvent(message=message, code=code))
 
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
@@ -118,6 +113,16 @@ class Execution:
     async def close(self, is_shutdown: bool) -> None:
         self.fail("The agent ended before its run did.", "INCOMPLETE_STREAM")
 
+    async def _relay(self, agent: AnyAgent) -> None:
+        if self._has_ended:
+            return
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(self._limits.max_seconds, self._exceed, "max_seconds")
+        try:
+            await Relay(agent, self._request, self._settings, self).run(self._receive)
+        finally:
+            timer.cancel()
+
     async def _receive(self) -> Message:
         await self._is_cut_short.wait()
         return {"type": "http.disconnect"}
@@ -131,6 +136,7 @@ class Execution:
             for event in events:
                 self._add(encode(event))
             self._has_ended = True
+            self._is_due.set()
 
     def _add(self, data: bytes) -> None:
         if self._has_ended:
@@ -148,8 +154,11 @@ class Execution:
         journal, _ = await load_thread(self._store, key, self._lease.run - 1, limits)
         journal.begin(self._request)
         self._journal = journal
-        # The request's messages are in no event.
-        await self._store.append(self._lease, [], self._checkpoint())
+        checkpoint = self._checkpoint()  # The request's messages are in no event.
+        for data in self._unstored:  # The run was ended meanwhile.
+            journal.take(data)
+        if await self._store.append(self._lease, [], checkpoint):
+            self.stop()
 
     async def _store_until_ended(self) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""

@@ -9,7 +9,7 @@ run too, so it is also the form of a checkpoint.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import models
@@ -64,33 +64,38 @@ class Journal:
         self._thread.apply(models.MessagesSnapshotEvent(messages=messages))
         if request.state is not None:
             self._thread.apply(models.StateSnapshotEvent(snapshot=request.state))
-        self._start = self._ending = None
+        # It stands in for the agent's own start, which may never come.
+        self._apply(run_started(request))
 
     def take(self, data: bytes) -> Event:
         event: Event = decode(Event, data, limits=self._limits)
-        self._thread.apply(event)
-        for explicit in self._open.observe(event):
-            self._note(explicit)
+        self._apply(event)
         return event
 
     def closers(self, reason: str) -> list[Event]:
         return self._open.closers(reason)
 
     def checkpoint(self) -> bytes:
-        return b"\n".join(self.restated(with_interrupts=True))
+        return b"\n".join(self._restated(with_interrupts=True))
 
-    def restated(self, with_interrupts: bool) -> list[bytes]:
-        """Restate the thread. With no run begun, it is no stream that a client takes."""
+    def catch_up(self) -> list[bytes]:
+        """Restate the thread for a client, whatever it holds."""
+        if not self._start:  # The only run was lost before it stored anything.
+            return [encode(self._ending)]
+        return self._restated(self.has_failed, *_clearing(self._thread.messages))
+
+    def _restated(self, with_interrupts: bool, *clearing: Event) -> list[bytes]:
         is_current = self._interrupted[-1:] == [self._ending]
-        events = self._interrupted if with_interrupts and not is_current else []
-        events = [
-            *events,
-            *filter(None, [self._start]),
-            *self._thread.snapshot_events(),
-        ]
-        if self._start:
-            events += [self._ending] if self._ending else self._reopening()
-        return [encode(event, limits=self._limits) for event in events]
+        earlier = self._interrupted if with_interrupts and not is_current else []
+        snapshots, reopening = self._thread.snapshot_events(), list(self._reopening())
+        _leave_out_arguments(snapshots[0], reopening)
+        events = *earlier, self._start, *clearing, *snapshots, *reopening, self._ending
+        return [encode(event, limits=self._limits) for event in events if event]
+
+    def _apply(self, event: Event) -> None:
+        self._thread.apply(event)
+        for explicit in self._open.observe(event):
+            self._note(explicit)
 
     def _note(self, event: Event) -> None:
         kind = event.type
@@ -118,7 +123,8 @@ class Journal:
         still_open = {getattr(item.opener, "tool_call_id", None) for item in items}
         # A call that has ended is restated too, or a client would not know it is pending.
         for call_id in self._thread.run.pending_tool_call_ids:
-            if call_id in self._calls and call_id not in still_open:
+            has_ended = call_id in self._calls and call_id not in still_open
+            if has_ended and self._thread.find_tool_call(call_id):
                 item = OpenItem(self._calls[call_id], is_chunked=False)
                 yield from (*self._reopened(item), item.closer(""))
         # Chunks go last, since most other events would close them.
@@ -126,7 +132,7 @@ class Journal:
             yield from self._reopened(item)
 
     def _reopened(self, item: OpenItem) -> Iterator[Event]:
-        """A client replaces the arguments of a call that it knows, so they come whole."""
+        """A call's arguments come whole, for a client that parses them as they grow."""
         opener, arguments = item.opener, None
         if getattr(opener, "tool_call_id", None) in self._has_arguments:
             call = self._thread.find_tool_call(opener.tool_call_id)
@@ -143,6 +149,39 @@ class Journal:
             yield models.ToolCallArgsEvent(
                 tool_call_id=opener.tool_call_id, delta=arguments
             )
+
+
+def run_started(request: models.RunAgentInput) -> Event:
+    return models.RunStartedEvent(
+        thread_id=request.thread_id,
+        run_id=request.run_id,
+        protocol_version=models.PROTOCOL_VERSION,
+    )
+
+
+def _clearing(messages: Sequence[models.Message]) -> list[Event]:
+    """Return a snapshot that drops the reasoning and activities that a client holds.
+
+    CopilotKit first empties its messages, all but those, which then keep their places
+    ahead of the rest. Only a snapshot with another message of the role removes them.
+    """
+    roles = {message.role for message in messages}
+    blanks: list[models.Message] = [
+        models.ReasoningMessage(id="catching-up-reasoning", content=""),
+        models.ActivityMessage(id="catching-up-activity", activity_type="", content={}),
+    ]
+    needed = [blank for blank in blanks if blank.role in roles]
+    return [models.MessagesSnapshotEvent(messages=needed)] if needed else []
+
+
+def _leave_out_arguments(snapshot: Any, reopening: Sequence[Any]) -> None:
+    """Blank the arguments that follow as a delta: some clients append it to them."""
+    ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
+    for message in snapshot.messages:
+        for call in getattr(message, "tool_calls", None) or ():
+            if call.id in ids:
+                ids.remove(call.id)  # A delta goes to the first call with its id.
+                call.function.arguments = ""
 
 
 def _bare(event: Any, attribute: str) -> Any:

@@ -51,6 +51,7 @@ class Routes:
         self._settings = settings
         self._limits = limits
         self._live: dict[asyncio.Task[None], tuple[Lease, Execution]] = {}
+        self._claiming = 0
 
     def table(self) -> list[tuple[str, str, Endpoint]]:
         """Return each route's method, path and endpoint. An id may be a query parameter."""
@@ -113,13 +114,17 @@ class Routes:
         key, run_key = _key(owner, name, run.thread_id), digest(run.run_id)
         number = await self._store.find_run(key, run_key)
         if number is None:
-            if len(self._live) >= limits.max_live_runs:
+            if len(self._live) + self._claiming >= limits.max_live_runs:
                 raise HTTPException(
                     503, "Too many runs are live.", {"retry-after": "1"}
                 )
             label = json.dumps({"id": run.thread_id, "agentId": name}).encode()
             times = limits.lease_seconds, limits.retention_seconds
-            claim = await self._store.claim(key, run_key, label, *times)
+            self._claiming += 1
+            try:
+                claim = await self._store.claim(key, run_key, label, *times)
+            finally:
+                self._claiming -= 1
             if claim == "busy":
                 busy = failure(
                     "The thread has a run already.", "THREAD_ALREADY_RUNNING"
@@ -171,10 +176,13 @@ class Routes:
             journal, at = await load_thread(
                 self._store, key, record.latest_run, self._settings.limits
             )
-            if journal.run_id is not None or at.has_ended:
+            if at.after or at.has_ended:  # The run's own start is part of the answer.
                 break
             await self._store.read(key, at.run, at.after, self._settings.keep_alive)
-        *events, last = journal.restated(with_interrupts=journal.has_failed)
+        *events, last = journal.catch_up()
+        run_id = journal.run_id
+        if run_id and await self._store.find_run(key, digest(run_id)) != at.run:
+            run_id = None  # The agent is replaying an earlier run, in this one's log.
 
         async def frames() -> AsyncIterator[bytes]:
             # Only its last event has an id, as a part of it is no place to go on from.
@@ -183,12 +191,12 @@ class Routes:
                 async for chunk in self._follow(key, at.run, at.after):
                     yield chunk
 
-        return _stream(frames(), thread_id, journal.run_id)
+        return _stream(frames(), thread_id, run_id)
 
     async def _stop(self, request: Request, owner: str) -> Response:
         key = _key(owner, self._agent_id(request), _id(request, "threadId"))
         members = await self._members(request)
-        run_id = members.get("runId")
+        run_id = members.get("runId", request.query_params.get("runId"))
         if members.keys() - {"runId"} or not isinstance(run_id, str | None):
             raise HTTPException(400, 'Expected no body, or {"runId": ...}.')
         record = await self._store.thread(key)

@@ -22,8 +22,10 @@ from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
 from .._errors import WarningHandler
+from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
+from .._wire.forwarding import has_unknown, keep_events, whole_event
 from .._wire.sse import encode_sse
 from ..models import Event, RunAgentInput, RunStartedEvent
 from ._events import AnyEvent, as_sent
@@ -31,6 +33,7 @@ from ._failures import (
     ErrorHandler,
     chosen_frame,
     default_frame,
+    passed_on,
     refusal_frame,
     sole_cause,
 )
@@ -215,6 +218,7 @@ class Relay:
 
     async def _run_agent(self) -> None:
         events = None
+        keep_events()
         try:
             verifier = Verifier(
                 producer=True,
@@ -224,7 +228,7 @@ class Relay:
             events = with_writers(aiter(self._agent(self._request)), self._request)
             await self._relay(events, verifier)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            self._failure = cause = sole_cause(error)
+            self._failure = cause = passed_on(sole_cause(error))
             if isinstance(cause, HTTPException) and not self._has_begun:
                 self._refusal = cause
             elif not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
@@ -285,6 +289,8 @@ class Relay:
         if isinstance(event, RunStartedEvent):
             self._is_requested_run = event.run_id == self._request.run_id
         frame = encode_sse(event, limits=self._settings.limits)
+        if has_unknown(event):
+            frame = b"data: %b\n\n" % dump_json(whole_event(event))
         verifier.check(event)
         self._cancel_overtime()
         self._has_begun = True
