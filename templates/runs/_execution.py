@@ -79,15 +79,18 @@ class Execution:
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
-        ids = {"thread_id": self._request.thread_id, "run_id": self._request.run_id}
-        cancelled = models.RunFinishedCancelledOutcome()
+        finished = models.RunFinishedEvent(
+            thread_id=self._request.thread_id,
+            run_id=self._request.run_id,
+            outcome=models.RunFinishedCancelledOutcome(),
+        )
         events = self._journal.closers(_STOPPED)
         open_run = self._journal.run_id if self._bytes else None
         if open_run != self._request.run_id:
             if open_run is not None:  # The agent is replaying an earlier run.
                 events.append(models.RunErrorEvent(message=_STOPPED))
             events.append(run_started(self._request))
-        self._cut_short(*events, models.RunFinishedEvent(**ids, outcome=cancelled))
+        self._cut_short(*events, finished)
 
     def fail(self, message: str, code: str) -> None:
         if self._journal.has_failed:  # No error may follow another.
