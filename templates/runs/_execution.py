@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from time import monotonic
 
 from starlette.types import Message
 
@@ -17,6 +18,7 @@ from ._log import load_thread, logger
 from ._store import Lease, LeaseLost, Store, StoreError
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
+_MOST_REST_SECONDS = 0.05
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 256 * 1024
 _STOPPED = "The run was stopped."
@@ -173,8 +175,12 @@ class Execution:
             is_due = is_last or self._bytes >= self._next_checkpoint
             checkpoint = self._checkpoint() if is_due else None
             self._has_room.set()
+            start = monotonic()
             if await self._store.append(self._lease, events, checkpoint, is_last):
                 self.stop()
+            if events and not self._has_ended and self._has_room.is_set():
+                # A slow write means a busy worker or store, which fewer writes relieve.
+                await asyncio.sleep(min(2 * (monotonic() - start), _MOST_REST_SECONDS))
 
     def _checkpoint(self) -> bytes:
         """Take one when as much has come as the last one took, so their cost is linear."""
