@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from ._features import EXTRA_NAMES
+from ._files import STDIN, display_name
 from ._generate import run
 from ._options import BACKEND_NAMES, Options, load_options, requirements
 from ._output import Changes
@@ -198,7 +199,7 @@ def validate(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE...", help="SSE, JSON Lines or a JSON array; - is stdin."
+            metavar="FILE...", help="A stream, or a capture such as a HAR; - is stdin."
         ),
     ],
     request: InputOption = None,
@@ -208,11 +209,12 @@ def validate(
     """List every fault in recorded streams. Exit 1 if there is any."""
     from ._streams import findings
     from ._streams.bindings import load_bindings
-    from ._streams.recording import read_recording
+    from ._streams.captures import read_capture, say_what_was_read
     from ._streams.validation import validate_recording
 
     bindings = load_bindings(schema, request)
-    recordings = [read_recording(file, bindings) for file in files]
+    recordings = [r for file in files for r in read_capture(file, bindings)]
+    say_what_was_read(recordings, bindings)
     found = [
         f for recording in recordings for f in validate_recording(bindings, recording)
     ]
@@ -227,7 +229,7 @@ def validate(
 @app.command()
 def replay(
     file: Annotated[
-        Path, typer.Argument(help="SSE, JSON Lines or a JSON array; - is stdin.")
+        Path, typer.Argument(help="A stream, or a capture such as a HAR; - is stdin.")
     ],
     request: InputOption = None,
     schema: SchemaOption = DEFAULT_SCHEMA,
@@ -235,19 +237,31 @@ def replay(
 ) -> None:
     """Show the conversation that a recorded stream gives. Exit 1 if it is faulty."""
     from ._streams.bindings import load_bindings
-    from ._streams.recording import read_recording
-    from ._streams.replay import as_json, replay_recording
-    from ._streams.transcript import transcript
+    from ._streams.captures import parse_capture, read_capture, say_what_was_read
+    from ._streams.following import GrowingText, follow_stdin
+    from ._streams.replay import all_as_json, replay_recording
+    from ._streams.transcript import conversation, transcripts
 
-    bindings = load_bindings(schema, request)
-    result = replay_recording(bindings, read_recording(file, bindings))
-    if output is Format.JSON:
-        print_json(as_json(result))
+    bindings, screen = load_bindings(schema, request), GrowingText()
+
+    def preview(text: str) -> None:
+        latest = parse_capture(display_name(file), text, bindings)[-1]
+        screen.show(conversation(replay_recording(bindings, latest)))
+
+    if file == STDIN and output is Format.TEXT:
+        recordings = parse_capture(display_name(file), follow_stdin(preview), bindings)
     else:
-        print_result(transcript(result))
-    for finding in result.findings:
+        recordings = read_capture(file, bindings)
+    say_what_was_read(recordings, bindings)
+    results = [replay_recording(bindings, recording) for recording in recordings]
+    if output is Format.JSON:
+        print_json(all_as_json(results))
+    else:
+        screen.finish(transcripts(results))
+    found = [finding for result in results for finding in result.findings]
+    for finding in found:
         print_message(finding)
-    if any(finding.is_fault for finding in result.findings):
+    if any(finding.is_fault for finding in found):
         raise typer.Exit(_FINDINGS)
 
 

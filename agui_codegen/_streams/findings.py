@@ -1,9 +1,13 @@
 """What `validate` and `replay` find in a stream, and what to do about each kind."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from .._terminal import counted, one_line
+
+_INDEX = re.compile(r"/\d+\b")
+_PARTICULARS = re.compile(r'"(?:[^"\\]|\\.)*"|, got .*|\d+')
 
 REMEDIES = {
     "invalid-json": "Send one JSON object for each event; in SSE, end it with a blank line.",
@@ -59,8 +63,25 @@ class Finding:
         )
 
 
+def _mistake(finding: Finding) -> object:
+    """Return what the repeats of one mistake share: not their ids, indexes or values."""
+    message = _INDEX.sub("/", finding.message)
+    if finding.code == "unknown-field":
+        message = _INDEX.sub("/", finding.path)  # On whichever event.
+    elif finding.code not in ("unknown-event", "unknown-value", "missing-field"):
+        message = _PARTICULARS.sub("", message)
+    return finding.file, finding.code, finding.is_fault, message
+
+
 def as_text(findings: list[Finding], events: int) -> str:
-    lines = [f"{finding}\n    {REMEDIES[finding.code]}" for finding in findings]
+    repeats: dict[object, list[Finding]] = {}
+    for finding in findings:
+        repeats.setdefault(_mistake(finding), []).append(finding)
+    lines = []
+    for first, *others in repeats.values():
+        lines += [str(first), f"    {REMEDIES[first.code]}"]
+        if others:
+            lines[-2] += f" ({len(others) + 1} times, last on line {others[-1].line})"
     faults = sum(finding.is_fault for finding in findings)
     summary = f"{counted(events, 'event')}, {counted(faults, 'fault') if faults else 'no faults'}"
     if warnings := len(findings) - faults:

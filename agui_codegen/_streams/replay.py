@@ -13,6 +13,7 @@ _SHOWN_WARNINGS = 50
 
 @dataclass
 class Replay:
+    title: str
     agui: Any
     consumer: Any
     runs: list[Any] = field(default_factory=list)
@@ -27,7 +28,7 @@ class Replay:
 
 
 def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
-    agui = bindings.agui
+    agui, start = bindings.agui, recording.completed(bindings).start
     line, is_cut = 1, False
     warnings: dict[str, Finding] = {}
 
@@ -38,7 +39,8 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             )
             warnings.setdefault(warning.message, finding)
 
-    replay = Replay(agui, agui.Consumer(*bindings.start, on_warning=note))
+    title = f"{recording.name} {recording.source}".strip()
+    replay = Replay(title, agui, agui.Consumer(*start, on_warning=note))
     errors = recording.faults[:1]
     try:
         for frame in recording.frames:
@@ -74,6 +76,13 @@ def as_json(replay: Replay) -> dict[str, Any]:
         "state": consumer.state,
         "run": {**run, "stateDrifted": consumer.state_drifted},
     }
+
+
+def all_as_json(replays: list[Replay]) -> dict[str, Any]:
+    """Return the last stream's result, and each one's if there are several."""
+    results = [as_json(replay) for replay in replays]
+    streams = [{"name": r.title, **x} for r, x in zip(replays, results, strict=True)]
+    return results[-1] | ({"streams": streams} if len(streams) > 1 else {})
 
 
 def run_as_json(agui: Any, run: Any) -> dict[str, Any]:

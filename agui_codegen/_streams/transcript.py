@@ -20,6 +20,17 @@ _TOKEN_COUNTS = {
 }
 
 
+def transcripts(replays: list[Replay]) -> str:
+    if len(replays) == 1:
+        return transcript(replays[0])
+    return "\n\n".join(f"== {one_line(r.title)}\n{transcript(r)}" for r in replays)
+
+
+def conversation(replay: Replay) -> str:
+    """Return the start of a transcript, for a stream that has not ended."""
+    return "\n".join(_conversation(as_json(replay)["messages"], replay.subagents))
+
+
 def transcript(replay: Replay) -> str:
     result = as_json(replay)
     lines = list(_conversation(result["messages"], replay.subagents))

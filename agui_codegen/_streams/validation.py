@@ -21,7 +21,7 @@ _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently
 
 
 def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
-    validation = _Validation(bindings, recording)
+    validation = _Validation(recording.completed(bindings), recording)
     for index, frame in enumerate(recording.frames):
         validation.check(index, frame)
     validation.close()

@@ -5,8 +5,8 @@ import pytest
 
 from agui_codegen import CodegenError
 from agui_codegen._streams.bindings import load_bindings
+from agui_codegen._streams.captures import read_capture
 from agui_codegen._streams.findings import REMEDIES
-from agui_codegen._streams.recording import read_recording
 from agui_codegen._streams.replay import as_json, replay_recording
 from agui_codegen._streams.transcript import transcript
 from agui_codegen._streams.validation import validate_recording
@@ -51,7 +51,8 @@ def recorded(tmp_path, bindings):
         (tmp_path / "stream").write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        return read_recording(tmp_path / "stream", bindings)
+        [recording] = read_capture(tmp_path / "stream", bindings)
+        return recording
 
     return record
 
@@ -162,7 +163,6 @@ SNAPSHOT = event("STATE_SNAPSHOT", snapshot={})
         ([START, OPEN, FINISH, END], [(3, "still-open")]),
         (run(CONTENT, OPEN), [(2, "not-open"), (4, "still-open")]),
         ([START, OPEN], [(2, "truncated")]),
-        ([], [(1, "truncated")]),
     ],
 )
 def test_every_fault_and_no_cascade(bindings, recorded, events, expected):
@@ -241,7 +241,7 @@ def test_replay_shows_how_each_run_ended(bindings, recorded):
 @pytest.mark.parametrize("path", shared_files("recordings/*.sse"))
 def test_recordings(bindings, path):
     request = bindings.agui.decode_input(path.with_suffix(".input.json").read_bytes())
-    given, recording = replace(bindings, request=request), read_recording(
+    given, [recording] = replace(bindings, request=request), read_capture(
         path, bindings
     )
     expected = load(path.with_suffix(".expected.json"))

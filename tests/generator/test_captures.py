@@ -1,0 +1,158 @@
+import base64
+import json
+import subprocess
+import sys
+
+import pytest
+
+from agui_codegen import CodegenError
+from agui_codegen._streams.bindings import load_bindings
+from agui_codegen._streams.captures import parse_capture
+from agui_codegen._streams.findings import as_text
+from agui_codegen._streams.following import GrowingText
+from agui_codegen._streams.validation import validate_recording
+from tests.helpers import FINISH, ROOT, START, cli, event, patch, run, sse, text
+
+OPEN, CONTENT, END = text("m", 'a {"b"} ```')
+GOOD = run(OPEN, CONTENT, END)
+REQUEST = {"threadId": "t", "runId": "r", "messages": [], "state": {"a": 1}}
+
+
+@pytest.fixture(scope="module")
+def bindings():
+    return load_bindings("1.0", None)
+
+
+def lines(events, form="%s"):
+    return "".join(form % json.dumps(e) + "\n" for e in events)
+
+
+def entry(body, request=REQUEST, **content):
+    return {
+        "request": {"method": "POST", "postData": {"text": json.dumps(request)}},
+        "response": {"content": {"text": body, **content}},
+    }
+
+
+def har(*entries):
+    script = entry('if (e.type == "RUN_STARTED") { go({"a": 1}) }', {})
+    return json.dumps({"log": {"entries": [script, *entries]}}, indent=2)
+
+
+WRAPPERS = {
+    "har": lambda es: har(entry(sse(es).decode())),
+    "base64 har": lambda es: har(
+        entry(base64.b64encode(sse(es)).decode(), encoding="base64")
+    ),
+    "event lines": lambda es: '{"meta": 1}\n' + lines(es, '{"seq": 1, "event": %s}'),
+    "event items": lambda es: json.dumps([{"event": e} for e in es], indent=1),
+    "string lines": lambda es: lines({"data": json.dumps(e)} for e in es),
+    "batches": lambda es: lines({"events": [e]} for e in es),
+    "wrapped sse": lambda es: sse([{"payload": e} for e in es]).decode(),
+    "events key": lambda es: json.dumps({"name": "n", "events": es}),
+    "array of runs": lambda es: json.dumps([es], indent="\t"),
+    "tab": lambda es: "Id\tType\tData\tTime\n" + lines(es, "message\t%s\t10:00:00.000"),
+    "tab cells": lambda es: lines(es, "message\n%s\n10:00:00.000"),
+    "log": lambda es: lines(es, "[INFO] sent %s"),
+    "fence": lambda es: f"It {{fails}}:\n```py\nx = 1\n```\n```json\n{lines(es)}```\nWhy?",
+    "sse fence": lambda es: f"Output:\n\n~~~\n{sse(es).decode()}~~~\n",
+}
+
+
+def codes(bindings, content):
+    return [
+        [finding.code for finding in validate_recording(bindings, recording)]
+        for recording in parse_capture("f", content, bindings)
+    ]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
+def test_the_events_are_judged_and_not_their_wrapper(bindings, wrap):
+    for saved in wrap(GOOD), "\ufeff" + wrap(GOOD).replace("\n", "\r\n"):
+        [recording] = parse_capture("f", saved, bindings)
+        assert [json.loads(frame.text) for frame in recording.frames] == GOOD
+        assert recording.source and codes(bindings, saved) == [[]]
+    misspelt = run({**OPEN, "type": "TEXT_MESAGE_START"}, CONTENT, END)
+    assert codes(bindings, wrap(misspelt)) == [["unknown-event"]]
+
+
+def test_a_fault_has_the_line_of_its_event(bindings):
+    content = json.dumps({"events": run(END)}, indent=2)
+    [recording] = parse_capture("f", content, bindings)
+    [fault] = validate_recording(bindings, recording)
+    assert "TEXT_MESSAGE_END" in content.split("\n")[fault.line]
+
+
+def test_a_broken_line_among_wrapped_ones_is_a_fault(bindings):
+    content = WRAPPERS["event lines"](GOOD)
+    assert codes(bindings, content[:-20]) == [["truncated"]]
+
+
+def test_each_entry_of_a_har_is_judged_with_its_own_request(bindings):
+    body = sse(run(patch("remove", "/a"))).decode()
+    refused = entry('{"detail": [{"type": "missing"}]}', {**REQUEST, "runId": "x"})
+    content = har(entry(body), refused, entry(body, {**REQUEST, "state": {}}))
+    assert codes(bindings, content) == [[], ["patch-failed"]]
+
+
+def test_runs_of_a_thread_are_one_stream_and_others_are_apart(bindings):
+    second = [{**e, "runId": "r2"} for e in run()]
+    assert codes(bindings, json.dumps([GOOD, second])) == [[]]
+    for streams in {"a": GOOD[:2], "b": GOOD}, [{"e": GOOD[:2]}, {"e": GOOD}]:
+        assert codes(bindings, json.dumps(streams)) == [["truncated"], []]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        '{"detail": [{"type": "missing", "loc": ["body", "runId"]}]}',
+        '{"type": "about:blank", "status": 404}',
+        "<html><body>502 Bad Gateway</body></html>",
+        json.dumps(REQUEST),
+        har(),
+    ],
+    ids=range(6),
+)
+def test_a_file_without_events_is_refused(bindings, content):
+    with pytest.raises(CodegenError, match="holds no AG-UI events"):
+        parse_capture("f", content, bindings)
+
+
+def test_a_repeated_fault_is_shown_once(bindings):
+    custom = [event("CUSTOM", name="n", value=n) for n in range(9)]
+    events = [{**e, "_index": 0} for e in run(*custom, END)]
+    [recording] = parse_capture("f", lines(events), bindings)
+    found = validate_recording(bindings, recording)
+    first, _, second, _, summary = as_text(found, 12).split("\n")
+    assert first.endswith("(12 times, last on line 12)") and "[not-open]" in second
+    assert summary == "12 events, 13 faults."
+
+
+def test_replay_says_what_it_read_and_gives_every_stream():
+    named = json.dumps({"a": run(), "b": GOOD})
+    done = cli("replay", "-", "--format", "json", stdin=named)
+    assert done.stderr.splitlines() == [
+        "<stdin>: read 2 events at /a.",
+        "<stdin>: read 5 events at /b.",
+    ]
+    assert [len(s["messages"]) for s in json.loads(done.stdout)["streams"]] == [0, 1]
+
+
+def test_replay_shows_text_before_its_input_ends():
+    command = [sys.executable, "-m", "agui_codegen", "replay", "-"]
+    opening, first, second, closing = text("m", "Hel", "lo")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
+        process.stdin.write(sse([START, opening, first]))
+        process.stdin.flush()
+        assert process.stdout.read(14) == b"assistant: Hel"
+        rest, _ = process.communicate(sse([second, closing, FINISH]))
+    assert (rest, process.returncode) == (b"lo\n\noutcome: succeeded\n", 0)
+
+
+def test_a_line_that_changes_is_printed_again(capsys):
+    screen = GrowingText()
+    screen.show("a (running)\nb")
+    screen.finish("a (done)\nb\n\nb")
+    assert capsys.readouterr().out == "a (running)\nb\na (done)\n\nb\n"
