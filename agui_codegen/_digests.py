@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from ._resources import BUNDLED_SCHEMAS, TEMPLATES
+from ._resources import BUNDLED_NUMBERS, BUNDLED_SCHEMAS, TEMPLATES
 
 _CODE = Path(__file__).parent
 
@@ -21,5 +21,6 @@ def generator_digest() -> str:
         **{f"code/{p.relative_to(_CODE).as_posix()}": p for p in code},
         **{f"templates/{p.relative_to(TEMPLATES).as_posix()}": p for p in templates},
         **BUNDLED_SCHEMAS,
+        **{p.name: p for p in BUNDLED_NUMBERS.values()},
     }
     return digest([(name, files[name].read_text("utf-8")) for name in sorted(files)])

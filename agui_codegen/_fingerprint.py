@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from ._digests import digest, generator_digest
-from ._files import STDIN
+from ._files import STDIN, read_text
 from ._meaning import meaning
 from ._options import Options
 from ._output import compare, generated_files
 from ._problems import CodegenError
 from ._resources import BUNDLED_SCHEMAS
-from ._schema.parsing import parse_file
+from ._schema.parsing import MAX_BYTES, parse_file
 
 FILE = ".codegen-fingerprint"
 
@@ -92,6 +92,8 @@ def _inputs_digest(options: Options, referred: list[str]) -> str:
         options, schema="", out=None, extras=tuple(sorted(set(options.extras)))
     )
     contents = [_content(path) for path in paths]
+    if options.field_numbers:
+        contents.append(read_text(options.field_numbers, MAX_BYTES).split())
     return digest([generator_digest(), _plain(settings, options), neighbours, contents])
 
 

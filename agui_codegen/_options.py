@@ -25,6 +25,7 @@ _KEYS = {
     "refs": dict,
     "names": dict,
     "license-header": str,
+    "field-numbers": str,
 }
 _PAYLOAD_KEYS = {
     "state": str,
@@ -83,6 +84,8 @@ class Options:
     payloads: Payloads = field(default_factory=Payloads)
     sources: Sources = NO_SOURCES
     license_header: str = ""
+    field_numbers: Path | None = None
+    """The numbers that a fork adds to the binary binding."""
 
     packages: "tuple[Options, ...]" = ()
     """The packages of a monorepo, each complete with the keys that they share."""
@@ -222,6 +225,9 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         backend=table.get("backend", BACKEND_NAMES[0]),
         extras=tuple(table.get("with", ())),
         license_header=table.get("license-header", ""),
+        field_numbers=(
+            path.parent / table["field-numbers"] if "field-numbers" in table else None
+        ),
         payloads=Payloads(
             state,
             files("custom"),

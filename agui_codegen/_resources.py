@@ -11,3 +11,7 @@ _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 TEMPLATES = _ROOT / "templates"
 BUNDLED_SCHEMAS = {path.stem: path for path in sorted(_ROOT.glob("schema/*.json"))}
+BUNDLED_NUMBERS = {
+    version: path.with_name(f"{version}.numbers.txt")
+    for version, path in BUNDLED_SCHEMAS.items()
+}

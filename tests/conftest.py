@@ -48,7 +48,9 @@ def packages(tmp_path_factory):
     """Fresh output for each backend."""
     folder = tmp_path_factory.mktemp("packages")
     return {
-        b: build(folder, backend=b, extras=["client", "openai", "runs", "server"])
+        b: build(
+            folder, backend=b, extras=["client", "openai", "protobuf", "runs", "server"]
+        )
         for b in BACKENDS
     }
 

@@ -1,0 +1,3 @@
+from ._kinds import Kind
+
+EVENT: Kind

@@ -1,0 +1,207 @@
+import json
+import random
+
+import pytest
+
+from agui_codegen import CodegenError
+from tests import documents
+from tests.helpers import (
+    FINISH,
+    SHARED,
+    START,
+    build,
+    bundled_schema,
+    event,
+    message,
+    needs_shared,
+    patch,
+    pieces,
+    run,
+    save,
+    snapshot,
+    submodule,
+    text,
+)
+
+RAW = 10  # The number of its arm.
+
+
+@pytest.fixture
+def proto(agui):
+    return submodule(agui, "protobuf")
+
+
+def sized(number, payload):
+    assert number < 16 and len(payload) < 128
+    return bytes([number << 3 | 2, len(payload)]) + payload
+
+
+def raw(value, base=b"\x08\x09"):
+    return sized(RAW, sized(1, base) + sized(2, value))
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["official", "recorded"])
+def test_bytes_equal_the_official_ones(agui, proto, name):
+    lines = (SHARED / f"protobuf/{name}-bytes.jsonl").read_text("utf-8").splitlines()
+    for case in map(json.loads, lines):
+        data = bytes.fromhex(case["hex"])
+        assert proto.encode_event(agui.decode_event(case["event"])) == data, case[
+            "name"
+        ]
+        assert proto.encode_event(proto.decode_event(data)) == data, case["name"]
+    assert len(lines) > 50
+
+
+def test_random_events_come_back(agui, proto):
+    rng, schema, exact = random.Random(0), bundled_schema(), 0
+    for _ in range(600):
+        wire = documents.instance(rng, schema["$defs"]["Event"], schema)
+        try:
+            data = proto.encode_event(wire)
+        except agui.EncodeError:
+            continue
+        back = proto.decode_event(data)
+        assert proto.encode_event(back) == data
+        exact += agui.to_wire(back) == wire
+    assert exact > 400  # The docs list what does not round-trip.
+
+
+def test_deep_json_passes_up_to_the_limit(agui, proto):
+    value = None
+    for _ in range(199):
+        value = {"a": value}
+    data = proto.encode_event(event("RAW", event=value))
+    assert proto.decode_event(data).event == value
+    with pytest.raises(agui.LimitError):
+        proto.decode_event(data, limits=agui.Limits(max_depth=199))
+
+
+def test_numbers_are_never_rounded(agui, proto):
+    numbers = [2**53, -(2**53), 0.5, 1e300]
+    back = proto.decode_event(proto.encode_event(event("RAW", event=numbers))).event
+    assert repr(back) == repr(numbers)
+    for wrong in event("RAW", event=[2**53 + 1]), event("NEW"), {}, None:
+        with pytest.raises(agui.EncodeError):
+            proto.encode_frame(wrong)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"",
+        raw(b"\x08\x00") + sized(3, sized(1, b"\x08\x02")),
+        sized(RAW, sized(2, b"\x08\x00")),
+        raw(b"\x08\x00", base=b"\x08\x01"),
+        raw(b"\x11" + b"\xff" * 8),
+        raw(b"\x08\x00")[:-1],
+        b"\x00\x00",
+        b"\x0e\x00",
+        b"\x0b" + raw(b"\x08\x00"),
+        b"\xfa\x07\x01\x0f",
+    ],
+    ids=[
+        "no arm",
+        "two arms",
+        "no base",
+        "other type",
+        "NaN",
+        "overrun",
+        "field 0",
+        "wire type 6",
+        "open group",
+        "bad unknown arm",
+    ],
+)
+def test_what_is_malformed(agui, proto, data):
+    with pytest.raises(agui.DecodeError):
+        proto.decode_event(data, strict=False)
+
+
+def test_what_is_unknown_or_repeated(agui, proto):
+    skipped = b"\xf8\x07\x01" + b"\x7b\x08\x01\x7c"
+    assert proto.decode_event(skipped + raw(b"\x1a\x01a\x1a\x01\xff")).event == "\ufffd"
+    halves = sized(RAW, sized(1, b"\x08\x09")) + sized(RAW, sized(2, b"\x20\x01"))
+    assert proto.decode_event(halves).event is True
+    warnings = []
+    assert (
+        proto.decode_event(b"\xfa\x07\x00", strict=False, on_warning=warnings.append)
+        is None
+    )
+    move = proto.encode_event(patch("remove", "/a")).replace(
+        b"\x08\x01\x12", b"\x08\x09\x12"
+    )
+    assert (
+        proto.decode_event(move, strict=False, on_warning=warnings.append).delta == []
+    )
+    assert [warning.code for warning in warnings] == ["unknown-event", "unknown-value"]
+
+
+def test_a_consumer_reads_any_split_and_tells_a_cut(agui, proto):
+    events = run(snapshot(message("u", content=[])), *text("m", "", "é"))
+    frames = list(map(proto.encode_frame, events))
+    body = b"".join(frames)
+    for size in 1, 7, len(body):
+        consumer = agui.Consumer()
+        assert (
+            agui.to_wire(list(consumer.stream(pieces(body, size), proto.MEDIA_TYPE)))
+            == events
+        )
+    for cut in body[:-1], body + b"\0", body[: -len(frames[-1])]:
+        with pytest.raises(agui.TruncatedStreamError):
+            list(agui.Consumer().stream([cut], proto.MEDIA_TYPE))
+    with pytest.raises(agui.LimitError):
+        list(agui.Consumer().stream([b"\xff" * 4], proto.MEDIA_TYPE))
+
+
+def test_damage_gives_only_our_errors(agui, proto):
+    rng, verdicts = random.Random(1), set()
+    state = {"a": [1, None, {"b": True}]}
+    events = [
+        START,
+        event("STATE_SNAPSHOT", snapshot=state),
+        patch("add", "/c", value=state),
+        snapshot(message("u")),
+        FINISH,
+    ]
+    body = b"".join(map(proto.encode_frame, events))
+    for _ in range(3000):
+        damaged = bytearray(body)
+        for _ in range(rng.randrange(1, 4)):
+            damaged[rng.randrange(len(body))] = rng.randrange(256)
+        try:
+            list(agui.Consumer(on_warning=id).stream([damaged], proto.MEDIA_TYPE))
+        except agui.AguiError as error:
+            verdicts.add(error.code)
+    assert {"invalid-protobuf", "truncated", "limit-exceeded"} <= verdicts
+
+
+def test_a_fork_numbers_its_own_fields(tmp_path):
+    schema = bundled_schema()
+    schema["$defs"]["StepStartedEvent"]["properties"]["weights"] = {
+        "type": "array",
+        "items": {"type": "number"},
+    }
+    save(tmp_path / "fork.json", schema)
+    config = tmp_path / "pyproject.toml"
+    config.write_text(
+        '[tool.agui-codegen]\nschema = "fork.json"\nwith = ["protobuf"]\n'
+    )
+    with pytest.raises(
+        CodegenError, match=r'add the line "StepStartedEvent\.weights = 4"'
+    ):
+        build(tmp_path, config=config)
+    config.write_text(config.read_text() + 'field-numbers = "numbers.txt"')
+    (tmp_path / "numbers.txt").write_text("StepStartedEvent.weights = 3")
+    with pytest.raises(
+        CodegenError, match=r"numbers\.txt:1: .*subagent_run_id has the number 3"
+    ):
+        build(tmp_path, config=config)
+    (tmp_path / "numbers.txt").write_bytes(
+        b"\xef\xbb\xbf# Ours.\r\n\r\n  StepStartedEvent.weights=4\r\n"
+    )
+    agui = build(tmp_path, config=config)
+    proto, step = submodule(agui, "protobuf"), event(
+        "STEP_STARTED", stepName="s", weights=[0.5]
+    )
+    assert agui.to_wire(proto.decode_event(proto.encode_event(step))) == step
