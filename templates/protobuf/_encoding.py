@@ -1,11 +1,11 @@
 """Protobuf's own encoding: varints, and fields that are a tag and a payload."""
 
-from collections.abc import Iterator
-
 VARINT, FIXED64, SIZED, GROUP, END_GROUP, FIXED32 = range(6)
 
 _WIDTHS = {FIXED64: 8, FIXED32: 4}
 _LONGEST_VARINT = 10
+_SHORT_SIZED = frozenset(number << 3 | SIZED for number in range(1, 16))
+_SHORT_VARINTS = frozenset(number << 3 | VARINT for number in range(1, 16))
 
 
 class Malformed(Exception):
@@ -43,8 +43,16 @@ def read_varint(data: bytes, at: int) -> tuple[int, int]:
 def field_at(data: bytes, at: int, end: int) -> tuple[int, int, int]:
     """Return a field's tag, and where its payload starts and stops."""
     tag = data[at]
-    if tag & 0x87 == SIZED and tag > 7 and at + 1 < end and data[at + 1] < 0x80:
-        start, stop = at + 2, at + 2 + data[at + 1]  # Nearly every field is this short.
+    size = data[at + 1] if at + 1 < end else 0xFF
+    # Nearly every field has a tag of one byte, and a size or a varint of one or two.
+    if tag in _SHORT_SIZED and size < 0x80:
+        start = at + 2
+        stop = start + size
+    elif tag in _SHORT_SIZED and at + 2 < end and data[at + 2] < 0x80:
+        start = at + 3
+        stop = start + (size & 0x7F | data[at + 2] << 7)
+    elif tag in _SHORT_VARINTS and size < 0x80:
+        start, stop = at + 1, at + 2
     else:
         tag, start, stop = _any_field_at(data, at)
         if tag & 7 in (GROUP, END_GROUP):
@@ -52,14 +60,6 @@ def field_at(data: bytes, at: int, end: int) -> tuple[int, int, int]:
     if stop > end:
         raise Malformed("a field runs past the end of its message")
     return tag, start, stop
-
-
-def fields_in(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Yield the tag and the payload of each field of a message."""
-    at = 0
-    while at < len(data):
-        tag, start, at = field_at(data, at, len(data))
-        yield tag, data[start:at]
 
 
 def _any_field_at(data: bytes, at: int) -> tuple[int, int, int]:

@@ -11,7 +11,7 @@ from ._encoding import (
     SIZES,
     VARINT,
     Malformed,
-    fields_in,
+    field_at,
     read_varint,
     utf_8,
     varint,
@@ -69,16 +69,20 @@ class Field:
     def __post_init__(self) -> None:
         self.tag = self.number << 3 | self.kind.wire_type
         self.label = varint(self.tag)
+        has_presence = self.repeated or self.kind.is_message or not self.required
+        self.zero = None if has_presence else b"\0" * (self.kind.wire_type == VARINT)
+        """The payload that is left out, if there is one."""
 
     def write(self, value: Any) -> bytes:
-        payloads = (
-            map(self.kind.write, value) if self.repeated else [self.kind.write(value)]
-        )
-        if self.kind.wire_type == VARINT:
-            return b"".join([self.label + payload for payload in payloads])
-        return b"".join(
-            [self.label + SIZES[len(payload)] + payload for payload in payloads]
-        )
+        if self.repeated:
+            return b"".join(
+                [self.label + SIZES[len(p)] + p for p in map(self.kind.write, value)]
+            )
+        payload = self.kind.write(value)
+        if payload == self.zero:
+            return b""
+        size = b"" if self.kind.wire_type == VARINT else SIZES[len(payload)]
+        return self.label + size + payload
 
     def read(self, payloads: list[bytes], depth: int) -> Json:
         if not self.repeated:
@@ -88,29 +92,27 @@ class Field:
             raise RecursionError
         return [self.kind.read(payload, depth - 1) for payload in payloads]
 
-    @property
-    def zero(self) -> bytes | None:
-        """The payload that is left out, if the field has no presence."""
-        if not self.required or self.repeated or self.kind.is_message:
-            return None
-        return b"\0" if self.kind.wire_type == VARINT else b""
-
 
 def _members(value: Any) -> Mapping[str, Any]:
-    shape = class_shape(value.__class__)
+    shape = None if value.__class__ is dict else class_shape(value.__class__)
     return shape.members(value) if shape else value
+
+
+def _payloads(data: bytes) -> dict[int, list[bytes]]:
+    """Return the payloads of a message's fields, by tag."""
+    found: dict[int, list[bytes]] = {}
+    at, end = 0, len(data)
+    while at < end:
+        tag, start, at = field_at(data, at, end)
+        found.setdefault(tag, []).append(data[start:at])
+    return found
 
 
 def message(
     *fields: Field, complete: Callable[[JsonObject], None] | None = None
 ) -> Kind:
     """An object. `complete` adds what absence means, where that depends on a member."""
-    by_tag = {field.tag: field for field in fields}
-    left_out = {
-        field.number: field.label + (zero or b"\0")
-        for field in fields
-        if (zero := field.zero) is not None
-    }
+    flattened = {field.within for field in fields if field.within}
 
     def write(value: Any) -> bytes:
         members = _members(value)
@@ -122,24 +124,19 @@ def message(
             if not field.key:
                 parts.append(field.write(members))
             elif field.key in holder and isinstance(holder[field.key], field.only):
-                data = field.write(holder[field.key])
-                parts.append(b"" if data == left_out.get(field.number) else data)
+                parts.append(field.write(holder[field.key]))
         return b"".join(parts)
 
     def read(data: bytes, depth: int) -> JsonObject:
         if depth <= 0:
             raise RecursionError
-        found: dict[int, list[bytes]] = {}
-        for tag, payload in fields_in(data):
-            if tag in by_tag:
-                found.setdefault(tag, []).append(payload)
+        found = _payloads(data)
         members: Any = {}
         for field in fields:
-            payloads = found.get(field.tag)
-            if payloads is None and (zero := field.zero) is not None:
-                payloads = [zero]
-            if payloads is None:
-                if field.required and field.repeated:
+            if (payloads := found.get(field.tag)) is None:
+                if field.zero is not None:
+                    members[field.key] = field.read([field.zero], depth)
+                elif field.required and field.repeated:
                     members.setdefault(field.key, [])
             elif not field.key:
                 members.update(field.read(payloads, depth))
@@ -157,7 +154,6 @@ def message(
             complete(members)
         return cast(JsonObject, members)
 
-    flattened = {field.within for field in fields if field.within}
     return Kind(write, read)
 
 
@@ -173,23 +169,26 @@ def one_of(
         return fields[members[key]].write(members)
 
     def read(data: bytes, depth: int) -> Json:
-        sized = [(tag, payload) for tag, payload in fields_in(data) if tag & 7 == SIZED]
-        known = {names[tag] for tag, _ in sized if tag in names}
-        if len(known) > 1 or not sized:
-            raise Malformed(f"expected one arm, got {len(known)}")
-        if not known:
-            for _, payload in sized:
-                list(fields_in(payload))  # It must at least be a message.
-            return {key: f"(arm {sized[0][0] >> 3})"}
-        arm = fields[name := known.pop()]
-        members: Any = arm.read(
-            [payload for tag, payload in sized if tag == arm.tag], depth
-        )
+        found = _payloads(data)
+        known = found.keys() & names.keys()
+        if len(known) != 1:
+            return {key: _unknown_arm(found, len(known))}
+        name = names[tag := known.pop()]
+        members: Any = fields[name].read(found[tag], depth)
         if restates_tag and members.get(key) != name:
             raise Malformed(f"expected base_event to have the type of its arm, {name}")
         return {**members, key: name}
 
     return Kind(write, read)
+
+
+def _unknown_arm(found: dict[int, list[bytes]], known: int) -> str:
+    tags = [tag for tag in found if tag & 7 == SIZED]
+    if known or not tags:
+        raise Malformed(f"expected one arm, got {known}")
+    for tag in tags:
+        _payloads(b"".join(found[tag]))  # It must at least be a message.
+    return f"(arm {tags[0] >> 3})"
 
 
 def later(target: Callable[[], Kind]) -> Kind:

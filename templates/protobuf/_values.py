@@ -6,6 +6,7 @@ JSON takes two or three.
 
 import math
 import struct
+from functools import lru_cache
 
 from .._errors import EncodeError, show
 from .._json import Json, JsonObject
@@ -49,6 +50,7 @@ def write_struct(members: JsonObject) -> bytes:
     return b"".join(parts)
 
 
+@lru_cache(maxsize=4096)
 def _label(key: str) -> bytes:
     """Return an entry up to its value's size. An empty key is left out."""
     data = utf_8(key)
@@ -61,7 +63,7 @@ def read_value(data: bytes, at: int, end: int, depth: int) -> Json:
     while at < end:
         tag, start, at = field_at(data, at, end)
         if tag == _STRING:
-            value = data[start:at].decode(errors="replace")
+            value = data[start:at].decode("utf-8", "replace")
         elif tag == _STRUCT:
             value = read_struct(data, start, at, depth)
         elif tag == _LIST:
@@ -80,19 +82,31 @@ def read_struct(data: bytes, at: int, end: int, depth: int) -> JsonObject:
         raise RecursionError
     members: JsonObject = {}
     while at < end:
-        tag, inner, at = field_at(data, at, end)
+        tag, start, at = field_at(data, at, end)
         if tag != _ENTRY:
             continue
-        key = ""
-        value: Json = None
-        while inner < at:
-            tag, start, inner = field_at(data, inner, at)
-            if tag == _KEY:
-                key = data[start:inner].decode(errors="replace")
-            elif tag == _ENTRY_VALUE:
-                value = read_value(data, start, inner, depth - 1)
-        members[key] = value
+        # Nearly every entry is a short key and then its value, which saves a loop.
+        key_end = start + 2 + data[start + 1] if at - start > 3 else at
+        if key_end + 1 < at and data[start] == _KEY and data[start + 1] < 0x80:
+            tag, inner, stop = field_at(data, key_end, at)
+            if tag == _ENTRY_VALUE and stop == at:
+                key = data[start + 2 : key_end].decode("utf-8", "replace")
+                members[key] = read_value(data, inner, at, depth - 1)
+                continue
+        members.update([_read_entry(data, start, at, depth - 1)])
     return members
+
+
+def _read_entry(data: bytes, at: int, end: int, depth: int) -> tuple[str, Json]:
+    key = ""
+    value: Json = None
+    while at < end:
+        tag, start, at = field_at(data, at, end)
+        if tag == _KEY:
+            key = data[start:at].decode("utf-8", "replace")
+        elif tag == _ENTRY_VALUE:
+            value = read_value(data, start, at, depth)
+    return key, value
 
 
 def _read_list(data: bytes, at: int, end: int, depth: int) -> list[Json]:
