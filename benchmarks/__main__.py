@@ -9,7 +9,7 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import codec, commands, consumer, costs, runs, server, startup
+from . import codec, commands, consumer, costs, protobuf, runs, server, startup
 from .report import BACKENDS, line, update_docs
 
 MEASURES = {
@@ -17,6 +17,7 @@ MEASURES = {
     for measure in (
         codec.decoding,
         codec.encoding,
+        protobuf.protobuf,
         server.serving,
         runs.storing,
         consumer.consuming,
@@ -41,7 +42,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for backend in BACKENDS:
             out = Path(folder, f"agui_{backend}")
-            agui_codegen.generate(out=out, backend=backend, extras=["client", "runs"])
+            agui_codegen.generate(
+                out=out, backend=backend, extras=["client", "protobuf", "runs"]
+            )
         sys.path.insert(0, folder)
         packages = {name: importlib.import_module(f"agui_{name}") for name in BACKENDS}
         print(f"Python {platform.python_version()} on {platform.machine()}\n")

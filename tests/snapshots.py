@@ -11,7 +11,7 @@ from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"
 OTHER_BACKENDS = ROOT / "generated/backends"
-EXTRAS = ("client", "openai", "runs", "server")
+EXTRAS = ("client", "openai", "protobuf", "runs", "server")
 REFRESH = "python -m tests.snapshots"
 
 

@@ -39,7 +39,7 @@ def project(tmp_path_factory):
     generate(
         out=folder / "agui",
         backend="pydantic",
-        extras=["client", "openai", "runs", "server"],
+        extras=["client", "openai", "protobuf", "runs", "server"],
         config=PAYLOADS_CONFIG,
     )
     with notes_agent(folder) as (_, address):

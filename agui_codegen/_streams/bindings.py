@@ -50,6 +50,12 @@ class Bindings:
         sse = importlib.import_module("._wire.sse", self.agui.__name__)
         return sse.Framer(MAX_BYTES)
 
+    @cached_property
+    def protobuf(self) -> tuple[Any, Any]:
+        """A package with the binary binding, and its function from a message to JSON."""
+        agui = _built(self.protocol, ("protobuf",))
+        return agui, sys.modules[f"{agui.__name__}.protobuf._events"].as_wire
+
 
 def _start_of(request: Any) -> tuple[Any, Any]:
     return getattr(request, "messages", ()), getattr(request, "state", None)
@@ -71,16 +77,23 @@ def _prebuilt(version: str) -> "tuple[Any, Callable[[], Protocol]]":
 
 
 def _generated(schema: str) -> "tuple[Any, Callable[[], Protocol]]":
-    from .._emit.package import build_package, read_protocol  # Slow to import.
+    from .._emit.package import read_protocol  # Slow to import.
 
     protocol = read_protocol(schema)
-    files = build_package(protocol, Options(backend="dataclasses"), formatted=False)
+    return _built(protocol), lambda: protocol
+
+
+def _built(protocol: "Protocol", extras: tuple[str, ...] = ()) -> Any:
+    from .._emit.package import build_package
+
+    options = Options(backend="dataclasses", extras=extras)
+    files = build_package(protocol, options, formatted=False)
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder, name) for name in files}
         for name, path in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(files[name].encode())
-        return _import(paths), lambda: protocol
+        return _import(paths, extras)
 
 
 @dataclass
@@ -98,10 +111,12 @@ class _Finder:
         return None
 
 
-def _import(files: Mapping[str, Path]) -> Any:
+def _import(files: Mapping[str, Path], extras: tuple[str, ...] = ()) -> Any:
     finder = _Finder(next(_PACKAGE_NAMES), files)
     sys.meta_path.insert(0, finder)
     try:
+        for extra in extras:
+            importlib.import_module(f"{finder.package}.{extra}")
         return importlib.import_module(finder.package)
     finally:
         sys.meta_path.remove(finder)

@@ -12,6 +12,7 @@ _PARTICULARS = re.compile(r'"(?:[^"\\]|\\.)*"|, got .*|\d+')
 REMEDIES = {
     "invalid-json": "Send one JSON object for each event; in SSE, end it with a blank line.",
     "invalid-sse": 'Start a data line with "data:", and leave the line after it empty.',
+    "invalid-protobuf": "Send each event as one Event message, after its length.",
     "invalid-value": "Send a value that the schema allows.",
     "missing-field": "Add the field.",
     "unknown-field": "Remove the field, or move it into metadata.",

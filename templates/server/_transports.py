@@ -1,4 +1,4 @@
-"""Carries one run over server-sent events or WebSocket."""
+"""Carries one run over an HTTP response or a WebSocket."""
 
 import asyncio
 from collections.abc import Iterable
@@ -6,10 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from starlette import status
-from starlette.types import Message, Receive, Send
+from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from .._wire.bindings import SSE_BINDING
 from ..models import RunAgentInput
+from ._negotiation import negotiate
 from ._run import AnyAgent, Relay, Settings
 
 STREAM_HEADERS = (
@@ -19,10 +21,11 @@ STREAM_HEADERS = (
 )
 
 
-async def serve_sse(
+async def serve_http(
     agent: AnyAgent,
     request: RunAgentInput,
     settings: Settings,
+    scope: Scope,
     receive: Receive,
     send: Send,
     *,
@@ -34,10 +37,14 @@ async def serve_sse(
     Raises:
         HTTPException: The agent refused the run, and nothing has been sent.
     """
-    # Middleware adds to the list that it is sent, so each response needs its own.
-    head = {"type": "http.response.start", "status": status_code, "headers": [*headers]}
-    stream = _EventStream(send, head, settings.keep_alive)
-    relay = Relay(agent, request, settings, stream, withdraw=stream.withdraw)
+    binding, headers = negotiate(scope, headers)
+    head = {"type": "http.response.start", "status": status_code, "headers": headers}
+    # The binary binding has no comments, so only its head is sent early.
+    comment = b": keep-alive\n\n" if binding is SSE_BINDING else b""
+    stream = _EventStream(send, head, settings.keep_alive, comment)
+    relay = Relay(
+        agent, request, settings, stream, withdraw=stream.withdraw, binding=binding
+    )
     try:
         await relay.run(receive)
         # HTTP middleware expects a response, even if the client left before any event.
@@ -62,14 +69,16 @@ class _EventStream:
     The head waits for the first of either, so that the agent can still refuse the run.
     """
 
-    def __init__(self, send: Send, head: Message, keep_alive: float) -> None:
+    def __init__(
+        self, send: Send, head: Message, keep_alive: float, comment: bytes
+    ) -> None:
         self._send = send
         self._head = head
         self._beginning: asyncio.Future[None] | None = None
         self._has_begun = False
         self._is_writing = False
         self._commenting = asyncio.Lock()
-        self._comments = asyncio.create_task(self._comment_every(keep_alive))
+        self._comments = asyncio.create_task(self._comment_every(keep_alive, comment))
 
     async def begin(self) -> None:
         """Send the head once, out of the reach of the agent's timeouts."""
@@ -107,8 +116,8 @@ class _EventStream:
     def stop_comments(self) -> None:
         self._comments.cancel()
 
-    async def _comment_every(self, seconds: float) -> None:
-        comment = {"type": "http.response.body", "body": b": keep-alive\n\n"}
+    async def _comment_every(self, seconds: float, body: bytes) -> None:
+        comment = {"type": "http.response.body", "body": body}
         with suppress(OSError):
             while True:
                 await asyncio.sleep(seconds)

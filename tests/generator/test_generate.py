@@ -163,7 +163,7 @@ def test_config_is_found_from_below_and_flags_win(tmp_path, monkeypatch):
         ('bakend = "x"', 'unknown key "bakend"; did you mean "backend"?'),
         ('backend = "dataclass"', 'did you mean "dataclasses"?'),
         ('with = "client"', "with: expected an array"),
-        ("with = [[]]", "choose from client, openai, runs"),
+        ("with = [[]]", "choose from client, openai, protobuf, runs"),
         ('payloads.custom.app.progress = "p.json"', "in quotes"),
         ("payloads.tool = {}", 'did you mean "tools"?'),
         ("out = ", "not TOML"),
