@@ -55,6 +55,15 @@ InputOption = Annotated[
         "--input", metavar="REQUEST.json", help="The request that began the run."
     ),
 ]
+HeaderOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--header",
+        "-H",
+        metavar='"NAME: VALUE"',
+        help="Send a header. Can be repeated.",
+    ),
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -196,26 +205,44 @@ def diff(
 @app.command()
 def validate(
     files: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
-            metavar="FILE...", help="SSE, JSON Lines or a JSON array; - is stdin."
+            metavar="FILE|URL...", help="SSE, JSON Lines or a JSON array; - is stdin."
         ),
     ],
     request: InputOption = None,
     schema: SchemaOption = DEFAULT_SCHEMA,
     output: FormatOption = Format.TEXT,
+    headers: HeaderOption = None,
+    timeout: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS", min=1, max=86400, help="How long a URL's run may take."
+        ),
+    ] = 60,
 ) -> None:
-    """List every fault in recorded streams. Exit 1 if there is any."""
+    """List every fault in recorded streams, or of an endpoint. Exit 1 if there is any.
+
+    A URL is called twice, which starts real runs: the agent may call models and tools.
+    """
+    from ._live.endpoint import is_url, parse_endpoint
     from ._streams import findings
     from ._streams.bindings import load_bindings
     from ._streams.recording import read_recording
     from ._streams.validation import validate_recording
 
-    bindings = load_bindings(schema, request)
-    recordings = [read_recording(file, bindings) for file in files]
+    endpoints = [parse_endpoint(url, headers or ()) for url in files if is_url(url)]
+    bindings = load_bindings(schema, request, with_client=bool(endpoints))
+    recordings = [read_recording(Path(f), bindings) for f in files if not is_url(f)]
     found = [
         f for recording in recordings for f in validate_recording(bindings, recording)
     ]
+    for endpoint in endpoints:
+        from ._live.probe import validate_endpoint
+
+        recording, of_endpoint = validate_endpoint(bindings, endpoint, timeout)
+        recordings.append(recording)
+        found += of_endpoint
     if output is Format.JSON:
         print_json(findings.as_json(found))
     else:
@@ -249,6 +276,42 @@ def replay(
         print_message(finding)
     if any(finding.is_fault for finding in result.findings):
         raise typer.Exit(_FINDINGS)
+
+
+@app.command("run")
+def run_agent(
+    url: Annotated[
+        str, typer.Argument(metavar="URL", help="The agent: http(s):// or ws(s)://.")
+    ],
+    prompt: Annotated[
+        str | None, typer.Argument(help="What to say. Leave it out to chat.")
+    ] = None,
+    headers: HeaderOption = None,
+    request: Annotated[
+        Path | None,
+        typer.Option(
+            "--input", metavar="REQUEST.json", help="The request to begin with."
+        ),
+    ] = None,
+    thread: Annotated[
+        str | None, typer.Option(metavar="ID", help="The thread to go on with.")
+    ] = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the streams, for validate and replay."),
+    ] = None,
+    schema: SchemaOption = DEFAULT_SCHEMA,
+) -> None:
+    """Show an agent's run as it streams, or chat with it. Exit 1 if a run fails."""
+    from ._live.chat import Chat
+    from ._live.endpoint import parse_endpoint
+    from ._streams.bindings import load_bindings
+
+    endpoint = parse_endpoint(url, headers or ())
+    chat = Chat(load_bindings(schema, request, with_client=True), endpoint)
+    chat.hold(prompt, thread, record)
+    if chat.was_unserved or chat.has_faults:
+        raise typer.Exit(_FAILURE if chat.was_unserved else _FINDINGS)
 
 
 def main() -> None:

@@ -12,17 +12,13 @@ from pydantic_ai.ui.ag_ui import AGUIAdapter
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from examples import chat
 from generated.agui.client import Client, approve
 from tests.helpers import (
     REFERENCE,
     ROOT,
     cli,
-    event,
-    message,
     needs_reference,
     python,
-    text,
 )
 from tests.servers import notes_agent, serving
 
@@ -117,33 +113,6 @@ def test_the_notes_agent_survives_a_restart(tmp_path):
         assert (after.messages, after.state) == (before.messages, {"notes": ["milk"]})
         list(after.run(resume=[approve(interrupt) for interrupt in after.interrupts]))
     assert (after.messages[-1].content, after.state) == ("All gone.", {"notes": []})
-
-
-def test_the_chat_example(tmp_path):
-    with notes_agent(tmp_path) as (_, address):
-        done = python(
-            "-m",
-            "examples.chat",
-            f"http://{address}",
-            stdin="add milk\nclear\nno\nhi\n",
-        )
-    assert (done.returncode, done.stderr) == (0, "")
-    for said in (
-        "[calls add_note]",
-        "Delete all notes?",
-        "agent: I kept them.",
-        "Notes so far: 1.",
-    ):
-        assert said in done.stdout
-
-
-def test_the_chat_example_shows_each_reply_once_and_whole(capsys):
-    replies = [message(name, "assistant", name) for name in ("m", "n")]
-    snapshot = event("MESSAGES_SNAPSHOT", messages=replies)
-    printer = chat.Printer([])
-    for data in [*text("m", "\ud83d", "\ude42\t\x1b"), snapshot, snapshot]:
-        printer.dispatch(chat.agui.decode_event(data))
-    assert capsys.readouterr().out == "agent: 🙂\t\\x1b\nagent: n\n"
 
 
 def test_the_payloads_example(tmp_path):

@@ -50,37 +50,50 @@ class Bindings:
         sse = importlib.import_module("._wire.sse", self.agui.__name__)
         return sse.Framer(MAX_BYTES)
 
+    def new_route(self, url: str, headers: Mapping[str, str]) -> Any:
+        """Return what the package's client checks headers and follows redirects with."""
+        route = importlib.import_module(".client._route", self.agui.__name__)
+        return route.Route(url, headers)
+
 
 def _start_of(request: Any) -> tuple[Any, Any]:
     return getattr(request, "messages", ()), getattr(request, "state", None)
 
 
-def load_bindings(schema: str, request: Path | None) -> Bindings:
+def load_bindings(
+    schema: str, request: Path | None, *, with_client: bool = False
+) -> Bindings:
+    extras = ("client",) if with_client else ()
     is_prebuilt = schema in BUNDLED_SCHEMAS and prebuilt.is_fresh()
-    agui, read = _prebuilt(schema) if is_prebuilt else _generated(schema)
+    agui, read = (_prebuilt if is_prebuilt else _generated)(schema, extras)
     return Bindings(agui, read, _read_request(agui, request) if request else None)
 
 
-def _prebuilt(version: str) -> "tuple[Any, Callable[[], Protocol]]":
+def _prebuilt(
+    version: str, extras: tuple[str, ...]
+) -> "tuple[Any, Callable[[], Protocol]]":
     def read() -> "Protocol":
         from .._schema.protocol import load_protocol  # Only a faulty stream needs it.
 
         return load_protocol(version)
 
-    return _import(prebuilt.modules(version)), read
+    return _import(prebuilt.modules(version), extras), read
 
 
-def _generated(schema: str) -> "tuple[Any, Callable[[], Protocol]]":
+def _generated(
+    schema: str, extras: tuple[str, ...]
+) -> "tuple[Any, Callable[[], Protocol]]":
     from .._emit.package import build_package, read_protocol  # Slow to import.
 
     protocol = read_protocol(schema)
-    files = build_package(protocol, Options(backend="dataclasses"), formatted=False)
+    options = Options(backend="dataclasses", extras=extras)
+    files = build_package(protocol, options, formatted=False)
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder, name) for name in files}
         for name, path in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(files[name].encode())
-        return _import(paths), lambda: protocol
+        return _import(paths, extras), lambda: protocol
 
 
 @dataclass
@@ -98,10 +111,12 @@ class _Finder:
         return None
 
 
-def _import(files: Mapping[str, Path]) -> Any:
+def _import(files: Mapping[str, Path], extras: tuple[str, ...]) -> Any:
     finder = _Finder(next(_PACKAGE_NAMES), files)
     sys.meta_path.insert(0, finder)
     try:
+        for extra in extras:
+            importlib.import_module(f"{finder.package}.{extra}")
         return importlib.import_module(finder.package)
     finally:
         sys.meta_path.remove(finder)

@@ -39,6 +39,13 @@ REMEDIES = {
     "missing-target": "Create the target first, or pass --input if it is in the history.",
     "tool-renamed": "Give each tool call an id of its own.",
     "id-conflict": "Give each message an id of its own.",
+    "http-status": "Answer a POST with 200. Check the URL, --header and --input.",
+    "wrong-content-type": "Send Content-Type: text/event-stream.",
+    "line-ends": "End each line with LF alone.",
+    "buffered": "Flush each event, and turn off compression and proxy buffering.",
+    "unfinished": "End the run, raise --timeout, or ask for less with --input.",
+    "not-closed": "End the response after the last RUN_FINISHED or RUN_ERROR.",
+    "not-refused": "Check the request before the stream starts, and answer 400 or 422.",
 }
 
 
