@@ -50,6 +50,11 @@ class Bindings:
         sse = importlib.import_module("._wire.sse", self.agui.__name__)
         return sse.Framer(MAX_BYTES)
 
+    def new_route(self, url: str, headers: Mapping[str, str]) -> Any:
+        """Return what the package's client checks headers and follows redirects with."""
+        route = importlib.import_module(".client._route", self.agui.__name__)
+        return route.Route(url, headers)
+
     @cached_property
     def protobuf(self) -> tuple[Any, Any]:
         """A package with the binary binding, and its function from a message to JSON."""
@@ -61,29 +66,36 @@ def _start_of(request: Any) -> tuple[Any, Any]:
     return getattr(request, "messages", ()), getattr(request, "state", None)
 
 
-def load_bindings(schema: str, request: Path | None) -> Bindings:
+def load_bindings(
+    schema: str, request: Path | None, *, with_client: bool = False
+) -> Bindings:
+    extras = ("client",) if with_client else ()
     is_prebuilt = schema in BUNDLED_SCHEMAS and prebuilt.is_fresh()
-    agui, read = _prebuilt(schema) if is_prebuilt else _generated(schema)
+    agui, read = (_prebuilt if is_prebuilt else _generated)(schema, extras)
     return Bindings(agui, read, _read_request(agui, request) if request else None)
 
 
-def _prebuilt(version: str) -> "tuple[Any, Callable[[], Protocol]]":
+def _prebuilt(
+    version: str, extras: tuple[str, ...]
+) -> "tuple[Any, Callable[[], Protocol]]":
     def read() -> "Protocol":
         from .._schema.protocol import load_protocol  # Only a faulty stream needs it.
 
         return load_protocol(version)
 
-    return _import(prebuilt.modules(version)), read
+    return _import(prebuilt.modules(version), extras), read
 
 
-def _generated(schema: str) -> "tuple[Any, Callable[[], Protocol]]":
+def _generated(
+    schema: str, extras: tuple[str, ...]
+) -> "tuple[Any, Callable[[], Protocol]]":
     from .._emit.package import read_protocol  # Slow to import.
 
     protocol = read_protocol(schema)
-    return _built(protocol), lambda: protocol
+    return _built(protocol, extras), lambda: protocol
 
 
-def _built(protocol: "Protocol", extras: tuple[str, ...] = ()) -> Any:
+def _built(protocol: "Protocol", extras: tuple[str, ...]) -> Any:
     from .._emit.package import build_package
 
     options = Options(backend="dataclasses", extras=extras)
@@ -111,7 +123,7 @@ class _Finder:
         return None
 
 
-def _import(files: Mapping[str, Path], extras: tuple[str, ...] = ()) -> Any:
+def _import(files: Mapping[str, Path], extras: tuple[str, ...]) -> Any:
     finder = _Finder(next(_PACKAGE_NAMES), files)
     sys.meta_path.insert(0, finder)
     try:
