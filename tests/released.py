@@ -20,17 +20,21 @@ for backend in {BACKENDS}:
 """
 
 
-def generate_both(folder):
-    """Write `released/BACKEND/agui` and `current/BACKEND/agui`."""
+def extract(source, *folders):
     if not shutil.which("git"):
         pytest.skip("git is not installed, so the released generator cannot be had")
-    command = ["git", "archive", COMMIT, "agui_codegen", "templates", "schema"]
+    command = ["git", "archive", COMMIT, *folders]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
         pytest.skip(f"this copy of the repository lacks the released commit {COMMIT}")
-    source = folder / "source"
     with tarfile.open(fileobj=BytesIO(archive.stdout)) as tar:
         tar.extractall(source, filter="data")
+    return source
+
+
+def generate_both(folder):
+    """Write `released/BACKEND/agui` and `current/BACKEND/agui`."""
+    source = extract(folder / "source", "agui_codegen", "templates", "schema")
     done = python("-c", GENERATE, cwd=source, PYTHONPATH=str(source))
     assert done.returncode == 0, done.stderr
     for backend in BACKENDS:

@@ -36,13 +36,13 @@ def serving(app):
 
 
 @contextmanager
-def server_process(*arguments):
+def server_process(*arguments, cwd=ROOT):
     """Run a Python program that takes `--port`; yield it and its `host:port`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, *map(str, arguments), "--port", str(port)]
     with subprocess.Popen(
-        command, cwd=ROOT, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
+        command, cwd=cwd, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
     ) as process:
         try:
             assert any(b"Uvicorn running" in line for line in process.stderr)

@@ -20,7 +20,8 @@ from tests.helpers import (
     needs_reference,
     python,
 )
-from tests.servers import notes_agent, serving
+from tests.released import extract
+from tests.servers import notes_agent, server_process, serving
 
 
 @needs_reference
@@ -113,6 +114,23 @@ def test_the_notes_agent_survives_a_restart(tmp_path):
         assert (after.messages, after.state) == (before.messages, {"notes": ["milk"]})
         list(after.run(resume=[approve(interrupt) for interrupt in after.interrupts]))
     assert (after.messages[-1].content, after.state) == ("All gone.", {"notes": []})
+
+
+def test_a_thread_of_the_released_notes_agent_goes_on(tmp_path):
+    source = extract(tmp_path / "released", "examples", "generated")
+    with server_process("-m", "examples.notes_agent", cwd=source) as (_, address):
+        before = Client(f"http://{address}", thread_id="t")
+        list(before.run("add milk"))
+        list(before.run("clear"))
+    paths = source / "notes.sqlite", "--database", tmp_path / "notes.sqlite"
+    for _ in range(2):
+        assert python("-m", "examples.import_notes", *paths).stdout == "'t': copied\n"
+    with notes_agent(tmp_path) as (_, address):
+        url = f"http://{address}/agent/notes/run"
+        after = Client(url, thread_id="t")
+        list(after.connect())
+        assert (after.messages, after.state) == (before.messages, {"notes": ["milk"]})
+        assert "All gone." in cli("run", url, "--thread", "t", stdin="yes\n").stdout
 
 
 def test_the_payloads_example(tmp_path):

@@ -43,6 +43,9 @@ class Chat:
                 recording_client(record, _SILENCE_SECONDS)
             )
             self._client = self._new_client(thread, http)
+            if thread and self._request is None:
+                with suppress(self._agui.AguiError):  # Only stored runs can catch up.
+                    list(self._client.connect())
             if prompt is None:
                 self._converse()
             else:

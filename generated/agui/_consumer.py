@@ -31,8 +31,8 @@ from ._order.chunks import ChunkExpander
 from ._order.faults import Faults
 from ._order.rules import OrderRules
 from ._thread.reducer import ThreadView, store_of
+from ._wire.bindings import SSE, Frames, binding_for
 from ._wire.events import EndMarker, EventReader
-from ._wire.sse import Framer
 from .models import Event, Message, RunStartedEvent
 
 
@@ -73,10 +73,13 @@ class Consumer(ThreadView):
         """Why the consumer stopped, if it did. An agent's own error is `run.error`."""
         return self._error
 
-    def stream(self, chunks: Iterable[bytes]) -> Generator[Event, None, None]:
-        """Take SSE bytes in any split, yield each event once applied, then close."""
+    def stream(
+        self, chunks: Iterable[bytes], content_type: str = SSE
+    ) -> Generator[Event, None, None]:
+        """Take bytes in any split, yield each event once applied, then close."""
+        framer = self._framer(content_type)
         with self._guard():
-            framer = self._start_stream()
+            self._start_stream()
             for chunk in (
                 [bytes(chunks)] if isinstance(chunks, (bytes, bytearray)) else chunks
             ):
@@ -84,11 +87,12 @@ class Consumer(ThreadView):
             yield from self._finish_stream(framer)
 
     async def astream(
-        self, chunks: AsyncIterable[bytes]
+        self, chunks: AsyncIterable[bytes], content_type: str = SSE
     ) -> AsyncGenerator[Event, None]:
         """Do what `stream` does, with an asynchronous source."""
+        framer = self._framer(content_type)
         with self._guard():
-            framer = self._start_stream()
+            self._start_stream()
             async for chunk in chunks:
                 for event in self._consume(framer.feed(chunk)):
                     yield event
@@ -146,16 +150,22 @@ class Consumer(ThreadView):
                 yield event
             self._received += 1
 
-    def _start_stream(self) -> Framer:
+    def _framer(self, content_type: str) -> Frames:
+        if binding := binding_for(content_type):
+            return binding.reader(self._limits)
+        raise ValueError(
+            f"cannot read {content_type!r}; protobuf needs --with protobuf"
+        )
+
+    def _start_stream(self) -> None:
         if self._order.unfinished() is None:
             self._start_over()
-        return Framer(self._limits.max_frame_bytes)
 
     def _start_over(self) -> None:
         self._order, self._received, self._is_closed = OrderRules(Faults()), 0, False
         self._thread.tracker.start_stream()
 
-    def _finish_stream(self, framer: Framer) -> Iterator[Event]:
+    def _finish_stream(self, framer: Frames) -> Iterator[Event]:
         if last := framer.finish():
             try:
                 yield from self._consume((last,))

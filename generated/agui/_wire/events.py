@@ -12,6 +12,7 @@ from .._limits import Limits
 from .._shapes import MISMATCHES, read
 from .._shapes.instances import load
 from ..models import Event, RunStartedEvent
+from .bindings import Parsed
 from .legacy import Translator
 from .version import check_version
 
@@ -50,6 +51,8 @@ class EventReader:
         check_version(event.protocol_version, self._warn)
 
     def _load(self, frame: object) -> Json:
+        if isinstance(frame, Parsed):
+            return frame.data
         try:
             return load(frame, self._limits)
         except DecodeError:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .._consumer import Consumer
 from .._limits import Limits
+from .._wire.bindings import SSE
 from ._errors import ClientTimeoutError, ConnectionLostError
 
 
@@ -25,6 +26,8 @@ class Exchange:
     body: bytes
     consumer: Consumer
     reconnects: int = 0
+    media_types: tuple[str, ...] = (SSE,)
+    """Those that the answer may have, the best first."""
 
     @property
     def is_catch_up(self) -> bool:

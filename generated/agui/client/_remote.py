@@ -18,6 +18,7 @@ from .._errors import (
 )
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
+from .._wire.bindings import SSE
 from .._wire.forwarding import Refusal, event_from, whole_request
 from .._wire.legacy import Translator
 from .._wire.sse import Framer
@@ -81,7 +82,7 @@ class _Passage(Consumer):
         self._translator = Translator(warn)
 
     async def astream(
-        self, chunks: AsyncIterable[bytes]
+        self, chunks: AsyncIterable[bytes], content_type: str = SSE
     ) -> AsyncGenerator[Event, None]:
         framer = Framer(self._limits.max_frame_bytes)
         async for chunk in chunks:

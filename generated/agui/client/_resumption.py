@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from .._json import too_large
+from .._wire.bindings import SSE, media_type_of
 from ._errors import (
     ClientError,
     ClientTimeoutError,
@@ -43,6 +44,7 @@ class Resumption:
     """
 
     def __init__(self, exchange: Exchange) -> None:
+        self.media_type = SSE
         self._exchange = exchange
         self._events: Route | None = None
         self._last_id = ""
@@ -61,8 +63,9 @@ class Resumption:
         return Route(self._events.url, headers, self._events.query), None
 
     def open(self, route: Route, headers: Mapping[str, str]) -> None:
-        """Note whether a stream's server offers to resume it."""
-        location = headers.get(_EVENTS_HEADER)
+        """Note a stream's media type, and whether its server offers to resume it."""
+        self.media_type = media_type_of(headers.get("content-type", ""))
+        location = headers.get(_EVENTS_HEADER) if self.media_type == SSE else None
         if location and not self._last_id and self._exchange.reconnects > 0:
             self._events = route.beside(location)
 

@@ -17,6 +17,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._run import Run
 from .._shapes import as_json
 from .._thread.reconcile import keep_results_with_calls
+from .._wire.bindings import PROTOBUF, SSE, binding_for
 from .._wire.requests import decode_input
 from ..models import Event, Message
 from ._answers import check_resume
@@ -49,6 +50,7 @@ class Thread:
         timeout: float | None = 300.0,
         reconnects: int = 10,
         resync_state: bool = False,
+        protobuf: bool = False,
         http_client: Any = None,
         send_protocol_version: bool = True,
         on_warning: WarningHandler | None = None,
@@ -69,11 +71,15 @@ class Thread:
             reconnects: The most attempts in a row to resume a run whose connection
                 broke, if the server offers that. 0 turns it off.
             resync_state: If a patch has failed, take the server's state at the run's end.
+            protobuf: Ask for the binary binding over HTTP, and take SSE too.
             http_client: Your own httpx client. Its timeouts apply, and it stays open.
             send_protocol_version: False for old servers, which refuse that field.
             on_warning: Hears of what was removed or skipped. The default logs it.
             limits: Bounds on the size and nesting of what comes back.
         """
+        if protobuf and not binding_for(PROTOBUF):
+            raise ValueError("protobuf needs a package generated --with protobuf")
+        self._media_types = (PROTOBUF, SSE) if protobuf else (SSE,)
         self.url = url
         self.thread_id = str(uuid4()) if thread_id is None else thread_id
         self.headers = dict(headers or {})
@@ -248,9 +254,16 @@ class Thread:
     def _exchange(
         self, url: str, run_id: str | None, body: bytes, view: View
     ) -> Exchange:
-        timeout, limits, reconnects = self._timeout, self._limits, self._reconnects
         return Exchange(
-            url, self.headers, timeout, limits, run_id, body, view, reconnects
+            url,
+            self.headers,
+            self._timeout,
+            self._limits,
+            run_id,
+            body,
+            view,
+            self._reconnects,
+            self._media_types if run_id is not None else (SSE,),
         )
 
     def _new_view(

@@ -14,7 +14,8 @@ from starlette.routing import Route
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
-from ..server._run import AnyAgent, ErrorHandler, Settings
+from ..server._failures import ErrorHandler
+from ..server._run import AnyAgent, Settings
 from ._limits import RunLimits
 from ._redis import RedisStore
 from ._routes import Owner, Routes

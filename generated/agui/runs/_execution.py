@@ -5,6 +5,7 @@
 
 import asyncio
 from contextlib import suppress
+from time import monotonic
 
 from starlette.types import Message
 
@@ -20,6 +21,7 @@ from ._log import load_thread, logger
 from ._store import Lease, LeaseLost, Store, StoreError
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
+_MOST_REST_SECONDS = 0.05
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 256 * 1024
 _STOPPED = "The run was stopped."
@@ -82,15 +84,18 @@ class Execution:
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
-        ids = {"thread_id": self._request.thread_id, "run_id": self._request.run_id}
-        cancelled = models.RunFinishedCancelledOutcome()
+        finished = models.RunFinishedEvent(
+            thread_id=self._request.thread_id,
+            run_id=self._request.run_id,
+            outcome=models.RunFinishedCancelledOutcome(),
+        )
         events = self._journal.closers(_STOPPED)
         open_run = self._journal.run_id if self._bytes else None
         if open_run != self._request.run_id:
             if open_run is not None:  # The agent is replaying an earlier run.
                 events.append(models.RunErrorEvent(message=_STOPPED))
             events.append(run_started(self._request))
-        self._cut_short(*events, models.RunFinishedEvent(**ids, outcome=cancelled))
+        self._cut_short(*events, finished)
 
     def fail(self, message: str, code: str) -> None:
         if self._journal.has_failed:  # No error may follow another.
@@ -173,8 +178,12 @@ class Execution:
             is_due = is_last or self._bytes >= self._next_checkpoint
             checkpoint = self._checkpoint() if is_due else None
             self._has_room.set()
+            start = monotonic()
             if await self._store.append(self._lease, events, checkpoint, is_last):
                 self.stop()
+            if events and not self._has_ended and self._has_room.is_set():
+                # A slow write means a busy worker or store, which fewer writes relieve.
+                await asyncio.sleep(min(2 * (monotonic() - start), _MOST_REST_SECONDS))
 
     def _checkpoint(self) -> bytes:
         """Take one when as much has come as the last one took, so their cost is linear."""

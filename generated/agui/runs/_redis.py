@@ -14,6 +14,7 @@ from time import monotonic
 from typing import Any, Literal
 from uuid import uuid4
 
+from ._handover import Handover
 from ._store import (
     FORMAT_VERSION,
     LAPSED,
@@ -84,7 +85,7 @@ _SCRIPTS = {
         end
         if milliseconds == '0' then redis.call('HDEL', thread, 'token') end
         renew(milliseconds, retention)
-        return tonumber(get('is_stopping'))
+        return {tonumber(get('is_stopping')), tonumber(get('length:' .. run))}
     """,
     "read": """
         local wanted, after, most = unpack(ARGV)
@@ -123,6 +124,7 @@ class RedisStore:
         )
         self._client = redis.Redis.from_pool(pool)
         self._prefix = f"{prefix}:{FORMAT_VERSION}"
+        self._handover = Handover()
         self._scripts = {
             name: self._client.register_script(_PROLOGUE + text)
             for name, text in _SCRIPTS.items()
@@ -156,17 +158,24 @@ class RedisStore:
             lease.retention
         )
         content = len(events), b"\n".join(events), checkpoint or b""
-        is_stopping = await self._run(
-            "append", lease.key, lease.token, *times, *content
-        )
-        if is_stopping is None:
-            raise LeaseLost
+        page = None
+        try:
+            reply = await self._run("append", lease.key, lease.token, *times, *content)
+            if reply is None:
+                raise LeaseLost
+            is_stopping, length = reply
+            page = Page(list(events), is_last, length)
+        finally:
+            self._handover.give(lease.key, lease.run, page)
         return bool(is_stopping)
 
     async def read(
         self, key: ThreadKey, run: int, after: int, wait: float
     ) -> Page | None:
         deadline = monotonic() + wait
+        patience = min(wait, _BLOCK_SECONDS)
+        if page := await self._handover.take(key, run, after, patience):
+            return page
         while reply := await self._run("read", key, run, after, _BATCHES_A_PAGE):
             entries, length, is_live = reply
             batches = [(int(i.partition(b"-")[2]), lines) for i, (_, lines) in entries]

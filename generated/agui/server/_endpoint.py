@@ -17,7 +17,7 @@ from ._access import SocketPolicy
 from ._host import answer
 from ._request import read_message, read_post, refusal, refuse_message
 from ._run import AnyAgent, Settings, logger
-from ._transports import serve_sse, serve_websocket
+from ._transports import serve_http, serve_websocket
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Endpoint:
             await refusal(error)(scope, receive, send)
             return
         try:
-            await serve_sse(self.agent, request, self.settings, receive, send)
+            await serve_http(self.agent, request, self.settings, scope, receive, send)
         except HTTPException as error:
             response = await answer(error, scope)
             await response(scope, receive, send)

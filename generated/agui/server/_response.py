@@ -17,7 +17,7 @@ from ..models import RunAgentInput
 from ._events import AnyEvent
 from ._failures import ErrorHandler
 from ._run import Settings
-from ._transports import STREAM_HEADERS, serve_sse
+from ._transports import STREAM_HEADERS, serve_http
 
 
 class _ForeignInput(Protocol):
@@ -26,7 +26,7 @@ class _ForeignInput(Protocol):
 
 
 class AgentResponse(Response):
-    """Streams a run as server-sent events, just as `agent_app` does.
+    """Streams a run, just as `agent_app` does.
 
     Args:
         input: The request that the run answers, as `read_input` gives it.
@@ -75,10 +75,11 @@ class AgentResponse(Response):
             self.headers.setdefault(name.decode(), value.decode())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await serve_sse(
+        await serve_http(
             lambda _: self._events,
             self._input,
             self._settings,
+            scope,
             receive,
             send,
             status_code=self.status_code,

@@ -22,11 +22,12 @@ from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
 from .._errors import WarningHandler
-from .._json import dump_json
+from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
+from .._wire.bindings import SSE_BINDING, Binding
 from .._wire.forwarding import has_unknown, keep_events, whole_event
-from .._wire.sse import encode_sse
+from .._wire.sse import data_of
 from ..models import Event, RunAgentInput, RunStartedEvent
 from ._events import AnyEvent, as_sent
 from ._failures import (
@@ -68,7 +69,7 @@ class Channel(Protocol):
     """The way to the client."""
 
     async def write(self, frame: bytes) -> None:
-        """Send an event, given as a frame of server-sent events."""
+        """Send an event, given as a frame of the relay's binding."""
 
     async def close(self, is_shutdown: bool) -> None:
         """End the stream."""
@@ -89,12 +90,14 @@ class Relay:
         channel: Channel,
         *,
         withdraw: Callable[[], bool] = lambda: False,
+        binding: Binding = SSE_BINDING,
     ) -> None:
         self._agent = agent
         self._request = request
         self._settings = settings
         self._channel = channel
         self._withdraw = withdraw
+        self._binding = binding
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._error_code: str | None = None
@@ -179,6 +182,9 @@ class Relay:
             raise self._refusal
         is_shutdown = self._error_code == "server_shutdown"
         frame = await self._error_frame()
+        if frame and self._binding is not SSE_BINDING:
+            error: Any = load_json(data_of(frame), DEFAULT_LIMITS)
+            frame = self._binding.write(error, DEFAULT_LIMITS)
         with suppress(OSError, WebSocketDisconnect):  # TimeoutError is an OSError.
             async with asyncio.timeout(
                 _SHUTDOWN_WRITE_SECONDS if is_shutdown else None
@@ -288,8 +294,8 @@ class Relay:
         event = as_sent(yielded)
         if isinstance(event, RunStartedEvent):
             self._is_requested_run = event.run_id == self._request.run_id
-        frame = encode_sse(event, limits=self._settings.limits)
-        if has_unknown(event):
+        frame = self._binding.write(event, self._settings.limits)
+        if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
         verifier.check(event)
         self._cancel_overtime()
