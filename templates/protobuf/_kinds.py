@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, cast
 
 from .._json import Json, JsonObject
 from .._shapes import class_shape
 from ._encoding import (
     SIZED,
-    SIZES,
     VARINT,
     Malformed,
+    Memo,
     field_at,
-    read_varint,
+    number_in,
     utf_8,
     varint,
 )
@@ -30,7 +31,7 @@ class Kind:
 
 
 def _signed(data: bytes, depth: int) -> int:
-    number = read_varint(data, 0)[0]
+    number = number_in(data)
     return number - 2**64 if number >= 2**63 else number
 
 
@@ -43,13 +44,16 @@ STRUCT = Kind(write_struct, lambda data, depth: read_struct(data, 0, len(data), 
 
 def enum(numbers: Mapping[str, int]) -> Kind:
     """A number with no name is read as its digits, which a receiver then removes."""
-    names = {number: name for name, number in numbers.items()}
+    payloads = {name: varint(number) for name, number in numbers.items()}
+    names = {payload: name for name, payload in payloads.items()}
 
     def read(data: bytes, depth: int) -> str:
+        if data in names:
+            return names[data]
         number = _signed(data, depth)
-        return names.get(number, str(number))
+        return names.get(varint(number), str(number))
 
-    return Kind(lambda name: varint(numbers[name]), read, VARINT, is_message=False)
+    return Kind(payloads.__getitem__, read, VARINT, is_message=False)
 
 
 @dataclass
@@ -68,21 +72,32 @@ class Field:
 
     def __post_init__(self) -> None:
         self.tag = self.number << 3 | self.kind.wire_type
-        self.label = varint(self.tag)
+        self.heads = Memo(self._head)
+        """What comes before a payload of each size."""
         has_presence = self.repeated or self.kind.is_message or not self.required
         self.zero = None if has_presence else b"\0" * (self.kind.wire_type == VARINT)
         """The payload that is left out, if there is one."""
+        self.is_text = self.kind is STRING and not self.repeated
+        self.is_plain = not (self.repeated or self.within or self.only is not object)
+        self._carries = str if self.is_text else self.only
 
-    def write(self, value: Any) -> bytes:
-        if self.repeated:
-            return b"".join(
-                [self.label + SIZES[len(p)] + p for p in map(self.kind.write, value)]
-            )
-        payload = self.kind.write(value)
-        if payload == self.zero:
-            return b""
-        size = b"" if self.kind.wire_type == VARINT else SIZES[len(payload)]
-        return self.label + size + payload
+    def _head(self, size: int) -> bytes:
+        return varint(self.tag) + varint(size) * (self.kind.wire_type == SIZED)
+
+    def getter(self, cls: type) -> tuple[Callable[[Any], Any], object]:
+        """Return what gets this field from a class's instance, and what stands for none."""
+        shape = class_shape(cls)
+        if not self.key:
+            return lambda holder: holder, None
+        if shape and self.is_plain and (declared := shape.fields.get(self.key)):
+            return attrgetter(declared.attribute), ... if declared.required else None
+        return self._find, ...
+
+    def _find(self, holder: object) -> object:
+        if self.within:
+            holder = _member(holder, self.within)
+        member = _member(holder, self.key)
+        return member if isinstance(member, self._carries) else ...
 
     def read(self, payloads: list[bytes], depth: int) -> Json:
         if not self.repeated:
@@ -93,9 +108,17 @@ class Field:
         return [self.kind.read(payload, depth - 1) for payload in payloads]
 
 
-def _members(value: Any) -> Mapping[str, Any]:
-    shape = None if value.__class__ is dict else class_shape(value.__class__)
-    return shape.members(value) if shape else value
+_SHAPES = Memo(class_shape)
+
+
+def _member(holder: Any, key: str) -> Any:
+    """Return a member of an object or a dict, or `...` if it has none."""
+    if holder.__class__ is dict:
+        return holder.get(key, ...)
+    if (shape := _SHAPES[holder.__class__]) and (declared := shape.fields.get(key)):
+        member = getattr(holder, declared.attribute)
+        return ... if member is None and not declared.required else member
+    return ...
 
 
 def _payloads(data: bytes) -> dict[int, list[bytes]]:
@@ -112,34 +135,59 @@ def message(
     *fields: Field, complete: Callable[[JsonObject], None] | None = None
 ) -> Kind:
     """An object. `complete` adds what absence means, where that depends on a member."""
-    flattened = {field.within for field in fields if field.within}
+    return Kind(_writer(fields), _reader(fields, complete))
 
-    def write(value: Any) -> bytes:
-        members = _members(value)
-        parts: list[bytes] = []
-        for field in fields:
-            holder = (
-                _members(members.get(field.within, {})) if field.within else members
-            )
-            if not field.key:
-                parts.append(field.write(members))
-            elif field.key in holder and isinstance(holder[field.key], field.only):
-                parts.append(field.write(holder[field.key]))
-        return b"".join(parts)
+
+def _writer(fields: tuple[Field, ...]) -> Callable[[Any], bytes]:
+    def plan(cls: type) -> list[Any]:
+        return [(*f.getter(cls), f.kind.write, f) for f in fields]
+
+    plans = Memo(plan)
+
+    def write(holder: Any) -> bytes:
+        data = b""
+        for get, absent, write_one, field in plans[holder.__class__]:
+            if (member := get(holder)) is absent:
+                continue
+            if field.repeated:
+                data += b"".join(
+                    [field.heads[len(p)] + p for p in map(write_one, member)]
+                )
+            elif (payload := write_one(member)) != field.zero:
+                data += field.heads[len(payload)] + payload
+        return data
+
+    return write
+
+
+def _reader(
+    fields: tuple[Field, ...], complete: Callable[[JsonObject], None] | None
+) -> Callable[[bytes, int], JsonObject]:
+    by_tag = {field.tag: field for field in fields}
+    texts = {f.tag: f.key for f in fields if f.is_plain and f.is_text}
+    scalars = {f.tag: f for f in fields if f.is_plain and not f.kind.is_message}
+    zeros = {f.key: f.kind.read(f.zero, 0) for f in fields if f.zero is not None}
+    arrays = [f.key for f in fields if f.required and f.repeated]
+    flattened = {field.within for field in fields if field.within}
 
     def read(data: bytes, depth: int) -> JsonObject:
         if depth <= 0:
             raise RecursionError
-        found = _payloads(data)
-        members: Any = {}
-        for field in fields:
-            if (payloads := found.get(field.tag)) is None:
-                if field.zero is not None:
-                    members[field.key] = field.read([field.zero], depth)
-                elif field.required and field.repeated:
-                    members.setdefault(field.key, [])
-            elif not field.key:
-                members.update(field.read(payloads, depth))
+        members: Any = zeros.copy()
+        gathered: dict[int, list[bytes]] = {}
+        at, end = 0, len(data)
+        while at < end:
+            tag, start, at = field_at(data, at, end)
+            if tag in texts:
+                members[texts[tag]] = data[start:at].decode("utf-8", "replace")
+            elif field := scalars.get(tag):
+                members[field.key] = field.kind.read(data[start:at], depth)
+            elif tag in by_tag:
+                gathered.setdefault(tag, []).append(data[start:at])
+        for tag, payloads in gathered.items():
+            field = by_tag[tag]
+            if not field.key:
+                members.update(field.kind.read(b"".join(payloads), depth))
             elif field.within:
                 inner = members.setdefault(field.within, {})
                 inner[field.key] = field.read(payloads, depth - 2)
@@ -147,6 +195,8 @@ def message(
                 raise Malformed(f"{field.key} is carried by two fields")
             else:
                 members[field.key] = field.read(payloads, depth - 1)
+        for key in arrays:
+            members.setdefault(key, [])
         for key in flattened:
             if not members.get(key, {}).get("type"):
                 members.pop(key, None)
@@ -154,7 +204,7 @@ def message(
             complete(members)
         return cast(JsonObject, members)
 
-    return Kind(write, read)
+    return read
 
 
 def one_of(
@@ -165,19 +215,26 @@ def one_of(
     names = {field.tag: name for name, field in fields.items()}
 
     def write(value: Any) -> bytes:
-        members = _members(value)
-        return fields[members[key]].write(members)
+        field = fields[value[key] if value.__class__ is dict else getattr(value, key)]
+        payload = field.kind.write(value)
+        return field.heads[len(payload)] + payload
 
     def read(data: bytes, depth: int) -> Json:
-        found = _payloads(data)
-        known = found.keys() & names.keys()
-        if len(known) != 1:
-            return {key: _unknown_arm(found, len(known))}
-        name = names[tag := known.pop()]
-        members: Any = fields[name].read(found[tag], depth)
+        end = len(data)
+        tag, start, stop = field_at(data, 0, end) if end else (0, 0, 0)
+        if stop == end and tag in names:  # As a writer leaves it: one arm, once.
+            payload = data[start:]
+        else:
+            found = _payloads(data)
+            if len(known := found.keys() & names.keys()) != 1:
+                return {key: _unknown_arm(found, len(known))}
+            payload = b"".join(found[tag := known.pop()])
+        name = names[tag]
+        members: Any = fields[name].kind.read(payload, depth)
         if restates_tag and members.get(key) != name:
             raise Malformed(f"expected base_event to have the type of its arm, {name}")
-        return {**members, key: name}
+        members[key] = name
+        return cast(Json, members)
 
     return Kind(write, read)
 

@@ -3,10 +3,17 @@
 # Schema: urn:agui-codegen:schema:1.0
 """Protobuf's own encoding: varints, and fields that are a tag and a payload."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
 VARINT, FIXED64, SIZED, GROUP, END_GROUP, FIXED32 = range(6)
 
 _WIDTHS = {FIXED64: 8, FIXED32: 4}
 _LONGEST_VARINT = 10
+_REMEMBERED = 1024
 _SHORT_SIZED = frozenset(number << 3 | SIZED for number in range(1, 16))
 _SHORT_VARINTS = frozenset(number << 3 | VARINT for number in range(1, 16))
 
@@ -15,31 +22,46 @@ class Malformed(Exception):
     """The bytes are not a message of the binding."""
 
 
+class Memo(dict[_K, _V]):
+    """A function's recent results. A lookup is quicker than a cached call."""
+
+    def __init__(self, compute: Callable[[_K], _V]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: _K) -> _V:
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        result = self[key] = self._compute(key)
+        return result
+
+
 def varint(number: int) -> bytes:
     number &= 2**64 - 1  # A negative one takes all ten bytes.
-    data = bytearray()
+    data: list[int] = []
     while number > 0x7F:
         data.append(number & 0x7F | 0x80)
         number >>= 7
-    return bytes([*data, number])
+    data.append(number)
+    return bytes(data)
 
 
-class _Sizes(dict[int, bytes]):
-    def __missing__(self, size: int) -> bytes:
-        return varint(size)
+SIZES = Memo(varint)
 
 
-SIZES = _Sizes({size: varint(size) for size in range(2048)})
-"""The varint of each size, looked up without a call for the usual ones."""
-
-
-def read_varint(data: bytes, at: int) -> tuple[int, int]:
-    """Return a varint, and where it ends."""
+def number_in(payload: bytes) -> int:
+    """Return the unsigned number that a whole varint stands for."""
     number = 0
-    for index, byte in enumerate(data[at : at + _LONGEST_VARINT]):
-        number |= (byte & 0x7F) << 7 * index
+    for byte in payload[::-1]:
+        number = number << 7 | byte & 0x7F
+    return number & 2**64 - 1
+
+
+def _end_of_varint(data: bytes, start: int) -> int:
+    at = start
+    for byte in data[start : start + _LONGEST_VARINT]:
+        at += 1
         if byte < 0x80:
-            return number & 2**64 - 1, at + index + 1
+            return at
     raise Malformed("a varint has no end")
 
 
@@ -47,15 +69,16 @@ def field_at(data: bytes, at: int, end: int) -> tuple[int, int, int]:
     """Return a field's tag, and where its payload starts and stops."""
     tag = data[at]
     size = data[at + 1] if at + 1 < end else 0xFF
-    # Nearly every field has a tag of one byte, and a size or a varint of one or two.
+    # Nearly every field has a tag of one byte, and a size of one or two.
     if tag in _SHORT_SIZED and size < 0x80:
         start = at + 2
         stop = start + size
     elif tag in _SHORT_SIZED and at + 2 < end and data[at + 2] < 0x80:
         start = at + 3
         stop = start + (size & 0x7F | data[at + 2] << 7)
-    elif tag in _SHORT_VARINTS and size < 0x80:
-        start, stop = at + 1, at + 2
+    elif tag in _SHORT_VARINTS:
+        start = at + 1
+        stop = at + 2 if size < 0x80 else _end_of_varint(data, start)
     else:
         tag, start, stop = _any_field_at(data, at)
         if tag & 7 in (GROUP, END_GROUP):
@@ -66,15 +89,16 @@ def field_at(data: bytes, at: int, end: int) -> tuple[int, int, int]:
 
 
 def _any_field_at(data: bytes, at: int) -> tuple[int, int, int]:
-    tag, start = read_varint(data, at)
+    start = _end_of_varint(data, at)
+    tag = number_in(data[at:start])
     kind = tag & 7
     if tag < 8 or kind > FIXED32:
         raise Malformed(f"no field has the tag {tag}")
     if kind == SIZED:
-        size, start = read_varint(data, start)
-        return tag, start, start + size
+        stop = _end_of_varint(data, start)
+        return tag, stop, stop + number_in(data[start:stop])
     if kind == VARINT:
-        return tag, start, read_varint(data, start)[1]
+        return tag, start, _end_of_varint(data, start)
     return tag, start, start + _WIDTHS.get(kind, 0)
 
 

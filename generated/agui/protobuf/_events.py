@@ -4,7 +4,6 @@
 """One event as one `Event` message."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Literal, overload
 
 from .._codec import EVENT_WRITERS, WRITTEN_DEPTH, decode, schema, to_wire
@@ -34,9 +33,11 @@ def encode_event(
 
 def _checked(event: object, limits: Limits) -> object:
     """Return an event that is known to hold only JSON, or else its wire form."""
-    with suppress(*MISMATCHES):
+    try:
         if EVENT_WRITERS[type(event)](event) and limits.max_depth >= WRITTEN_DEPTH:
             return event
+    except MISMATCHES:
+        pass
     # By way of an object, which reads 1.0 as 1 where an integer belongs.
     return to_wire(
         decode(Event, encode_json(event, limits), limits=limits), limits=limits

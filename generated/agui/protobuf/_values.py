@@ -9,11 +9,11 @@ JSON takes two or three.
 
 import math
 import struct
-from functools import lru_cache
+from typing import Any
 
 from .._errors import EncodeError, show
 from .._json import Json, JsonObject
-from ._encoding import SIZES, Malformed, field_at, read_varint, utf_8
+from ._encoding import SIZES, Malformed, field_at, number_in, utf_8
 
 _NULL, _NUMBER, _STRING, _BOOL, _STRUCT, _LIST = 0x08, 0x11, 0x1A, 0x20, 0x2A, 0x32
 _ENTRY = _KEY = _ITEM = 0x0A
@@ -21,23 +21,29 @@ _ENTRY_VALUE = 0x12
 
 _DOUBLE = struct.Struct("<d")
 _GREATEST_EXACT = 2**53
+_REMEMBERED_HEADS, _LONGEST_REMEMBERED_KEY = 4096, 128
 
 
-def write_value(value: Json) -> bytes:
-    if isinstance(value, str):
-        data = utf_8(value)
-        return b"\x1a" + SIZES[len(data)] + data
-    if isinstance(value, dict):
-        data = write_struct(value)
+def write_value(value: Any) -> bytes:
+    kind = value.__class__
+    if kind is dict:
+        data = write_struct(value) if value else b""
         return b"\x2a" + SIZES[len(data)] + data
-    if isinstance(value, list):
-        data = b"".join([b"\x0a" + SIZES[len(v)] + v for v in map(write_value, value)])
+    if kind is list:
+        parts: list[bytes] = []
+        for item in value:
+            data = write_value(item)
+            parts += b"\x0a", SIZES[len(data)], data
+        data = b"".join(parts)
         return b"\x32" + SIZES[len(data)] + data
     if value is None:
         return b"\x08\x00"
-    if isinstance(value, bool):
+    if isinstance(value, str):
+        data = utf_8(value)
+        return b"\x1a" + SIZES[len(data)] + data
+    if kind is bool:
         return b"\x20\x01" if value else b"\x20\x00"
-    if isinstance(value, int) and abs(value) > _GREATEST_EXACT:
+    if kind is int and abs(value) > _GREATEST_EXACT:
         raise EncodeError(
             f"expected an integer that a double holds, got {show(value)}; send it as text"
         )
@@ -47,17 +53,35 @@ def write_value(value: Json) -> bytes:
 def write_struct(members: JsonObject) -> bytes:
     parts: list[bytes] = []
     for key, member in members.items():
-        value = write_value(member)
-        label, size = _label(key), SIZES[len(value)]
-        parts += b"\x0a", SIZES[len(label) + len(size) + len(value)], label, size, value
+        if type(member) is str and member.isascii():  # Most are, which saves two calls.
+            data, heads = member.encode(), _TEXT_HEADS
+        else:
+            data, heads = write_value(member), _HEADS
+        parts.append(heads[key, len(data)])
+        parts.append(data)
     return b"".join(parts)
 
 
-@lru_cache(maxsize=4096)
-def _label(key: str) -> bytes:
-    """Return an entry up to its value's size. An empty key is left out."""
-    data = utf_8(key)
-    return b"\x0a" + SIZES[len(data)] + data + b"\x12" if data else b"\x12"
+class _Heads(dict[tuple[str, int], bytes]):
+    """An entry up to its data, by its key and the data's size. Keys tend to recur."""
+
+    def __init__(self, is_text: bool) -> None:
+        self._is_text = is_text
+
+    def __missing__(self, entry: tuple[str, int]) -> bytes:
+        key, size = utf_8(entry[0]), entry[1]
+        arm = b"\x1a" + SIZES[size] if self._is_text else b""
+        head = b"\x0a" + SIZES[len(key)] + key if key else b""
+        head += b"\x12" + SIZES[len(arm) + size] + arm
+        head = b"\x0a" + SIZES[len(head) + size] + head
+        if len(self) >= _REMEMBERED_HEADS:
+            self.clear()
+        if len(key) <= _LONGEST_REMEMBERED_KEY:
+            self[entry] = head
+        return head
+
+
+_HEADS, _TEXT_HEADS = _Heads(is_text=False), _Heads(is_text=True)
 
 
 def read_value(data: bytes, at: int, end: int, depth: int) -> Json:
@@ -74,7 +98,7 @@ def read_value(data: bytes, at: int, end: int, depth: int) -> Json:
         elif tag == _NUMBER:
             value = _number(_DOUBLE.unpack_from(data, start)[0])
         elif tag == _BOOL:
-            value = bool(read_varint(data, start)[0])
+            value = bool(number_in(data[start:at]))
         elif tag == _NULL:
             value = None
     return value

@@ -77,6 +77,18 @@ def test_deep_json_passes_up_to_the_limit(agui, proto):
         proto.decode_event(data, limits=agui.Limits(max_depth=199))
 
 
+def test_many_keys_and_long_ones_come_back(agui, proto):
+    state = {f"{n}é": "x" * (n % 300) for n in range(5000)} | {"k" * 200: "é", "": ""}
+    event = agui.StateSnapshotEvent(snapshot=[state, state])
+    assert proto.decode_event(proto.encode_event(event)) == event
+
+
+def test_an_extra_member_that_its_field_cannot_carry_is_left_out(agui, proto):
+    add = {"op": "add", "path": "/a", "value": None}
+    data = proto.encode_event({"type": "STATE_DELTA", "delta": [add | {"from": 5}]})
+    assert agui.to_wire(proto.decode_event(data))["delta"] == [add]
+
+
 def test_numbers_are_never_rounded(agui, proto):
     numbers = [2**53, -(2**53), 0.5, 1e300]
     back = proto.decode_event(proto.encode_event(event("RAW", event=numbers))).event
