@@ -20,6 +20,7 @@ payloads.state = "state.json"
 """
 STOPPED = """
 import os, signal, sys, agui_codegen
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 replace, calls = os.replace, []
 def stopping(source, target):
     replace(source, target)
