@@ -113,6 +113,7 @@ def test_dependencies_headers_and_background_tasks(server):
         "cache-control": "no-store",
         "x-accel-buffering": "no",
         "set-cookie": "seen=1; Path=/; SameSite=lax",
+        "vary": "Accept",
     }
 
 
