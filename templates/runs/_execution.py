@@ -1,4 +1,4 @@
-"""Executes one run, in a task that no request owns, and stores its events in batches."""
+"""Executes one run, and stores its events in batches."""
 
 import asyncio
 from contextlib import suppress
@@ -12,16 +12,18 @@ from .._errors import AguiError
 from .._wire.sse import data_of
 from ..models import Event
 from ..server._run import AnyAgent, Relay, Settings
+from ._handover import Handover
 from ._journal import Journal, run_started
 from ._limits import RunLimits
-from ._log import load_thread, logger
-from ._store import Lease, LeaseLost, Store, StoreError
+from ._log import load_thread
+from ._store import Lease, LeaseLost, Store, StoreError, logger
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
 _MOST_REST_SECONDS = 0.05
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 256 * 1024
 _STOPPED = "The run was stopped."
+_SHUTDOWN = "The server stopped the run.", "server_shutdown"
 
 
 class Execution:
@@ -35,14 +37,14 @@ class Execution:
         settings: Settings,
         limits: RunLimits,
     ) -> None:
-        self.store_error: asyncio.Future[StoreError] = asyncio.Future()
-        """Set if not even an error could be stored."""
+        self.handover = Handover()
         self._request = request
         self._lease = lease
         self._store = store
         self._settings = settings
         self._limits = limits
         self._journal = Journal(settings.limits)
+        self._relaying: asyncio.Task[None] | None = None
         self._unstored: list[bytes] = []
         self._bytes = self._stored_bytes = self._next_checkpoint = 0
         self._has_ended = False
@@ -51,33 +53,30 @@ class Execution:
         self._is_cut_short = asyncio.Event()
 
     async def run(self, agent: AnyAgent) -> None:
-        relay = None
+        """Return once the run's end is stored, or cannot be."""
+        unstorable = None
         try:
             await self._load()
-            relay = asyncio.create_task(self._relay(agent))
+            self._relaying = asyncio.create_task(self._relay(agent))
             await self._store_until_ended()
         except LeaseLost:
-            logger.warning(
-                "run %r lost its lease, and is cancelled", self._request.run_id
-            )
+            logger.warning("run %r lost its lease", self._request.run_id)
+            self._cut_off()
         except StoreError as error:
-            if not await self._abandon(
-                "The run's events cannot be stored.", error.code
-            ):
-                self.store_error.set_result(error)
-        except AguiError as error:  # The thread cannot hold the request.
-            await self._abandon(str(error), error.code)
-        except asyncio.CancelledError:
-            await self._abandon("The server stopped the run.", "server_shutdown")
+            message = "The run's events cannot be stored."
+            unstorable = await self._abandon(message, error.code)
+        except AguiError as error:  # The thread is too large to restate.
+            unstorable = await self._abandon(str(error), error.code)
+        except BaseException:
+            unstorable = await self._abandon(*_SHUTDOWN)
             raise
-        else:
-            await relay  # The agent may still be finishing its work.
         finally:
-            self._has_ended = True
-            self._is_cut_short.set()
-            self._has_room.set()
-            if relay:
-                await asyncio.wait([relay])
+            self.handover.close(unstorable)
+
+    async def await_agent(self) -> None:
+        """The agent may go on for a while after its run has ended."""
+        if self._relaying:
+            await self._relaying
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
@@ -94,11 +93,8 @@ class Execution:
             events.append(run_started(self._request))
         self._cut_short(*events, finished)
 
-    def fail(self, message: str, code: str) -> None:
-        if self._journal.has_failed:  # No error may follow another.
-            self._cut_short()
-        else:
-            self._cut_short(models.RunErrorEvent(message=message, code=code))
+    def shut_down(self) -> None:
+        self._fail(*_SHUTDOWN)
 
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
@@ -113,7 +109,7 @@ class Execution:
             await self._has_room.wait()
 
     async def close(self, is_shutdown: bool) -> None:
-        self.fail("The agent ended before its run did.", "INCOMPLETE_STREAM")
+        self._fail("The agent ended before its run did.", "INCOMPLETE_STREAM")
 
     async def _relay(self, agent: AnyAgent) -> None:
         if self._has_ended:
@@ -130,23 +126,34 @@ class Execution:
         return {"type": "http.disconnect"}
 
     def _exceed(self, limit: str) -> None:
-        self.fail(f"The run went past RunLimits.{limit}.", "limit-exceeded")
+        self._fail(f"The run went past RunLimits.{limit}.", "limit-exceeded")
+
+    def _fail(self, message: str, code: str) -> None:
+        if self._journal.has_failed:  # No error may follow another.
+            self._cut_short()
+        else:
+            self._cut_short(models.RunErrorEvent(message=message, code=code))
 
     def _cut_short(self, *events: Event) -> None:
         if not self._has_ended:
-            self._is_cut_short.set()
             for event in events:
                 self._add(encode(event))
-            self._has_ended = True
-            self._is_due.set()
+            self._cut_off()
+
+    def _cut_off(self) -> None:
+        """Take no more events, and have the relay cancel the agent."""
+        self._has_ended = True
+        self._is_cut_short.set()
+        self._is_due.set()
+        self._has_room.set()
 
     def _add(self, data: bytes) -> None:
         if self._has_ended:
             return
-        is_requested = self._journal.run_id in (self._request.run_id, None)
-        event = self._journal.take(data)
+        is_requested = self._journal.run_id == self._request.run_id
+        self._journal.take(data)
         # The thread is free as soon as anyone can see the end.
-        self._has_ended = is_requested and event.type in ("RUN_FINISHED", "RUN_ERROR")
+        self._has_ended = is_requested and self._journal.has_ended
         self._unstored.append(data)
         self._bytes += len(data)
         self._is_due.set()
@@ -178,6 +185,7 @@ class Execution:
             start = monotonic()
             if await self._store.append(self._lease, events, checkpoint, is_last):
                 self.stop()
+            self.handover.give(events, is_last)
             if events and not self._has_ended and self._has_room.is_set():
                 # A slow write means a busy worker or store, which fewer writes relieve.
                 await asyncio.sleep(min(2 * (monotonic() - start), _MOST_REST_SECONDS))
@@ -190,13 +198,14 @@ class Execution:
         )
         return checkpoint
 
-    async def _abandon(self, message: str, code: str) -> bool:
-        """Try to end the log after what it holds. Otherwise its lease will lapse."""
+    async def _abandon(self, message: str, code: str) -> StoreError | None:
+        """End the log after what it holds, or say why not. Its lease then lapses."""
         logger.exception("run %r is abandoned", self._request.run_id)
-        self._has_ended = True
-        self._is_cut_short.set()
-        error = encode(models.RunErrorEvent(message=message, code=code))
-        with suppress(StoreError, LeaseLost):
-            await self._store.append(self._lease, [error], is_last=True)
-            return True
-        return False
+        self._cut_off()
+        ending = encode(models.RunErrorEvent(message=message, code=code))
+        try:
+            with suppress(LeaseLost):
+                await self._store.append(self._lease, [ending], is_last=True)
+        except StoreError as error:
+            return error
+        return None

@@ -1,46 +1,42 @@
 """Gives a stored batch straight to this worker's readers, to spare them the store."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
-from ._store import Page, ThreadKey
-
-
-@dataclass
-class _Tail:
-    length: int
-    has_grown: asyncio.Event = field(default_factory=asyncio.Event)
-    growth: Page | None = None
+from ._store import Page, StoreError
 
 
 class Handover:
-    """Knows where each run that is written from here ends."""
+    """Holds one run's latest batch. A reader that falls behind it asks the store."""
 
     def __init__(self) -> None:
-        self._tails: dict[tuple[ThreadKey, int], _Tail] = {}
+        self._latest = Page([], False, 0)
+        self._has_news = asyncio.Event()
+        self._error: StoreError | None = None
 
-    def give(self, key: ThreadKey, run: int, page: Page | None) -> None:
-        """Pass on what has just been stored. None says that the write failed."""
-        tail = self._tails.get((key, run))
-        if tail and page and page.length == tail.length and not page.is_last:
-            return  # Only the lease was renewed.
-        if tail:
-            del self._tails[key, run]
-            if page and page.length == tail.length + len(page.events):
-                tail.growth = page
-            tail.has_grown.set()
-        if page and not page.is_last:
-            self._tails[key, run] = _Tail(page.length)
+    def give(self, events: Sequence[bytes], is_last: bool) -> None:
+        if events:
+            self._latest = Page(events, is_last, self._latest.length + len(events))
+            self._has_news.set()
+            self._has_news.clear()
 
-    async def take(
-        self, key: ThreadKey, run: int, after: int, seconds: float
-    ) -> Page | None:
-        """Wait for the next batch, if the reader has all before it. None: ask the store."""
-        tail = self._tails.get((key, run))
-        if tail is None or tail.length != after or seconds <= 0:
-            return None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await tail.has_grown.wait()
-        return tail.growth
+    def close(self, error: StoreError | None) -> None:
+        """Give no more. An error says that the store holds no end of the run either."""
+        self._error = error
+        self._has_news.set()
+
+    async def take(self, after: int, wait: float) -> Page | None:
+        """Do what `Store.read` does, or return None if only the store can."""
+        if after >= self._latest.length:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._has_news.wait()
+        events, is_last, length = self._latest
+        if after < length:
+            missing = length - after
+            has_all = missing <= len(events)
+            return Page(events[-missing:], is_last, length) if has_all else None
+        if self._error:
+            raise StoreError(str(self._error))
+        return None if self._has_news.is_set() else Page([], False, after)

@@ -1,6 +1,6 @@
 """How much a server of runs takes on."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -21,3 +21,8 @@ class RunLimits:
 
     lease_seconds: float = 30
     """How long a worker may be silent before its run counts as lost."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if not (isinstance(value, int | float) and value > 0):
+                raise ValueError(f"{name} must be above 0, or math.inf; got {value!r}")

@@ -84,17 +84,10 @@ class SQLiteFile:
             lease = Lease(key, number, uuid4().hex, seconds, retention)
             expiry = now + seconds + retention
             db.execute(
-                """INSERT INTO threads VALUES (:key, :owner, :label, :run, :now, :expiry)
-                ON CONFLICT (key) DO UPDATE
-                SET latest_run = :run, updated_at = :now, expires_at = :expiry""",
-                {
-                    "key": key.thread,
-                    "owner": key.owner,
-                    "label": label,
-                    "run": number,
-                    "now": now,
-                    "expiry": expiry,
-                },
+                """INSERT INTO threads VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (key)
+                DO UPDATE SET label = excluded.label, latest_run = excluded.latest_run,
+                updated_at = excluded.updated_at, expires_at = excluded.expires_at""",
+                (key.thread, key.owner, label, number, now, expiry),
             )
             db.execute(
                 "INSERT INTO runs VALUES (?, ?, ?, ?, ?, 0, 0, ?)",

@@ -13,9 +13,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import models
-from .._codec import decode, encode
+from .._codec import encode
 from .._limits import Limits
 from .._thread.reducer import Reducer
+from .._wire.events import EventReader
 from ..models import Event
 from ..server._open_items import OpenItem, OpenItems
 
@@ -36,6 +37,7 @@ class Journal:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         # The agent's faults were logged when it made them.
+        self._reader = EventReader(lambda warning: None, limits)
         self._thread = Reducer(on_warning=lambda warning: None, limits=limits)
         self._open = OpenItems()
         self._start: models.RunStartedEvent | None = None
@@ -50,6 +52,10 @@ class Journal:
     def run_id(self) -> str | None:
         """The id of the run that is open, if one is."""
         return self._start.run_id if self._start and not self._ending else None
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ending is not None
 
     @property
     def has_failed(self) -> bool:
@@ -67,10 +73,10 @@ class Journal:
         # It stands in for the agent's own start, which may never come.
         self._apply(run_started(request))
 
-    def take(self, data: bytes) -> Event:
-        event: Event = decode(Event, data, limits=self._limits)
-        self._apply(event)
-        return event
+    def take(self, data: bytes) -> None:
+        # A gateway passes on what the schema does not know, which no thread holds.
+        if event := self._reader.read(data):
+            self._apply(event)
 
     def closers(self, reason: str) -> list[Event]:
         return self._open.closers(reason)

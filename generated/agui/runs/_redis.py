@@ -3,9 +3,9 @@
 # Schema: urn:agui-codegen:schema:1.0
 """A store for many hosts: Redis or Valkey Streams, through redis-py.
 
-A thread is a hash and a stream, under one hash tag. An entry of the stream is a batch
-of events, whose id is the run's number and then its last event's. Scripts keep each step
-atomic, and go by the server's clock.
+A thread is a hash and a stream. An entry of the stream is a batch of events, whose id is
+the run's number and then its last event's. A sorted set has an owner's threads, by when
+they expire. Scripts keep each step atomic, and go by the server's clock.
 """
 
 from collections.abc import Awaitable, Sequence
@@ -14,7 +14,6 @@ from time import monotonic
 from typing import Any, Literal
 from uuid import uuid4
 
-from ._handover import Handover
 from ._store import (
     FORMAT_VERSION,
     LAPSED,
@@ -30,11 +29,12 @@ from ._store import (
 
 _BLOCK_SECONDS = 1.0  # Then a reader looks whether the lease has lapsed.
 _SILENCE_SECONDS = 10
+_LONGEST_SECONDS = 10**10  # Redis has no infinite expiry.
 _BATCHES_A_PAGE = 64
 
 # Every script starts so: it ends the latest run if its lease has lapsed.
 _PROLOGUE = f"""
-local thread, log = KEYS[1], KEYS[2]
+local thread, log, index = unpack(KEYS)
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local function get(field) return redis.call('HGET', thread, field) end
@@ -50,6 +50,8 @@ local function renew(milliseconds, retention)
     set('lease_end', now + milliseconds, 'updated_at', now, 'expiry:' .. run, expiry)
     redis.call('PEXPIREAT', thread, expiry)
     redis.call('PEXPIREAT', log, expiry)
+    redis.call('ZADD', index, expiry, thread)
+    redis.call('PEXPIREAT', index, redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2])
 end
 local live = get('token')
 if live and tonumber(get('lease_end')) <= now then
@@ -69,6 +71,7 @@ _SCRIPTS = {
             oldest = oldest + 1
         end
         redis.call('XTRIM', log, 'MINID', oldest .. '-0')
+        redis.call('ZREMRANGEBYSCORE', index, 0, now)
         run = run + 1
         set('run', run, 'run:' .. run_key, run, 'length:' .. run, 0, 'oldest', oldest)
         set('label', label, 'token', token, 'is_stopping', 0)
@@ -85,7 +88,7 @@ _SCRIPTS = {
         end
         if milliseconds == '0' then redis.call('HDEL', thread, 'token') end
         renew(milliseconds, retention)
-        return {tonumber(get('is_stopping')), tonumber(get('length:' .. run))}
+        return tonumber(get('is_stopping'))
     """,
     "read": """
         local wanted, after, most = unpack(ARGV)
@@ -106,6 +109,7 @@ _SCRIPTS = {
     "delete": """
         if live then return 0 end
         redis.call('DEL', thread, log)
+        redis.call('ZREM', index, thread)
         return 1
     """,
 }
@@ -124,7 +128,6 @@ class RedisStore:
         )
         self._client = redis.Redis.from_pool(pool)
         self._prefix = f"{prefix}:{FORMAT_VERSION}"
-        self._handover = Handover()
         self._scripts = {
             name: self._client.register_script(_PROLOGUE + text)
             for name, text in _SCRIPTS.items()
@@ -138,8 +141,6 @@ class RedisStore:
         seconds: float,
         retention: float,
     ) -> Lease | int | Literal["busy"]:
-        # Listed first, so that no thread can be missing from its owner's list.
-        await self._ask(self._client.sadd(self._index(key.owner), key.thread))
         token = uuid4().hex
         times = _milliseconds(seconds), _milliseconds(retention)
         verdict, *run = await self._run("claim", key, run_key, label, token, *times)
@@ -154,28 +155,18 @@ class RedisStore:
         checkpoint: bytes | None = None,
         is_last: bool = False,
     ) -> bool:
-        times = 0 if is_last else _milliseconds(lease.seconds), _milliseconds(
-            lease.retention
-        )
+        renewal = 0 if is_last else _milliseconds(lease.seconds)
+        times = renewal, _milliseconds(lease.retention)
         content = len(events), b"\n".join(events), checkpoint or b""
-        page = None
-        try:
-            reply = await self._run("append", lease.key, lease.token, *times, *content)
-            if reply is None:
-                raise LeaseLost
-            is_stopping, length = reply
-            page = Page(list(events), is_last, length)
-        finally:
-            self._handover.give(lease.key, lease.run, page)
-        return bool(is_stopping)
+        reply = await self._run("append", lease.key, lease.token, *times, *content)
+        if reply is None:
+            raise LeaseLost
+        return bool(reply)
 
     async def read(
         self, key: ThreadKey, run: int, after: int, wait: float
     ) -> Page | None:
         deadline = monotonic() + wait
-        patience = min(wait, _BLOCK_SECONDS)
-        if page := await self._handover.take(key, run, after, patience):
-            return page
         while reply := await self._run("read", key, run, after, _BATCHES_A_PAGE):
             entries, length, is_live = reply
             batches = [(int(i.partition(b"-")[2]), lines) for i, (_, lines) in entries]
@@ -211,33 +202,22 @@ class RedisStore:
         return bool(await self._run("stop", key, run))
 
     async def threads(self, owner: str) -> list[ThreadRecord]:
-        records: list[ThreadRecord] = []
-        for member in await self._ask(self._client.smembers(self._index(owner))):
-            key = ThreadKey(owner, member.decode())
-            if record := await self.thread(key):
-                records.append(record)
-            else:
-                await self._unlist(key)
-        return records
+        names = await self._ask(self._client.zrange(self._index(owner), 0, -1))
+        keys = (ThreadKey(owner, name.decode().rpartition(":")[2]) for name in names)
+        return [record for key in keys if (record := await self.thread(key))]
 
     async def delete(self, key: ThreadKey) -> bool:
-        if is_gone := bool(await self._run("delete", key)):
-            await self._unlist(key)
-        return is_gone
+        return bool(await self._run("delete", key))
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _unlist(self, key: ThreadKey) -> None:
-        await self._ask(self._client.srem(self._index(key.owner), key.thread))
-        if await self.thread(key):  # It was begun meanwhile.
-            await self._ask(self._client.sadd(self._index(key.owner), key.thread))
-
     def _index(self, owner: str) -> str:
-        return f"{self._prefix}:owner:{owner}"
+        return f"{self._prefix}:{{{owner}}}"
 
-    def _keys(self, key: ThreadKey) -> list[str]:
-        return [f"{self._prefix}:{{{key.thread}}}:{part}" for part in ("thread", "log")]
+    def _keys(self, key: ThreadKey) -> tuple[str, str, str]:
+        index = self._index(key.owner)
+        return f"{index}:thread:{key.thread}", f"{index}:log:{key.thread}", index
 
     async def _run(self, script: str, key: ThreadKey, *arguments: object) -> Any:
         return await self._ask(self._scripts[script](self._keys(key), arguments))
@@ -250,4 +230,4 @@ class RedisStore:
 
 
 def _milliseconds(seconds: float) -> int:
-    return max(1, round(seconds * 1000))
+    return max(1, round(min(seconds, _LONGEST_SECONDS) * 1000))

@@ -7,32 +7,34 @@ import asyncio
 import inspect
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 
 from .._codec import encode
 from .._errors import AguiError, DecodeError
 from .._json import JsonObject, load_json
-from .._wire.sse import frame
+from .._wire.bindings import SSE
 from ..models import PROTOCOL_VERSION
 from ..server._request import read_body, read_post, refusal
 from ..server._run import AnyAgent, Settings
-from ._execution import Execution
+from ._feed import Feed, failure
 from ._limits import RunLimits
-from ._log import failure, follow, load_thread, logger, store_failure
-from ._store import Lease, Store, StoreError, ThreadKey, digest
+from ._log import load_thread
+from ._store import Store, StoreError, ThreadKey, digest, logger
+from ._worker import Worker
 
 Owner = Callable[[Request], str | Awaitable[str]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-EVENTS_HEADER = "agui-events-location"
+_EVENTS_HEADER = "agui-events-location"
 _STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
 _STOP_SECONDS = 5
+_POLL_SECONDS = 0.02
 _LONGEST_CURSOR = 18
 
 
@@ -49,9 +51,7 @@ class Routes:
         self._owner = owner
         self._store = store
         self._settings = settings
-        self._limits = limits
-        self._live: dict[asyncio.Task[None], tuple[Lease, Execution]] = {}
-        self._claiming = 0
+        self._worker = Worker(store, settings, limits)
 
     def table(self) -> list[tuple[str, str, Endpoint]]:
         """Return each route's method, path and endpoint. An id may be a query parameter."""
@@ -69,6 +69,7 @@ class Routes:
                 self._events,
             ),
             ("GET", "/threads", self._threads),
+            ("DELETE", "/threads", self._delete),
             ("DELETE", f"/threads/{thread}", self._delete),
         ]
         return [
@@ -77,9 +78,7 @@ class Routes:
 
     async def drain(self) -> None:
         """End the live runs, and close the store."""
-        for _, execution in self._live.values():
-            execution.fail("The server stopped the run.", "server_shutdown")
-        await asyncio.gather(*self._live, return_exceptions=True)
+        await self._worker.drain()
         await self._store.aclose()
 
     def _guarded(
@@ -100,6 +99,8 @@ class Routes:
                 raise HTTPException(503, "The store of runs is unavailable.") from None
             except AguiError as error:
                 return refusal(error)
+            except ClientDisconnect:
+                raise HTTPException(400, "The request was cut short.") from None
 
         endpoint.__name__ = handle.__name__.lstrip("_")
         return endpoint
@@ -109,38 +110,19 @@ class Routes:
         return _json({"version": PROTOCOL_VERSION, "mode": "sse", "agents": agents})
 
     async def _run(self, request: Request, owner: str) -> Response:
-        name, limits = self._agent_id(request), self._limits
+        name, after = self._agent_id(request), _cursor(request)
         run = await read_post(request, self._settings)
-        key, run_key = _key(owner, name, run.thread_id), digest(run.run_id)
-        number = await self._store.find_run(key, run_key)
-        if number is None:
-            if len(self._live) + self._claiming >= limits.max_live_runs:
-                raise HTTPException(
-                    503, "Too many runs are live.", {"retry-after": "1"}
-                )
-            label = json.dumps({"id": run.thread_id, "agentId": name}).encode()
-            times = limits.lease_seconds, limits.retention_seconds
-            self._claiming += 1
-            try:
-                claim = await self._store.claim(key, run_key, label, *times)
-            finally:
-                self._claiming -= 1
-            if claim == "busy":
-                busy = failure(
-                    "The thread has a run already.", "THREAD_ALREADY_RUNNING"
-                )
-                return Response(busy, media_type="text/event-stream")
-            if isinstance(claim, Lease):
-                execution = Execution(run, claim, self._store, self._settings, limits)
-                task = asyncio.create_task(execution.run(self._agents[name]))
-                self._live[task] = claim, execution
-                task.add_done_callback(self._live.pop)
-                frames = _until_failure(self._follow(key, claim.run, 0), execution)
-                return _stream(frames, run.thread_id, run.run_id)
-            number = claim
-        return await self._attach(
-            key, number, _cursor(request), run.thread_id, run.run_id
-        )
+        key, ids = _key(owner, name, run.thread_id), (run.thread_id, run.run_id)
+        if number := await self._store.find_run(key, digest(run.run_id)):
+            return await self._attach(key, number, after, *ids)
+        label = json.dumps({"id": run.thread_id, "agentId": name, "runId": run.run_id})
+        start = await self._worker.start(self._agents[name], run, key, label.encode())
+        if start == "full":
+            raise HTTPException(503, "Too many runs are live.", {"retry-after": "1"})
+        if start == "busy":
+            busy = failure("The thread has a run already.", "THREAD_ALREADY_RUNNING")
+            return Response(busy, media_type=SSE)
+        return _stream(self._feed(key, start).follow(0), *ids)
 
     async def _events(self, request: Request, owner: str) -> Response:
         thread_id, run_id = _id(request, "threadId"), _id(request, "runId")
@@ -160,38 +142,23 @@ class Routes:
             )
         if after > page.length:
             raise HTTPException(400, "The run has no event with that id.")
-        return _stream(self._follow(key, run, after), thread_id, run_id)
+        return _stream(self._feed(key, run).follow(after), thread_id, run_id)
 
     async def _connect(self, request: Request, owner: str) -> Response:
-        name, thread_id = self._agent_id(request), (await self._members(request)).get(
-            "threadId"
-        )
+        name = self._agent_id(request)
+        thread_id = (await self._members(request)).get("threadId")
         if not isinstance(thread_id, str):
             raise DecodeError("/threadId: expected a string", path="/threadId")
-        key = _key(owner, name, thread_id)
-        record = await self._store.thread(key)
-        if record is None:
-            return Response(media_type="text/event-stream", headers=_STREAM_HEADERS)
-        while True:
-            journal, at = await load_thread(
-                self._store, key, record.latest_run, self._settings.limits
-            )
-            if at.after or at.has_ended:  # The run's own start is part of the answer.
-                break
-            await self._store.read(key, at.run, at.after, self._settings.keep_alive)
-        *events, last = journal.catch_up()
-        run_id = journal.run_id
-        if run_id and await self._store.find_run(key, digest(run_id)) != at.run:
-            run_id = None  # The agent is replaying an earlier run, in this one's log.
-
-        async def frames() -> AsyncIterator[bytes]:
-            # Only its last event has an id, as a part of it is no place to go on from.
-            yield b"".join([*map(frame, events), frame(last, at.after)])
-            if not at.has_ended:
-                async for chunk in self._follow(key, at.run, at.after):
-                    yield chunk
-
-        return _stream(frames(), thread_id, run_id)
+        key, limits = _key(owner, name, thread_id), self._settings.limits
+        while record := await self._store.thread(key):
+            run_id = json.loads(record.label)["runId"]
+            journal, at = await load_thread(self._store, key, record.latest_run, limits)
+            has_request = at.after or at.has_ended or journal.run_id == run_id
+            if at.run == record.latest_run and has_request:
+                frames = self._feed(key, at.run).catch_up(journal, at)
+                return _stream(frames, thread_id, run_id)
+            await asyncio.sleep(_POLL_SECONDS)  # A run is just beginning.
+        return Response(media_type=SSE, headers=_STREAM_HEADERS)
 
     async def _stop(self, request: Request, owner: str) -> Response:
         key = _key(owner, self._agent_id(request), _id(request, "threadId"))
@@ -207,9 +174,8 @@ class Routes:
             return _json(
                 {"stopped": False, "message": "The thread has no such live run."}
             )
-        for lease, execution in self._live.values():
-            if (lease.key, lease.run) == (key, run):
-                execution.stop()
+        if execution := self._worker.find(key, run):
+            execution.stop()
         await self._await_end(key, run)
         stopped = {
             "type": "RUN_ERROR",
@@ -220,11 +186,11 @@ class Routes:
 
     async def _await_end(self, key: ThreadKey, run: int) -> None:
         """Wait a little, so that the caller finds the thread free."""
-        for _ in range(_STOP_SECONDS * 50):
+        for _ in range(round(_STOP_SECONDS / _POLL_SECONDS)):
             record = await self._store.thread(key)
             if not (record and record.is_live and record.latest_run == run):
                 return
-            await asyncio.sleep(1 / 50)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _threads(self, request: Request, owner: str) -> Response:
         records = await self._store.threads(digest(owner))
@@ -242,17 +208,15 @@ class Routes:
         )
 
     async def _delete(self, request: Request, owner: str) -> Response:
-        wanted, thread_id = request.query_params.get("agentId"), _id(
-            request, "threadId"
-        )
-        keys = [
-            _key(owner, name, thread_id)
-            for name in ([wanted] if wanted else self._agents)
-        ]
-        keys = [key for key in keys if await self._store.thread(key)]
-        if not keys:
+        thread_id = _id(request, "threadId")
+        wanted = request.query_params.get("agentId")
+        names = [wanted] if wanted else self._agents
+        keys = (_key(owner, name, thread_id) for name in names)
+        found = {key: it for key in keys if (it := await self._store.thread(key))}
+        if not found:
             raise HTTPException(404, "There is no such thread.")
-        if not all([await self._store.delete(key) for key in keys]):
+        is_live = any(record.is_live for record in found.values())
+        if is_live or not all([await self._store.delete(key) for key in found]):
             raise HTTPException(409, "The thread has a live run. Stop it first.")
         return _json({"threadId": thread_id, "deleted": True})
 
@@ -263,40 +227,16 @@ class Routes:
 
     async def _members(self, request: Request) -> JsonObject:
         body = await read_body(request, self._settings)
-        data = load_json(body.strip() or b"{}", self._settings.limits)
-        if not isinstance(data, dict):
-            raise HTTPException(400, "Expected a JSON object.")
-        return data
+        with suppress(DecodeError):
+            data = load_json(body.strip() or b"{}", self._settings.limits)
+            if isinstance(data, dict):
+                return data
+        raise HTTPException(400, "Expected a JSON object.")
 
-    async def _follow(
-        self, key: ThreadKey, run: int, after: int
-    ) -> AsyncIterator[bytes]:
-        try:
-            async for chunk in follow(
-                self._store, key, run, after, self._settings.keep_alive
-            ):
-                yield chunk
-        except StoreError as error:
-            yield store_failure(error)
-
-
-async def _until_failure(
-    frames: AsyncIterator[bytes], execution: Execution
-) -> AsyncIterator[bytes]:
-    """Tell the run's own client at once if the log could not even be ended."""
-    failed = execution.store_error
-    while not failed.done():
-        step = asyncio.ensure_future(anext(frames, b""))
-        try:
-            either: list[asyncio.Future[Any]] = [step, failed]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            step.cancel()
-        if step.done():
-            if not step.result():
-                return
-            yield step.result()
-    yield store_failure(failed.result())
+    def _feed(self, key: ThreadKey, run: int) -> Feed:
+        execution = self._worker.find(key, run)
+        handover = execution.handover if execution else None
+        return Feed(self._store, key, run, handover, self._settings)
 
 
 def _key(owner: str, agent_id: str, thread_id: str) -> ThreadKey:
@@ -323,12 +263,8 @@ def _json(data: object) -> Response:
     return Response(encode(data), media_type="application/json")
 
 
-def _stream(
-    frames: AsyncIterator[bytes], thread_id: str, run_id: str | None
-) -> Response:
-    headers = dict(_STREAM_HEADERS)
-    if run_id is not None:
-        # Relative, so that it holds behind any prefix. Ids in a path could be "..".
-        ids = {"threadId": thread_id, "runId": run_id}
-        headers[EVENTS_HEADER] = f"events?{urlencode(ids, errors='replace')}"
-    return StreamingResponse(frames, media_type="text/event-stream", headers=headers)
+def _stream(frames: AsyncIterator[bytes], thread_id: str, run_id: str) -> Response:
+    # Relative, so that it holds behind any prefix. Ids in a path could be "..".
+    ids = urlencode({"threadId": thread_id, "runId": run_id}, errors="replace")
+    headers = {**_STREAM_HEADERS, _EVENTS_HEADER: f"events?{ids}"}
+    return StreamingResponse(frames, media_type=SSE, headers=headers)

@@ -31,9 +31,9 @@ class SQLiteStore:
     """Keeps runs in a file, which is made on first use. It must be on a local disk."""
 
     def __init__(self, path: str | os.PathLike[str] = "agui-runs.sqlite") -> None:
-        self._file = SQLiteFile(os.path.abspath(path))
+        self._path = ":memory:" if path == ":memory:" else os.path.abspath(path)
+        self._file = SQLiteFile(self._path)
         self._thread = ThreadPoolExecutor(1, "agui-runs")
-        self._readers: dict[str, set[asyncio.Future[None]]] = {}
 
     async def claim(
         self,
@@ -57,8 +57,6 @@ class SQLiteStore:
         is_stopping = await self._call(
             self._file.append, lease, events, checkpoint, is_last
         )
-        for reader in list(self._readers.get(lease.key.thread, ())) if events else ():
-            reader.get_loop().call_soon_threadsafe(reader.cancel)
         if is_stopping is None:
             raise LeaseLost
         return is_stopping
@@ -67,24 +65,11 @@ class SQLiteStore:
         self, key: ThreadKey, run: int, after: int, wait: float
     ) -> Page | None:
         deadline = time.monotonic() + wait
-        while True:
-            woken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            readers = self._readers.setdefault(key.thread, set())
-            readers.add(woken)
-            try:
-                page = await self._call(self._file.read, key, run, after)
-                if (
-                    page is None
-                    or page.events
-                    or page.is_last
-                    or time.monotonic() >= deadline
-                ):
-                    return page
-                await asyncio.wait([woken], timeout=_POLL_SECONDS)
-            finally:
-                readers.discard(woken)
-                if not readers:
-                    self._readers.pop(key.thread, None)
+        while page := await self._call(self._file.read, key, run, after):
+            if page.events or page.is_last or time.monotonic() >= deadline:
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+        return page
 
     async def find_run(self, key: ThreadKey, run_key: str) -> int | None:
         return await self._call(self._file.find_run, key, run_key)
@@ -111,4 +96,4 @@ class SQLiteStore:
         try:
             return await asyncio.wrap_future(self._thread.submit(method, *arguments))
         except sqlite3.Error as error:
-            raise StoreError(f"SQLite failed: {error}") from error
+            raise StoreError(f"{self._path}: {error}") from error

@@ -11,12 +11,15 @@ A store sees only digests as keys, and JSON as bytes. So no id can reach another
 """
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal, NamedTuple, Protocol
 
 from .._errors import AguiError
+
+logger = logging.getLogger(__package__)
 
 FORMAT_VERSION = 1
 
@@ -48,7 +51,7 @@ class ThreadKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Lease:
-    """The right to append to one run. A thread never gives the same number twice."""
+    """The right to append to one run. A thread numbers its runs from 1."""
 
     key: ThreadKey
     run: int
@@ -76,6 +79,7 @@ class Checkpoint(NamedTuple):
 
 class ThreadRecord(NamedTuple):
     label: bytes
+    """The latest run's."""
     latest_run: int
     is_live: bool
     updated_at: float

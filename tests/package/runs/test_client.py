@@ -150,9 +150,10 @@ def test_a_cut_at_any_byte_lets_whole_events_through_once(agui, api):
         is_catch_up=False,
         limits=agui.Limits(),
     )
+    headers = {"content-type": "text/event-stream", "agui-events-location": "events"}
     for cut in range(len(whole)):
         resumption = submodule(agui, "client._resumption").Resumption(exchange)
-        resumption.open(resumption.request()[0], {"agui-events-location": "events"})
+        resumption.open(resumption.request()[0], headers)
         got = b"".join(resumption.take(whole[i : i + 1]) for i in range(cut))
         after = int(resumption.request()[0].headers["last-event-id"])
         assert got + resumption.take(b"".join(frames[after:])) == whole
