@@ -56,6 +56,10 @@ InputOption = Annotated[
         "--input", metavar="REQUEST.json", help="The request that began the run."
     ),
 ]
+NumbersOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A fork's own field numbers, for protobuf."),
+]
 HeaderOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -127,6 +131,7 @@ def generate(
             metavar="TEXT", help="Text for the top of each file, as comments."
         ),
     ] = None,
+    field_numbers: NumbersOption = None,
 ) -> None:
     """Write the package. Options that are not given come from pyproject.toml."""
     packages = load_options(config).selected(
@@ -135,6 +140,7 @@ def generate(
         backend=backend,
         extras=tuple(extras) if extras else None,
         license_header=license_header,
+        field_numbers=field_numbers,
     )
     outcomes = run(packages, check=check)
     for outcome in outcomes:
@@ -209,11 +215,12 @@ def validate(
         list[str],
         typer.Argument(
             metavar="FILE|URL...",
-            help="A stream, or a capture such as a HAR; - is stdin.",
+            help="A stream, a capture such as a HAR, or an agent; - is stdin.",
         ),
     ],
     request: InputOption = None,
     schema: SchemaOption = DEFAULT_SCHEMA,
+    field_numbers: NumbersOption = None,
     output: FormatOption = Format.TEXT,
     headers: HeaderOption = None,
     timeout: Annotated[
@@ -234,7 +241,9 @@ def validate(
     from ._streams.validation import validate_recording
 
     endpoints = [parse_endpoint(url, headers or ()) for url in files if is_url(url)]
-    bindings = load_bindings(schema, request, with_client=bool(endpoints))
+    bindings = load_bindings(
+        schema, request, with_client=bool(endpoints), field_numbers=field_numbers
+    )
     paths = [Path(file) for file in files if not is_url(file)]
     recordings = [r for path in paths for r in read_capture(path, bindings)]
     say_what_was_read(recordings, bindings)
@@ -262,6 +271,7 @@ def replay(
     ],
     request: InputOption = None,
     schema: SchemaOption = DEFAULT_SCHEMA,
+    field_numbers: NumbersOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show the conversation that a recorded stream gives. Exit 1 if it is faulty."""
@@ -271,7 +281,8 @@ def replay(
     from ._streams.replay import all_as_json, replay_recording
     from ._streams.transcript import conversation, transcripts
 
-    bindings, screen = load_bindings(schema, request), GrowingText()
+    bindings = load_bindings(schema, request, field_numbers=field_numbers)
+    screen = GrowingText()
 
     def preview(text: str) -> None:
         latest = parse_capture(display_name(file), text, bindings)[-1]
@@ -317,14 +328,24 @@ def run_agent(
         typer.Option(metavar="FILE", help="Save the streams, for validate and replay."),
     ] = None,
     schema: SchemaOption = DEFAULT_SCHEMA,
+    omits_version: Annotated[
+        bool,
+        typer.Option(
+            "--no-protocol-version", help="For an old server that refuses that field."
+        ),
+    ] = False,
 ) -> None:
     """Show an agent's run as it streams, or chat with it. Exit 1 if a run fails."""
     from ._live.chat import Chat
     from ._live.endpoint import parse_endpoint
+    from ._live.recorder import check_destination
     from ._streams.bindings import load_bindings
 
     endpoint = parse_endpoint(url, headers or ())
-    chat = Chat(load_bindings(schema, request, with_client=True), endpoint)
+    if record:
+        check_destination(record, request)
+    bindings = load_bindings(schema, request, with_client=True)
+    chat = Chat(bindings, endpoint, sends_version=not omits_version)
     chat.hold(prompt, thread, record)
     if chat.was_unserved or chat.has_faults:
         raise typer.Exit(_FAILURE if chat.was_unserved else _FINDINGS)

@@ -21,7 +21,9 @@ _SHOWN_WARNINGS = 50
 class Chat:
     """One thread with an agent."""
 
-    def __init__(self, bindings: Bindings, endpoint: Endpoint) -> None:
+    def __init__(
+        self, bindings: Bindings, endpoint: Endpoint, *, sends_version: bool = True
+    ) -> None:
         self.has_faults = False
         """Whether a run has failed, or its stream has broken the protocol."""
         self.was_unserved = False
@@ -30,6 +32,9 @@ class Chat:
         self._api = bindings.agui.client
         self._request = bindings.request
         self._endpoint = endpoint
+        self._sends_version = sends_version
+        if self._request is not None and not sends_version:
+            self._request = replace(self._request, protocol_version=None)
         self._client: Any = None
         self._display: Display | None = None
         self._warned: set[str] = set()
@@ -54,7 +59,10 @@ class Chat:
                     _show_question(interrupt)
 
     def _new_client(self, thread: str | None, http: Any) -> Any:
-        settings: dict[str, Any] = {"thread_id": thread}
+        settings: dict[str, Any] = {
+            "thread_id": thread,
+            "send_protocol_version": self._sends_version,
+        }
         kind = self._api.Client
         if (request := self._request) is not None:
             kind = _opening_with(kind, request)
@@ -133,7 +141,11 @@ class Chat:
             self.was_unserved = True
         else:
             self.has_faults = True
-        print_message(f"error: {self._endpoint.name}: [{error.code}] {error}")
+        # The client's advice is for a program.
+        said = str(error).replace(
+            "send_protocol_version=False", "--no-protocol-version"
+        )
+        print_message(f"error: {self._endpoint.name}: [{error.code}] {said}")
 
     def _warn(self, warning: Any) -> None:
         if warning.message not in self._warned and len(self._warned) < _SHOWN_WARNINGS:
@@ -169,7 +181,7 @@ def _show_question(interrupt: Any) -> None:
 
 def _read_line(question: str) -> str:
     try:
-        answer = input(question).strip()
+        answer = input(question).removeprefix("\ufeff").strip()
     except UnicodeDecodeError:
         raise failure("<stdin>", "it is not UTF-8", "send UTF-8") from None
     except (EOFError, KeyboardInterrupt):

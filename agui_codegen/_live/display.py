@@ -24,13 +24,23 @@ def _indented(text: str) -> str:
     return "\n    ".join(map(one_line, text.split("\n")))
 
 
+def _items_of(message: Any) -> list[_Item]:
+    if message.role == "tool":
+        return [("result", message.tool_call_id)]
+    calls = getattr(message, "tool_calls", None) or ()
+    return [("text", message.id), *(("call", call.id) for call in calls)]
+
+
 class Display:
     """Shows one run of a client."""
 
     def __init__(self, agui: Any, client: Any) -> None:
         self._agui = agui
         self._client = client
-        self._shown = {message.id for message in client.messages}
+        # A snapshot may give a message a new id, but a call keeps its own.
+        self._shown = {item for m in client.messages for item in _items_of(m)}
+        self._patched: dict[str, None] = {}
+        """The ids of activities that have changed since they were shown."""
         self._state_before = as_text(client.state)
         self._labels: dict[_Item, str] = {}
         self._on_this_line: _Item | None = None
@@ -42,18 +52,20 @@ class Display:
     def add(self, event: Any) -> None:
         kind, _, phase = event.type.rpartition("_")
         if kind in ("TEXT_MESSAGE", "REASONING_MESSAGE"):
-            self._shown.add(event.message_id)
+            self._shown.add(("text", event.message_id))
             self._stream((kind, event.message_id), phase, event)
         elif event.type == "TOOL_CALL_RESULT":
-            call = self._client.find_tool_call(event.tool_call_id)
-            name = call.function.name if call else event.tool_call_id
-            self._entry(f"result of {name}", event.content)
+            self._add_result(event)
         elif kind == "TOOL_CALL":
+            self._shown.add(("call", event.tool_call_id))
             self._stream((kind, event.tool_call_id), phase, event)
         elif event.type == "MESSAGES_SNAPSHOT":
             self._add_unseen(event.messages)
         elif event.type == "ACTIVITY_SNAPSHOT":
+            self._patched.pop(event.message_id, None)
             self._entry(f"activity {event.activity_type}", event.content)
+        elif event.type == "ACTIVITY_DELTA":
+            self._patched[event.message_id] = None
         elif event.type == "SUBAGENT_STARTED":
             self._entry("subagent", event.name)
         elif event.type == "SUBAGENT_ERROR":
@@ -67,6 +79,9 @@ class Display:
     def finish(self) -> None:
         """Show what a run that has ended leaves."""
         run = self._client.last_run
+        for message in map(self._client.find_message, self._patched):
+            if message is not None and message.role == "activity":
+                self._entry(f"activity {message.activity_type}", message.content)
         if as_text(self._client.state) != self._state_before:
             self._entry("state", self._client.state)
         if run.result is not None:
@@ -100,11 +115,29 @@ class Display:
             print(f"{one_line(self._labels[item])}: ", end="", flush=True)
 
     def _add_unseen(self, messages: list[Any]) -> None:
+        """Show what an agent has sent only in a snapshot."""
         for message in messages:
-            is_reply = message.role == "assistant" and message.content
-            if is_reply and message.id not in self._shown:
-                self._shown.add(message.id)
-                self._entry("assistant", message.content)
+            if message.role == "tool":
+                if ("result", message.tool_call_id) not in self._shown:
+                    self._add_result(message)
+            elif message.role == "assistant":
+                if message.content and self._is_new(("text", message.id)):
+                    self._entry("assistant", message.content)
+                for call in message.tool_calls or ():
+                    if self._is_new(("call", call.id)):
+                        label = f"assistant calls {call.function.name}"
+                        self._entry(label, call.function.arguments)
+
+    def _is_new(self, item: _Item) -> bool:
+        is_new = item not in self._shown
+        self._shown.add(item)
+        return is_new
+
+    def _add_result(self, result: Any) -> None:
+        self._shown.add(("result", result.tool_call_id))
+        call = self._client.find_tool_call(result.tool_call_id)
+        name = call.function.name if call else result.tool_call_id
+        self._entry(f"result of {name}", result.content)
 
     def _entry(self, label: str, value: Any) -> None:
         self.end_line()

@@ -9,8 +9,17 @@ from typing import Any, BinaryIO
 
 import httpx
 
+from .._files import STDIN
 from .._problems import failure
 from .connection import new_client
+
+
+def check_destination(path: Path, request: Path | None) -> None:
+    if path == STDIN:
+        raise failure("--record", "the run is shown on stdout", "name a file")
+    with suppress(OSError):  # A file that is not there yet is no other.
+        if request and path.samefile(request):
+            raise failure(path, "it is also the --input", "record to another file")
 
 
 @contextmanager

@@ -36,6 +36,8 @@ class Bindings:
     request: Any
     """The `RunAgentInput` that began the run, or None."""
 
+    field_numbers: Path | None = None
+
     @cached_property
     def protocol(self) -> "Protocol":
         return self.read_protocol()
@@ -58,7 +60,7 @@ class Bindings:
     @cached_property
     def protobuf(self) -> tuple[Any, Any]:
         """A package with the binary binding, and its function from a message to JSON."""
-        agui = _built(self.protocol, ("protobuf",))
+        agui = _built(self.protocol, ("protobuf",), self.field_numbers)
         return agui, sys.modules[f"{agui.__name__}.protobuf._events"].as_wire
 
 
@@ -67,12 +69,17 @@ def _start_of(request: Any) -> tuple[Any, Any]:
 
 
 def load_bindings(
-    schema: str, request: Path | None, *, with_client: bool = False
+    schema: str,
+    request: Path | None,
+    *,
+    with_client: bool = False,
+    field_numbers: Path | None = None,
 ) -> Bindings:
     extras = ("client",) if with_client else ()
     is_prebuilt = schema in BUNDLED_SCHEMAS and prebuilt.is_fresh()
     agui, read = (_prebuilt if is_prebuilt else _generated)(schema, extras)
-    return Bindings(agui, read, _read_request(agui, request) if request else None)
+    given = _read_request(agui, request) if request else None
+    return Bindings(agui, read, given, field_numbers)
 
 
 def _prebuilt(
@@ -95,10 +102,12 @@ def _generated(
     return _built(protocol, extras), lambda: protocol
 
 
-def _built(protocol: "Protocol", extras: tuple[str, ...]) -> Any:
+def _built(
+    protocol: "Protocol", extras: tuple[str, ...], field_numbers: Path | None = None
+) -> Any:
     from .._emit.package import build_package
 
-    options = Options(backend="dataclasses", extras=extras)
+    options = Options(backend="dataclasses", extras=extras, field_numbers=field_numbers)
     files = build_package(protocol, options, formatted=False)
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder, name) for name in files}

@@ -37,7 +37,8 @@ def guess_event(bindings: Bindings, frames: list[Frame], index: int) -> Any:
             return None
     close = difflib.get_close_matches(wanted, protocol.events, n=1, cutoff=0.9)
     record = protocol.model.record(protocol.events[close[0]]) if close else None
-    if record is None:
+    # Anything under the key "event" fits RAW, but is more likely to be in a wrapper.
+    if record is None or (close[0] == "RAW" and stated is None):
         return None
     data = {
         key: members[name]

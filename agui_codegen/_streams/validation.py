@@ -9,9 +9,8 @@ from .bindings import Bindings
 from .drift import DriftedPlaces
 from .findings import Finding
 from .guessing import guess_event
-from .recording import Frame, Recording
+from .recording import END_MARKER, Frame, Recording
 
-END_MARKER = "[DONE]"
 CUT_SHORT = "expected the rest of this event, but the stream ended"
 
 # For other events, a missing target only follows from a fault of order.
@@ -36,7 +35,7 @@ class _Validation:
         self._recording = recording
         self._line = self._run_line = 1
         self._is_cut = False
-        self._is_guess = False
+        self._is_guess = self._has_read_one = False
         self._is_out_of_order = self._was_skipped = False
         self._state_is_known = bindings.request is not None
         self._drifted: defaultdict[str | None, DriftedPlaces] = defaultdict(
@@ -61,6 +60,7 @@ class _Validation:
         if event is None and not self._is_cut:
             event = guess_event(self._bindings, self._recording.frames, index)
         if event is not None:
+            self._has_read_one = True
             self._run_line = (
                 frame.line if event.type == "RUN_STARTED" else self._run_line
             )
@@ -73,10 +73,11 @@ class _Validation:
         try:
             self._verifier.close()
         except self._agui.TruncatedStreamError as error:
-            if not (
-                self._is_cut
-                or any(f.code == "truncated" for f in self._recording.faults)
-            ):
+            faults = [*self._recording.faults, *self.findings]
+            is_explained = (faults and not self._has_read_one) or any(
+                fault.code == "truncated" for fault in faults
+            )
+            if not (is_explained or self._recording.is_unfinished):
                 self._line = last_line
                 self._report(error.code, error.message)
 

@@ -7,14 +7,20 @@ stands at the same keys in another item of a list. The rest is wrapping.
 import base64
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .recording import Frame
+from .binary import is_binary
+from .recording import Frame, is_sse
 
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\n]')
+_SSE_EVENT = re.compile(r"(?:(?:event|id):.*+\n)*+data:(.*+)\s*")
 _DEEPEST = 50
+# An event may hold a copy of itself in these.
+_ECHOES = ("rawEvent", "value")
+# A user may have pasted a stream into these.
+_OF_A_REQUEST = ("messages", "state", "tools", "context", "forwardedProps", "resume")
 
 Pointer = tuple[str | int, ...]
 
@@ -37,9 +43,15 @@ class Place:
 
     pointer: Pointer
     frame: Frame
+    kind: str = ""
+    """Its `type`, if that names an event."""
+
     is_body: bool = False
     request: str | None = None
-    """The request that was saved beside it."""
+    """The request that was saved beside it, or just before it."""
+
+    labels: dict[str, str | int] = field(default_factory=dict)
+    """The names and numbers of its item, one of which may tell streams apart."""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -81,23 +93,52 @@ def _places_of_objects(frame: Frame) -> Iterator[tuple[int, slice]]:
             yield first_line, slice(start, token.end())
 
 
-def is_event(value: Any, types: Collection[str]) -> bool:
+def kind_of(value: Any, types: Collection[str]) -> str:
+    """Return the event that a value is, if any. An envelope may repeat its event's type."""
     kind = value.get("type") if isinstance(value, dict) else None
-    return isinstance(kind, str) and kind in types
+    if not isinstance(kind, str):
+        return ""
+    members = (member for key, member in value.items() if key not in _ECHOES)
+    if any(isinstance(m, dict) and m.get("type") == kind for m in members):
+        return ""
+    name = kind.upper() if "_" in kind else kind  # The wrong case is a fault to report.
+    return name if name in types else ""
+
+
+def is_request(value: Any) -> bool:
+    keys = value.keys() if isinstance(value, dict) else set()
+    return keys >= {"threadId", "runId", "messages"} and "type" not in keys
 
 
 def find_places(frames: list[Frame], types: Collection[str]) -> list[Place]:
     """Return what the frames wrap, in the order of the file."""
-    values = [parse(frame) for frame in frames]
-    first, second = _Search(types), _Search(types)
-    for search in first, second:
-        for index, (frame, value) in enumerate(zip(frames, values, strict=True)):
-            if value is None and frame.text.lstrip()[:1] in "{[" and search.places:
-                search.places.append(Place(search.places[-1].pointer, frame))
-            search.visit(value, (index,), frame.line)
-        # The second time, an event with a faulty type is known by its place.
-        second.event_keys = first.event_keys
-    return second.places
+    items = [(parse(frame), frame.line) for frame in frames]
+    search = _Search(types)
+    search.visit_items(items, ())
+    # The second time, an event with a faulty type is known by its place.
+    search = _Search(types, search.event_keys)
+    search.visit_items(items, ())
+    broken = [
+        Place((index,), frame)
+        for index, (frame, (value, _)) in enumerate(zip(frames, items, strict=True))
+        if value is None and frame.text.lstrip().startswith(("{", "["))
+    ]
+    return _with_broken(search.places, broken)
+
+
+def _with_broken(places: list[Place], broken: list[Place]) -> list[Place]:
+    """Count an item that is not JSON among the events before it, or else after it."""
+    neighbour = next((place for place in places if not place.is_body), None)
+    if neighbour is None:
+        return places
+    merged = sorted([*places, *broken], key=lambda place: place.pointer[0])
+    lost = set(map(id, broken))
+    for place in merged:
+        if id(place) in lost:
+            place.pointer, place.labels = neighbour.pointer, neighbour.labels
+        elif not place.is_body:
+            neighbour = place
+    return merged
 
 
 @dataclass
@@ -106,41 +147,83 @@ class _Search:
     event_keys: set[Pointer] = field(default_factory=set)
     places: list[Place] = field(default_factory=list)
 
-    def visit(self, value: Any, pointer: Pointer, line: int) -> str | None:
+    def visit_items(self, items: Iterable[tuple[Any, int]], pointer: Pointer) -> None:
+        waiting = None
+        has_events = bool(pointer) and _keys((*pointer, 0)) in self.event_keys
+        for index, (item, line) in enumerate(items):
+            start, where = len(self.places), (*pointer, index)
+            request = self._visit(item, where, line)
+            if has_events and not request and start == len(self.places):
+                text = item if isinstance(item, str) else json.dumps(item)
+                if text.strip() and not isinstance(item, list):
+                    self.places.append(Place(where, Frame(line, text)))
+            if start < len(self.places):
+                if not (first := self.places[start]).is_body:
+                    first.request = first.request or waiting
+                waiting = None
+            waiting = request or waiting
+
+    def _visit(self, value: Any, pointer: Pointer, line: int) -> str | None:
         """Note the places in a value. Return a request in it that has found no events."""
         if len(pointer) > _DEEPEST:
             return None
         if isinstance(value, _Object):
             return self._visit_object(value, pointer)
-        if isinstance(value, list):
-            for index, item in enumerate(value):
-                self.visit(item, (*pointer, index), line)
-        elif isinstance(value, str) and '"' in value:
-            frame = Frame(line, value)
-            parsed = parse(frame) if value.lstrip().startswith("{") else None
-            if parsed is not None:
-                return self.visit(parsed, pointer, line)
-            self.places.append(Place(pointer, frame, is_body=True))
+        if isinstance(value, list) and (body := _of_chunks(value)):
+            self.places.append(Place(pointer, Frame(line, body), is_body=True))
+        elif isinstance(value, list):
+            self.visit_items(((item, line) for item in value), pointer)
+        elif isinstance(value, str) and ('"' in value or is_binary(value)):
+            return self._visit_text(Frame(line, value), pointer)
+        return None
+
+    def _visit_text(self, frame: Frame, pointer: Pointer) -> str | None:
+        if frame.text.lstrip().startswith("{") and (value := parse(frame)) is not None:
+            return self._visit(value, pointer, frame.line)
+        if sse := _SSE_EVENT.fullmatch(frame.text):
+            data, where = Frame(frame.line, sse[1]), (*pointer, "data")
+            if kind := kind_of(parse(data), self.types):
+                self.event_keys.add(_keys(where))
+            if _keys(where) in self.event_keys:
+                self.places.append(Place(where, data, kind))
+                return None
+        self.places.append(Place(pointer, frame, is_body=True))
         return None
 
     def _visit_object(self, value: _Object, pointer: Pointer) -> str | None:
-        keys = tuple(0 if isinstance(step, int) else step for step in pointer)
-        if is_event(value, self.types) or keys in self.event_keys:
+        keys, kind = _keys(pointer), kind_of(value, self.types)
+        if kind or (keys in self.event_keys and not is_request(value)):
             self.event_keys.add(keys)
-            self.places.append(Place(pointer, value.frame))
+            self.places.append(Place(pointer, value.frame, kind))
             return None
         start, request = len(self.places), None
+        skipped = _OF_A_REQUEST if is_request(value) else ()
         for key, member in value.items():
             if value.get("encoding") == "base64" and isinstance(member, str):
                 member = _from_base64(member)
-            request = self.visit(member, (*pointer, key), value.line) or request
-        is_request = value.keys() >= {"threadId", "runId", "messages"}
-        if is_request and all(place.is_body for place in self.places[start:]):
-            del self.places[start:]  # A user may have pasted a stream into the chat.
+            if key not in skipped:
+                request = self._visit(member, (*pointer, key), value.line) or request
+        found = self.places[start:]
+        # With events in it, it is a record of a run, whose messages may be later ones.
+        if skipped and not any(p.kind or "RUN_" in p.frame.text for p in found):
+            del self.places[start:]
             return value.frame.text
-        for place in self.places[start:] if request else ():
+        labels = {k: v for k, v in value.items() if isinstance(v, str | int)}
+        for place in found:
             place.request = place.request or request
-        return request if start == len(self.places) else None
+            if place.list_pointer == pointer[:-1]:
+                place.labels = labels
+        return None if found else request
+
+
+def _keys(pointer: Pointer) -> Pointer:
+    return tuple(0 if isinstance(step, int) else step for step in pointer)
+
+
+def _of_chunks(items: list[Any]) -> str:
+    """Return the server-sent events that a list holds as they were received, if it does."""
+    text = "".join(items) if all(isinstance(item, str) for item in items) else ""
+    return text if is_sse(text) and ("\n\n" in text or "\n\r\n" in text) else ""
 
 
 def _from_base64(text: str) -> str:

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import subprocess
 import sys
 
@@ -48,6 +49,12 @@ WRAPPERS = {
     "event items": lambda es: json.dumps([{"event": e} for e in es], indent=1),
     "string lines": lambda es: lines({"data": json.dumps(e)} for e in es),
     "batches": lambda es: lines({"events": [e]} for e in es),
+    "typed envelopes": lambda es: lines({"type": e["type"], "data": e} for e in es),
+    "quoted lines": lambda es: lines(map(json.dumps, es)),
+    "network chunks": lambda es: json.dumps(
+        {"chunks": re.findall(r"(?s).{1,40}", sse(es).decode())}
+    ),
+    "last event too": lambda es: json.dumps({"events": es, "lastEvent": es[-1]}),
     "wrapped sse": lambda es: sse([{"payload": e} for e in es]).decode(),
     "events key": lambda es: json.dumps({"name": "n", "events": es}),
     "array of runs": lambda es: json.dumps([es], indent="\t"),
@@ -111,8 +118,10 @@ def test_runs_of_a_thread_are_one_stream_and_others_are_apart(bindings):
         "<html><body>502 Bad Gateway</body></html>",
         json.dumps(REQUEST),
         har(),
+        'data: {"choices": []}\n\ndata: [DONE]\n\n',
+        '{"plan": {"type": "CUSTOM"}}',
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_file_without_events_is_refused(bindings, content):
     with pytest.raises(CodegenError, match="holds no AG-UI events"):
@@ -156,3 +165,38 @@ def test_a_line_that_changes_is_printed_again(capsys):
     screen.show("a (running)\nb")
     screen.finish("a (done)\nb\n\nb")
     assert capsys.readouterr().out == "a (running)\nb\na (done)\n\nb\n"
+
+
+def test_interleaved_streams_are_parted_by_their_label(bindings):
+    mixed = [{"tab": tab, "event": e} for e in GOOD for tab in "ab"]
+    assert codes(bindings, lines(mixed)) == [[], []]
+
+
+@pytest.mark.parametrize(
+    "form", ["%s\n%s", "Sent:\n```json\n%s\n```\nGot:\n```\n%s```\n"]
+)
+def test_a_request_just_before_a_stream_is_its_input(bindings, form):
+    events = lines(run(patch("remove", "/a")))
+    for state, expected in ({"a": 1}, []), ({}, ["patch-failed"]):
+        request = json.dumps({**REQUEST, "state": state})
+        assert codes(bindings, form % (request, events)) == [expected]
+
+
+def test_a_fault_in_markdown_has_the_line_of_the_file(bindings):
+    blocks = lines([START]), lines([END, FINISH])
+    content = "First:\n```\n{}```\nThen:\n```\n{}```\n".format(*blocks)
+    [recording] = parse_capture("f", content, bindings)
+    [fault] = validate_recording(bindings, recording)
+    assert "TEXT_MESSAGE_END" in content.split("\n")[fault.line - 1]
+
+
+@pytest.mark.parametrize("name", ["har", "events key", "array of runs"])
+def test_a_wrapper_that_is_cut_is_not_blamed_on_the_producer(bindings, name):
+    with pytest.raises(CodegenError, match="the JSON around its events is broken"):
+        parse_capture("f", WRAPPERS[name](GOOD)[:-30], bindings)
+
+
+def test_a_stream_that_a_user_pasted_into_a_chat_is_not_judged(bindings):
+    pasted = {"id": "u", "role": "user", "content": sse([END]).decode()}
+    content = har(entry(sse(GOOD).decode(), {**REQUEST, "messages": [pasted]}))
+    assert codes(bindings, content) == [[]]

@@ -21,11 +21,23 @@ from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.findings import REMEDIES
 from examples.notes_agent import agent as notes
 from generated.agui.server import agent_app
-from tests.helpers import ERROR, START, cli, message, run, snapshot, sse, text
+from tests.helpers import ERROR, START, cli, event, message, run, snapshot, sse, text
 from tests.servers import serving
 
 SSE = "text/event-stream"
 REPLIES = snapshot(*(message(name, "assistant", name) for name in "mn"))
+CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+CALLS = snapshot(
+    {"id": "m", "role": "assistant", "toolCalls": [CALL]},
+    {"id": "n", "role": "tool", "toolCallId": "c", "content": "done"},
+)
+PLAN = {"messageId": "p", "activityType": "plan"}
+QUIET = [
+    CALLS,
+    CALLS,
+    event("ACTIVITY_SNAPSHOT", content={"step": 1}, **PLAN),
+    event("ACTIVITY_DELTA", patch=[{"op": "add", "path": "/step", "value": 2}], **PLAN),
+]
 REQUESTS = []
 
 
@@ -40,7 +52,7 @@ async def scripted(request):
         return Response(status_code=422)
     ids = {} if case == "ids" else {key: body[key] for key in ("threadId", "runId")}
     first, *middle, last = run(*text("m", "\ud83d", "\ude42\x1b\nx"), REPLIES, REPLIES)
-    events = [first | ids, *middle, last | ids]
+    events = [first | ids, *(QUIET if case == "quiet" else middle), last | ids]
     if case in ("held", "late"):
         now = int(time.time() * 1000)
         await asyncio.sleep(0.8)
@@ -117,6 +129,30 @@ def test_how_a_run_fails(bindings, url, tmp_path, monkeypatch):
     assert file.read_text().count('\n\ndata: {"type": "RUN_STARTED"') == 1
     with pytest.raises(CodegenError, match="cannot write it"):
         talk(bindings, url, record=tmp_path)
+
+
+def test_what_comes_only_in_a_snapshot_or_a_patch_is_shown(bindings, url, capsys):
+    assert talk(bindings, f"{url}/script/quiet") == (False, False)
+    assert capsys.readouterr().out.splitlines() == [
+        "assistant calls f: {}",
+        "result of f: done",
+        'activity plan: {"step": 1}',
+        'activity plan: {"step": 2}',
+    ]
+
+
+def test_a_recording_never_replaces_its_input(url, tmp_path):
+    request = json.dumps({"threadId": "t", "runId": "r", "messages": []})
+    (file := tmp_path / "request.json").write_text(request)
+    done = cli("run", url, "hi", "--input", file, "--record", file)
+    assert (done.returncode, file.read_text()) == (2, request)
+    assert "also the --input" in done.stderr
+
+
+def test_the_protocol_version_can_be_left_out(url):
+    for options, is_sent in ((), True), (["--no-protocol-version"], False):
+        assert cli("run", f"{url}/script/instant", "hi", *options).returncode == 0
+        assert ("protocolVersion" in REQUESTS[-1][1]) == is_sent
 
 
 def test_a_request_file_and_headers_are_sent(url, tmp_path):

@@ -11,6 +11,7 @@ from tests.helpers import (
     START,
     build,
     bundled_schema,
+    cli,
     event,
     message,
     needs_shared,
@@ -217,3 +218,10 @@ def test_a_fork_numbers_its_own_fields(tmp_path):
         "STEP_STARTED", stepName="s", weights=[0.5]
     )
     assert agui.to_wire(proto.decode_event(proto.encode_event(step))) == step
+    (body := tmp_path / "body").write_bytes(
+        b"".join(map(proto.encode_frame, [START, step]))
+    )
+    fork = "--schema", tmp_path / "fork.json"
+    done = cli("validate", body, *fork, "--field-numbers", tmp_path / "numbers.txt")
+    assert done.stdout.endswith("2 events, 1 fault.\n") and "[truncated]" in done.stdout
+    assert "--field-numbers" in cli("validate", body, *fork).stderr
