@@ -42,7 +42,12 @@ def server_process(*arguments, cwd=ROOT):
         port = probe.getsockname()[1]
     command = [sys.executable, *map(str, arguments), "--port", str(port)]
     with subprocess.Popen(
-        command, cwd=cwd, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL
+        command,
+        cwd=cwd,
+        stderr=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        # A test may pause it, and an orphaned group with a paused member gets SIGHUP.
+        start_new_session=True,
     ) as process:
         try:
             assert any(b"Uvicorn running" in line for line in process.stderr)
