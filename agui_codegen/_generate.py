@@ -32,6 +32,7 @@ def generate(
     check: bool = False,
     config: str | PathLike[str] | None = None,
     license_header: str | None = None,
+    field_numbers: str | PathLike[str] | None = None,
 ) -> Changes:
     """Write the package, as `agui-codegen generate` does, and say what differed.
 
@@ -46,6 +47,7 @@ def generate(
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
         license_header: Text for the top of each file, as comments.
+        field_numbers: A file of a fork's own field numbers, for protobuf.
 
     Raises:
         CodegenError: The job cannot be done. The folder is as it was.
@@ -58,6 +60,7 @@ def generate(
         backend=backend,
         extras=None if extras is None else tuple(extras),
         license_header=license_header,
+        field_numbers=None if field_numbers is None else Path(field_numbers),
     )
     outcomes = run(packages, check=check)
     return outcomes[0].changes if len(outcomes) == 1 else _combined(outcomes)

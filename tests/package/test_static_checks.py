@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -60,13 +61,19 @@ def project(request, tmp_path_factory, packages):
         bundled_schema("1.1"), "PingEvent", "PING", fields, ["timestamp"]
     )
     schema["$defs"]["Tree"] = tree
-    agui_codegen.generate(
+    generate = partial(
+        agui_codegen.generate,
         save(folder / "s.json", schema),
         out=folder / "harder",
         backend=request.param,
         extras=EXTRA_NAMES,
         config=PAYLOADS_CONFIG,
     )
+    with pytest.raises(agui_codegen.CodegenError) as unnumbered:
+        generate()
+    numbers = re.findall(r'add the line "(.+?)"', str(unnumbered.value))
+    (folder / "numbers.txt").write_text("\n".join(numbers))
+    generate(field_numbers=folder / "numbers.txt")
     assert (folder / "harder/_shapes/rules.py").exists()
     return folder
 
