@@ -9,6 +9,7 @@ A store sees only digests as keys, and JSON as bytes. So no id can reach another
 
 import json
 import logging
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -86,6 +87,7 @@ class ThreadRecord(NamedTuple):
 class Store(Protocol):
     """Any method may raise `StoreError`."""
 
+    @abstractmethod
     async def claim(
         self,
         key: ThreadKey,
@@ -96,6 +98,7 @@ class Store(Protocol):
     ) -> Lease | int | Literal["busy"]:
         """Begin a run. If the thread has had this one, return its number instead."""
 
+    @abstractmethod
     async def append(
         self,
         lease: Lease,
@@ -108,29 +111,37 @@ class Store(Protocol):
         With no events it only renews the lease. `checkpoint` is as of the last event.
         """
 
+    @abstractmethod
     async def read(
         self, key: ThreadKey, run: int, after: int, wait: float
     ) -> Page | None:
         """Return some events past a number, waiting for one. None if they are gone."""
 
+    @abstractmethod
     async def find_run(self, key: ThreadKey, run_key: str) -> int | None:
         """Return the number of a run, if the thread has had it."""
 
+    @abstractmethod
     async def thread(self, key: ThreadKey) -> ThreadRecord | None:
         """Return what is known of a thread, if it exists."""
 
+    @abstractmethod
     async def checkpoint(self, key: ThreadKey) -> Checkpoint | None:
         """Return a thread's latest checkpoint, if it has one."""
 
+    @abstractmethod
     async def request_stop(self, key: ThreadKey, run: int) -> bool:
         """Ask a run's worker to stop it. Tell whether the run is live."""
 
+    @abstractmethod
     async def threads(self, owner: str) -> list[ThreadRecord]:
         """Return an owner's threads, in any order."""
 
+    @abstractmethod
     async def delete(self, key: ThreadKey) -> bool:
         """Remove a thread with all its runs, unless one is live. Tell whether it is gone."""
 
+    @abstractmethod
     async def aclose(self) -> None:
         """Let go of connections. The next call opens them again."""
 

@@ -99,8 +99,8 @@ class _Item:
 
     def event(self, cls: type[Event], chunk: object = None, **fields: Any) -> Event:
         fields[self.kind.id_attribute], fields["subagent_run_id"] = self.id, self.lane
-        source: type = chunk.__class__
-        if added := _added_fields(source, cls):  # A constructor might coerce these.
+        classes: tuple[type, type] = chunk.__class__, cls
+        if added := _added_fields(*classes):  # A constructor might coerce these.
             return make(cls, **fields, **{name: getattr(chunk, name) for name in added})
         try:
             return cls(**fields)  # Even one that validates is quicker than `make`.

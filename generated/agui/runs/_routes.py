@@ -9,6 +9,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
@@ -85,8 +86,9 @@ class Routes:
         self, handle: Callable[[Request, str], Awaitable[Response]]
     ) -> Endpoint:
         async def endpoint(request: Request) -> Response:
-            named: object = self._owner(request)
-            owner = await named if inspect.isawaitable(named) else named
+            owner: Any = self._owner(request)
+            if inspect.isawaitable(owner):
+                owner = await owner
             if not (isinstance(owner, str) and owner):
                 # Else all the users whom it fails to name would share their threads.
                 raise TypeError(

@@ -17,7 +17,7 @@ _served: ContextVar[tuple[str, list[Ledger]]] = ContextVar("served")
 
 def join_server(request: RunAgentInput, ledger: Ledger) -> None:
     """Have the events of this run reported to a ledger, if the run is being served."""
-    run_id, ledgers = _served.get((None, []))
+    run_id, ledgers = _served.get((None, list[Ledger]()))
     if run_id == request.run_id and ledger not in ledgers:
         ledgers.append(ledger)
 
@@ -44,9 +44,9 @@ async def with_writers(
                         raise
                     _report(outgoing, ledgers)
             except asyncio.CancelledError as cancellation:
-                if not isinstance(events, AsyncGenerator):
+                if (throw := getattr(events, "athrow", None)) is None:
                     raise
-                step = events.athrow(cancellation)  # The agent's timeout may want it.
+                step = throw(cancellation)  # The agent's timeout may want it.
             else:
                 step = anext(events)
     finally:
@@ -57,7 +57,8 @@ async def with_writers(
 def _closers(event: object, ledgers: list[Ledger]) -> list[Event]:
     if getattr(event, "type", None) != "RUN_FINISHED":
         return []
-    return next((ledger.close(None) for ledger in ledgers if ledger.is_finishing), [])
+    finishing = next((ledger for ledger in ledgers if ledger.is_finishing), None)
+    return [] if finishing is None else finishing.close(None)
 
 
 def _report(event: Any, ledgers: list[Ledger]) -> None:
