@@ -6,6 +6,12 @@ import pytest
 from tests import snapshots
 from tests.helpers import SHARED, build, bundled_schema, load, needs_shared
 
+OF_EVERY_BACKEND = {"__init__.py", "models.py", "_backend.py", "_codec/engine.py"}
+OF_ONE_BACKEND = {
+    "dataclasses": {"_codec/readers.py", "_codec/reading.py"},
+    "msgspec": {"_library.py"},
+}
+
 
 def test_committed_output_is_fresh(agui, backend):
     fresh = Path(agui.__file__).parent
@@ -14,11 +20,7 @@ def test_committed_output_is_fresh(agui, backend):
     else:
         expected = snapshots.differing_files(fresh)
         committed = snapshots.OTHER_BACKENDS / backend
-        assert expected.keys() == {"models.py", "_backend.py", "_codec/engine.py"} | (
-            {"_codec/readers.py", "_codec/reading.py"}
-            if backend == "dataclasses"
-            else set()
-        )
+        assert expected.keys() == OF_EVERY_BACKEND | OF_ONE_BACKEND[backend]
     assert snapshots.files_in(committed) == expected, f"run `{snapshots.REFRESH}`"
 
 
