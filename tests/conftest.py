@@ -1,12 +1,12 @@
 import os
-import pickle
-import subprocess
+import zlib
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-import agui_codegen
-from tests.helpers import BACKENDS, build, submodule
+from tests.building import BACKENDS, Packages, build_once, once
+from tests.helpers import submodule
 from tests.released import generate_both
 
 settings.register_profile(
@@ -18,52 +18,52 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-GENERATE = """
-import pickle, sys, agui_codegen
-arguments, options = pickle.load(sys.stdin.buffer)
-try:
-    outcome = agui_codegen.generate(*arguments, **options)
-except agui_codegen.CodegenError as error:
-    outcome = error
-pickle.dump(outcome, sys.stdout.buffer)
-"""
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-backend", action="store_true", help="run each test on every backend"
+    )
 
 
-def generate_elsewhere(*arguments, **options):
-    """Generate in another environment, as this one has only the package's libraries."""
-    command = [os.environ["AGUI_GENERATOR_PYTHON"], "-c", GENERATE]
-    job = pickle.dumps((arguments, options))
-    outcome = pickle.loads(subprocess.check_output(command, input=job))
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-if "AGUI_GENERATOR_PYTHON" in os.environ:
-    agui_codegen.generate = generate_elsewhere
+def pytest_generate_tests(metafunc):
+    """Logic is the same on every backend, so a test gets one, unless it is marked."""
+    marks = list(metafunc.definition.iter_markers())
+    is_chosen = any(m.name == "parametrize" and "backend" in m.args[0] for m in marks)
+    if "backend" not in metafunc.fixturenames or is_chosen:
+        return
+    if metafunc.config.option.every_backend or any(
+        mark.name == "every_backend" for mark in marks
+    ):
+        metafunc.parametrize("backend", BACKENDS)
+    else:
+        turn = zlib.crc32(metafunc.function.__name__.encode()) % len(BACKENDS)
+        metafunc.parametrize("backend", [BACKENDS[turn]])
 
 
 @pytest.fixture(scope="session")
-def packages(tmp_path_factory):
-    """Fresh output for each backend."""
-    folder = tmp_path_factory.mktemp("packages")
-    return {
-        b: build(
-            folder, backend=b, extras=["client", "openai", "protobuf", "runs", "server"]
-        )
-        for b in BACKENDS
-    }
+def common_folder(tmp_path_factory):
+    """A temporary folder that all workers share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "common"
+    folder.mkdir(exist_ok=True)
+    return folder.resolve()
 
 
 @pytest.fixture(scope="session")
-def releases(tmp_path_factory):
+def built(common_folder):
+    """`built(schema, backend=..., ...)` gives a package that is generated only once."""
+    return partial(build_once, common_folder)
+
+
+@pytest.fixture(scope="session")
+def packages(common_folder):
+    return Packages(common_folder)
+
+
+@pytest.fixture(scope="session")
+def releases(common_folder):
     """A folder with the first release's output and today's, for each backend."""
-    return generate_both(tmp_path_factory.mktemp("releases").resolve())
-
-
-@pytest.fixture(params=BACKENDS)
-def backend(request):
-    return request.param
+    return once(common_folder, "releases", generate_both)
 
 
 @pytest.fixture

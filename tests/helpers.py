@@ -7,17 +7,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
-
-import agui_codegen
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("AGUI_SHARED", ROOT.parent / "shared"))
 REFERENCE = ROOT / "tests/reference"
 PAYLOADS_CONFIG = ROOT / "examples/typed_payloads/pyproject.toml"
-BACKENDS = ("pydantic", "dataclasses", "msgspec")
 
 needs_shared = pytest.mark.skipif(
     not (SHARED / "spec").is_dir(),
@@ -65,20 +61,6 @@ def add_event(schema, name, kind, properties=None, required=()):
         "unevaluatedProperties": False,
     }
     return schema
-
-
-def build(folder, schema=None, **options):
-    """Generate a package, and import it nested under a name of its own."""
-    parent = f"app_{uuid4().hex}"
-    if isinstance(schema, dict):
-        schema = save(folder / f"{parent}.json", schema)
-    agui_codegen.generate(schema, out=folder / parent / "vendor/protocol", **options)
-    sys.path.insert(0, str(folder))
-    try:
-        importlib.invalidate_caches()
-        return importlib.import_module(f"{parent}.vendor.protocol")
-    finally:
-        sys.path.remove(str(folder))
 
 
 def submodule(package, name):

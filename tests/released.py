@@ -8,7 +8,8 @@ from io import BytesIO
 import pytest
 
 import agui_codegen
-from tests.helpers import BACKENDS, PAYLOADS_CONFIG, ROOT, python
+from tests.building import BACKENDS
+from tests.helpers import PAYLOADS_CONFIG, ROOT, python
 
 COMMIT = "9cb02c8"
 OPTIONS = {"extras": ["client", "server"], "config": str(PAYLOADS_CONFIG)}

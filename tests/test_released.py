@@ -9,6 +9,8 @@ import agui_codegen
 from tests.helpers import PAYLOADS_CONFIG, caller, cli, consume, message, python, run
 from tests.released import OPTIONS, run_program
 
+pytestmark = pytest.mark.every_backend
+
 IMPORT_ALL = "import agui.client, agui.server, agui.payloads"
 OWN_FILES = {
     "mine.py": "from . import Reducer\n",

@@ -7,11 +7,11 @@ import pytest
 from agui_codegen import CodegenError
 from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._schema.protocol import load_protocol
+from tests.building import build
 from tests.helpers import (
     PAYLOADS_CONFIG,
     ROOT,
     add_event,
-    build,
     bundled_schema,
     call,
     cli,

@@ -6,7 +6,8 @@ import logging
 import pytest
 
 from agui_codegen import CodegenError
-from tests.helpers import SHARED, build, load, needs_shared, save, submodule
+from tests.building import build
+from tests.helpers import SHARED, load, needs_shared, save, submodule
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

@@ -10,7 +10,8 @@ from agui_codegen._emit.backends import BACKENDS
 from agui_codegen._emit.package import payload_modules
 from agui_codegen._emit.payloads import plan_payloads
 from agui_codegen._options import Payloads, Source, Sources
-from tests.helpers import ROOT, SHARED, build, load, needs_shared, save
+from tests.building import build
+from tests.helpers import ROOT, SHARED, load, needs_shared, save
 
 SUITE = SHARED / "json-schema-suite"
 REFUSED_BY_NAME = r'"\$dynamicRef" is not|metaschema .* is not|cannot run this pattern|json-schema\.org/draft'

@@ -11,10 +11,10 @@ from jsonschema import Draft202012Validator
 from agui_codegen import CodegenError, generate
 from agui_codegen._features import EXTRA_NAMES
 from tests import documents
+from tests.building import build
 from tests.helpers import (
     SHARED,
     add_event,
-    build,
     bundled_schema,
     consume,
     event,

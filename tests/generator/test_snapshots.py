@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from tests import snapshots
-from tests.helpers import SHARED, build, bundled_schema, load, needs_shared
+from tests.building import build
+from tests.helpers import SHARED, bundled_schema, load, needs_shared
 
 OF_EVERY_BACKEND = {"__init__.py", "models.py", "_backend.py", "_codec/engine.py"}
 OF_ONE_BACKEND = {

@@ -12,6 +12,8 @@ from fastapi.testclient import TestClient
 
 from tests.helpers import bundled_schema, message, python
 
+pytestmark = pytest.mark.every_backend
+
 MISTAKES = (TypeError, ValueError)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import Consumed, load, pieces, shared_files, sse, submodule
 
+pytestmark = pytest.mark.every_backend
+
 FOR_A_PINNED_PEER = ("era-0-0-39", "era-0-0-47", "era-0-0-57", "era-pinned")
 STREAMS = [
     p

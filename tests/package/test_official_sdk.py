@@ -7,10 +7,10 @@ from ag_ui import core, encoder
 from pydantic import TypeAdapter
 from starlette.testclient import TestClient
 
+from tests.building import build
 from tests.helpers import (
     START,
     Consumed,
-    build,
     bundled_schema,
     call,
     consume,
@@ -23,6 +23,8 @@ from tests.helpers import (
     submodule,
     text,
 )
+
+pytestmark = pytest.mark.every_backend
 
 EVENTS = run(
     snapshot(message("u")),

@@ -8,6 +8,8 @@ import pytest
 from tests.helpers import FINISH, START, event, python
 from tests.released import run_program
 
+pytestmark = pytest.mark.every_backend
+
 
 @pytest.mark.parametrize(("action", "protocol"), [("open", 2), ("reopen", 5)])
 def test_released_pickles_open_whole(releases, backend, tmp_path, action, protocol):

@@ -11,8 +11,8 @@ import pytest
 
 import agui_codegen
 from agui_codegen._features import EXTRA_NAMES
+from tests.building import BACKENDS
 from tests.helpers import (
-    BACKENDS,
     PAYLOADS_CONFIG,
     ROOT,
     add_event,

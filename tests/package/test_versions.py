@@ -9,6 +9,8 @@ import pytest
 from agui_codegen._features import BACKEND_REQUIREMENTS, FEATURES
 from tests.helpers import message, python
 
+pytestmark = pytest.mark.every_backend
+
 
 def test_each_library_has_one_range_with_both_ends():
     groups = [*BACKEND_REQUIREMENTS.values(), *(f.requires for f in FEATURES.values())]

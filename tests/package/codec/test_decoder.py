@@ -19,6 +19,8 @@ from tests.helpers import (
     snapshot,
 )
 
+pytestmark = pytest.mark.every_backend
+
 SCHEMA = bundled_schema()
 DELTA = event("TEXT_MESSAGE_CONTENT", messageId="m", delta="x")
 

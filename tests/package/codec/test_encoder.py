@@ -13,6 +13,8 @@ import msgspec
 import pydantic
 import pytest
 
+pytestmark = pytest.mark.every_backend
+
 
 def test_a_frame_is_compact_utf8(agui):
     event = agui.TextMessageContentEvent(message_id="m", delta='é"\n', timestamp=1)

@@ -13,6 +13,8 @@ import pytest
 from tests import documents
 from tests.helpers import bundled_schema, event, submodule
 
+pytestmark = pytest.mark.every_backend
+
 SCHEMA = bundled_schema()
 CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
 SAMPLES = [

@@ -10,16 +10,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from agui_codegen import CodegenError
-from tests.helpers import (
-    BACKENDS,
-    PAYLOADS_CONFIG,
-    build,
-    event,
-    run,
-    save,
-    sse,
-    submodule,
-)
+from tests.building import BACKENDS, build
+from tests.helpers import PAYLOADS_CONFIG, event, run, save, sse, submodule
 
 
 @pytest.fixture(scope="module", params=BACKENDS)

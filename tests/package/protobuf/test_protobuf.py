@@ -5,11 +5,11 @@ import pytest
 
 from agui_codegen import CodegenError
 from tests import documents
+from tests.building import build
 from tests.helpers import (
     FINISH,
     SHARED,
     START,
-    build,
     bundled_schema,
     cli,
     event,
@@ -23,6 +23,8 @@ from tests.helpers import (
     submodule,
     text,
 )
+
+pytestmark = pytest.mark.every_backend
 
 RAW = 10  # The number of its arm.
 

@@ -9,11 +9,6 @@ from tests.helpers import submodule
 
 
 @pytest.fixture
-def backend():
-    return "dataclasses"  # A store sees only bytes.
-
-
-@pytest.fixture
 def terms(agui):
     return submodule(agui, "runs._store")
 

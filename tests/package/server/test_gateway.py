@@ -7,10 +7,10 @@ import json
 import httpx
 import pytest
 
+from tests.building import build
 from tests.helpers import (
     FINISH,
     START,
-    build,
     event,
     message,
     sse,

@@ -7,9 +7,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests import every_event
+from tests.building import build
 from tests.helpers import (
     PAYLOADS_CONFIG,
-    build,
     call,
     caller,
     consume,

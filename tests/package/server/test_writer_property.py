@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import BACKENDS, submodule
+from tests.building import BACKENDS
+from tests.helpers import submodule
 
 REQUEST = {"threadId": "t", "runId": "r", "messages": [], "state": {"pad": "x" * 200}}
 JSON = st.recursive(

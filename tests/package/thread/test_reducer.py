@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.building import build
 from tests.helpers import (
     ERROR,
     FINISH,
     START,
-    build,
     call,
     caller,
     consume,
