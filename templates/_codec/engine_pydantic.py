@@ -71,6 +71,8 @@ def _exact(shape: shapes.Shape) -> CoreSchema:
             )
         case shapes.Object(rule=None, keys=shapes.STRING) if not shape.size:
             return _model(shape)
+        case shapes.Object():
+            return _NOTHING
         case shapes.Map(keys=shapes.STRING, values=shapes.ANY) if not shape.size:
             return _open(dict)
         case shapes.Tagged():
