@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._header import Parts, split
+from ._header import Parts, newer_release, split
 from ._meaning import meaning
 from ._problems import CodegenError, Problem, failure
+from ._resources import VERSION
 from ._writing import folders_of, replace
 
 
@@ -35,6 +36,12 @@ class Changes:
 def compare(files: Mapping[str, str], folder: Path) -> Changes:
     found = generated_files(folder, folders_of(files))
     present = {name: parts.generated for name, parts in found.items()}
+    if release := newer_release(present.get("__init__.py", "")):
+        raise failure(
+            folder,
+            f"agui-codegen {release} wrote it, and this is the older {VERSION}",
+            f"use {release} or later; to go back, delete the folder first",
+        )
     changed = [n for n in files if n in present and _differ(present[n], files[n])]
     missing = [name for name in files if name not in present]
     stale = [name for name in present if name not in files]

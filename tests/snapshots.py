@@ -31,11 +31,7 @@ def version_files(version):
     with tempfile.TemporaryDirectory() as fresh:
         agui_codegen.generate(version, out=fresh, backend="dataclasses")
         files = files_in(Path(fresh))
-    return {n: t for n, t in files.items() if _code(t) != _code(base.get(n, ""))}
-
-
-def _code(text):
-    return text.split("\n")[3:]
+    return {n: t for n, t in files.items() if t != base.get(n)}
 
 
 def _store(files, target):
