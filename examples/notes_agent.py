@@ -61,5 +61,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     store = SQLiteStore(options.database)
     app = runs_app({"notes": agent}, owner=anonymous, store=store)
-    app.mount("/", agent_app(agent))
+    app.mount("/", agent_app(agent, websocket=True))
     uvicorn.run(app, port=options.port)

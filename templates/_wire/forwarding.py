@@ -25,10 +25,11 @@ _events = ContextVar[dict[int, tuple[Event, Any, Any]] | None]("events", default
 
 
 class Refusal(AguiError):
-    """The agent behind a gateway refused the run, which the caller should hear."""
+    """The agent behind a gateway refused the run."""
 
     status: int
     body: str
+    retry_after: str
 
 
 def keep_request(request: RunAgentInput, body: bytes | None, limits: Limits) -> None:

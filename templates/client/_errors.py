@@ -29,7 +29,9 @@ class HTTPStatusError(ClientError):
 
     code = "http-status"
 
-    def __init__(self, status: int, body: str = "", location: str = "") -> None:
+    def __init__(
+        self, status: int, body: str = "", location: str = "", retry_after: str = ""
+    ) -> None:
         detail = printable(body)
         if location:
             detail = (
@@ -45,6 +47,8 @@ class HTTPStatusError(ClientError):
         """The start of the response's body."""
         self.location = location
         """Where a redirect led, without credentials or query; else empty."""
+        self.retry_after = retry_after
+        """The response's Retry-After header; else empty."""
 
 
 class ContentTypeError(ClientError):

@@ -1,5 +1,6 @@
 """An agent that is another endpoint."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any
@@ -23,12 +24,14 @@ from ..models import PROTOCOL_VERSION, Event, EventType, RunAgentInput
 from . import _http, _websocket
 from ._errors import HTTPStatusError
 from ._exchange import Exchange
+from ._route import Route
 
 _KNOWN_TYPES: set[str] = {kind.value for kind in EventType}
+_REFUSAL_CODE = re.compile(r"http_([45][0-9][0-9])")
 
 
 class RemoteRefusal(HTTPStatusError, Refusal):
-    """A refusal whose status a server passes on to its own caller."""
+    """A refusal that a server restates for its own caller."""
 
 
 def remote_agent(
@@ -60,13 +63,24 @@ def remote_agent(
         try:
             async with aclosing(events):
                 async for event in events:
+                    if reader.run.run_id is None and event.type == "RUN_ERROR":
+                        _raise_if_refusal(event, Route(url, sent_headers))
                     yield event
         except HTTPStatusError as error:
             if error.status < 400:
                 raise
-            raise RemoteRefusal(error.status, error.body) from None
+            raise RemoteRefusal(
+                error.status, error.body, retry_after=error.retry_after
+            ) from None
 
     return agent
+
+
+def _raise_if_refusal(event: Any, route: Route) -> None:
+    """Over WebSocket or after a keep-alive, our server refuses with a RUN_ERROR."""
+    if status := _REFUSAL_CODE.fullmatch(event.code or ""):
+        body = dump_json({"detail": route.redact(event.message)})
+        raise HTTPStatusError(int(status[1]), body.decode())
 
 
 class _Passage(Consumer):

@@ -184,7 +184,8 @@ def _connecting(route: Route) -> Generator[None, None, None]:
     location = next(iter(response.headers.get_all("location")), None)
     if not route.follow(response.status_code, location):
         body = route.quote(bytes(response.body or b""))
-        raise_unchained(HTTPStatusError(response.status_code, body))
+        wait = next(iter(response.headers.get_all("retry-after")), "")
+        raise_unchained(HTTPStatusError(response.status_code, body, retry_after=wait))
 
 
 @contextmanager

@@ -38,7 +38,7 @@ __all__ = [
 def agent_app(
     agent: AnyAgent,
     *,
-    websocket: bool | None = None,
+    websocket: bool = False,
     origins: Iterable[str] | None = None,
     keep_alive: float = Settings.keep_alive,
     cleanup_timeout: float = Settings.cleanup_timeout,
@@ -47,16 +47,15 @@ def agent_app(
     on_error: ErrorHandler | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Starlette:
-    """Return an ASGI app that runs `agent` for each POST or WebSocket, at any path.
+    """Return an ASGI app that runs `agent` for each POST, at any path.
 
-    A mount skips FastAPI's dependencies. Behind those, use `AgentResponse` in a route.
+    Under a FastAPI app with dependencies it serves nobody, since a mount skips them.
+    There, use `AgentResponse` in a route.
 
     Args:
         agent: An async generator function: it takes the request, and yields a whole run.
-        websocket: Whether to take WebSockets. By default they are taken unless they
-            would get past middleware that guards only HTTP.
-        origins: The foreign origins whose pages may open a WebSocket, or `["*"]`. The
-            default is those that the host's `CORSMiddleware` allows.
+        websocket: Whether to take WebSockets too. HTTP middleware does not guard them.
+        origins: The foreign origins whose pages may open a WebSocket, or `["*"]`.
         keep_alive: The seconds between comments that keep an SSE connection open.
         cleanup_timeout: The seconds that the agent may go on after its run has ended.
         shutdown_timeout: The seconds that a run over SSE may go on after a signal to stop.

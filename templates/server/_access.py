@@ -1,12 +1,10 @@
-"""Keeps out foreign pages, and WebSockets that would get past the host's guards."""
+"""Keeps out foreign pages, and WebSockets that nobody asked for."""
 
 from collections.abc import Iterable
 
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 
 from .._errors import show
-from ._middleware import HostMiddleware
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -14,39 +12,19 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 class SocketPolicy:
     """Decides on a handshake, which neither CORS nor HTTP middleware ever sees."""
 
-    def __init__(self, enabled: bool | None, origins: Iterable[str] | None) -> None:
-        listed = [origins] if isinstance(origins, str) else origins
+    def __init__(self, enabled: bool, origins: Iterable[str] | None) -> None:
+        listed = [origins] if isinstance(origins, str) else origins or ()
         self._enabled = enabled
-        self._origins = None if listed is None else frozenset(map(_normal, listed))
+        self._origins = frozenset(map(_normal, listed))
 
     def objection(self, socket: HTTPConnection) -> str | None:
         """Say why the handshake must be refused, if it must."""
-        if self._enabled is False:
-            return "the app was made with websocket=False"
-        host = HostMiddleware(socket.scope)
-        if not self._enabled and (guard := host.http_only()):
-            return (
-                f"{guard} may guard only HTTP; "
-                "if a WebSocket needs no more guarding, pass websocket=True"
-            )
+        if not self._enabled:
+            return "if your authentication covers WebSockets, pass websocket=True"
         origin = foreign_origin(socket)
-        if origin and not self._allows(origin, socket, host.cors()):
+        if origin and self._origins.isdisjoint(("*", _normal(origin))):
             return f"the origin {show(origin)} is foreign; to allow it, pass origins="
         return None
-
-    def _allows(
-        self, origin: str, socket: HTTPConnection, cors: CORSMiddleware | None
-    ) -> bool:
-        if self._origins is not None:
-            return not self._origins.isdisjoint(("*", _normal(origin)))
-        if cors is None or not cors.is_allowed_origin(origin):
-            return False
-        # CORS may let in every page but not the user's cookies, which a handshake has.
-        return (
-            not cors.allow_all_origins
-            or "Access-Control-Allow-Credentials" in cors.simple_headers
-            or not ("cookie" in socket.headers or "authorization" in socket.headers)
-        )
 
 
 def foreign_origin(connection: HTTPConnection) -> str | None:

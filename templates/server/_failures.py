@@ -25,6 +25,10 @@ ErrorHandler = Callable[[Exception], _Told | Awaitable[_Told]]
 
 logger = logging.getLogger(f"{__package__}.server")
 
+# The caller wrote the body. The URL, headers and credentials are the gateway's own.
+_CALLERS_FAULTS = (400, 409, 413, 422)
+_TRY_LATER = (429, 503, 504)
+
 _MESSAGES = {
     # The cause may hold secrets, so it goes to the log alone.
     "agent_error": "The agent failed.",
@@ -68,15 +72,22 @@ async def chosen_frame(
 
 
 def passed_on(error: BaseException) -> BaseException:
-    """Make a remote agent's refusal our own. The body of a 5xx may hold secrets."""
+    """Make a remote agent's refusal our own, with only what concerns our caller."""
     if not isinstance(error, Refusal):
         return error
-    if error.status >= 500:
-        return HTTPException(error.status, _MESSAGES["agent_error"])
+    logger.warning("the upstream agent refused a run: %s", error)
+    if error.status in _TRY_LATER:
+        wait = error.retry_after
+        is_sendable = wait and wait.isascii() and wait.isprintable()
+        headers = {"Retry-After": wait} if is_sendable else None
+        return HTTPException(error.status, headers=headers)
+    if error.status not in _CALLERS_FAULTS:
+        return HTTPException(502)
     detail = None
     with suppress(AguiError):
         detail = member(load_json(error.body, DEFAULT_LIMITS), "detail")
-    return HTTPException(error.status, detail or error.body)
+    # FastAPI's list of faults echoes the request, with all that the gateway added.
+    return HTTPException(error.status, detail if isinstance(detail, str) else None)
 
 
 def sole_cause(error: BaseException) -> BaseException:

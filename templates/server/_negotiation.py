@@ -27,6 +27,8 @@ def negotiate(
     if not quality or quality < qualities.get(SSE, 0):
         return SSE_BINDING, response.raw
     response["content-type"] = PROTOBUF
+    # Gzip middleware spares only SSE, and may hold any other stream back to its end.
+    response["content-encoding"] = "identity"
     return _BINARY, response.raw
 
 

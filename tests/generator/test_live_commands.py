@@ -82,7 +82,7 @@ async def scripted(request):
 @pytest.fixture(scope="module")
 def url():
     app = Starlette(routes=[Route("/script/{case}", scripted, methods=["POST"])])
-    app.mount("/", agent_app(notes))
+    app.mount("/", agent_app(notes, websocket=True))
     with serving(app) as address:
         yield f"http://{address}"
 

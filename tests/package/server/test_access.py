@@ -1,22 +1,18 @@
 """Who gets a run, inside a real host on a real server."""
 
-import asyncio
 import json
+import logging
 from contextvars import ContextVar
 
 import httpx
 import pytest
-from fastapi import FastAPI
+from fastapi import APIRouter, Depends, FastAPI, HTTPException
 from starlette.applications import Starlette
-from starlette.authentication import AuthenticationBackend
-from starlette.middleware import Middleware
-from starlette.middleware.authentication import AuthenticationMiddleware
-from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import GZipMiddleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.responses import Response
-from starlette.routing import Mount
+from starlette.testclient import TestClient
+from starlette.websockets import WebSocket, WebSocketDisconnect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -40,9 +36,9 @@ def make(agui):
     return lambda **options: server.agent_app(agent, **options)
 
 
-def host(app, *middleware, at="/agent"):
-    outer = FastAPI(middleware=middleware)
-    outer.mount(at, app)
+def host(app):
+    outer = FastAPI()
+    outer.mount("/agent", app)
     return outer
 
 
@@ -61,193 +57,124 @@ def post(address, path="/agent/", headers=None):
     return httpx.post(f"http://{address}{path}", content=REQUEST, headers=headers)
 
 
-class Guard(BaseHTTPMiddleware):
-    async def dispatch(self, request, call_next):
-        return Response(status_code=401)
-
-
-class Layer:
-    def __init__(self, app):
-        self.app = app
-
-
-class SkipsOthers(Layer):
-    async def __call__(self, scope, receive, send):
-        app = self.app if scope["type"] != "http" else Response(status_code=401)
-        await app(scope, receive, send)
-
-
-class SkipsSockets(Layer):
-    async def __call__(self, scope, receive, send):
-        if scope["type"] in ("websocket", "lifespan"):
-            return await self.app(scope, receive, send)
-        await Response(status_code=401)(scope, receive, send)
-
-
-class AsksAHelper(Layer):
-    kinds = ("http",)
-
-    def applies(self, scope):
-        return scope["type"] in self.kinds
-
-    async def __call__(self, scope, receive, send):
-        app = Response(status_code=401) if self.applies(scope) else self.app
-        await app(scope, receive, send)
-
-
-def guards_posts(app):
+def guards_http_only(app):
     async def guard(scope, receive, send):
-        inner = Response(status_code=401) if scope.get("method") == "POST" else app
+        if scope["type"] == "websocket":
+            logging.getLogger("host").info("%s", WebSocket(scope, receive, send).url)
+        inner = Response(status_code=401) if scope["type"] == "http" else app
         await inner(scope, receive, send)
 
     return guard
 
 
-class Synchronous(Layer):
-    def __call__(self, scope, receive, send):
-        app = self.app if scope["type"] != "http" else Response(status_code=401)
-        return app(scope, receive, send)
-
-
-class TakesTheRest(Layer):
-    def __call__(self, scope, *channels):
-        app = self.app if scope["type"] != "http" else Response(status_code=401)
-        return app(scope, *channels)
-
-
-class AsksFurther(Layer):
-    def is_exempt(self, scope):
-        return scope["type"] != "http"
-
-    def admits(self, scope):
-        return self.is_exempt(scope)
-
-    async def __call__(this, scope, receive, send):
-        app = this.app if this.admits(scope) else Response(status_code=401)
+def names_the_user(app):
+    async def middleware(scope, receive, send):
+        user.set(dict(scope.get("headers", ())).get(b"user", b"").decode())
         await app(scope, receive, send)
 
-
-class AsksAClosure(Layer):
-    async def __call__(self, scope, receive, send):
-        def is_exempt():
-            return scope["type"] != "http"
-
-        app = self.app if is_exempt() else Response(status_code=401)
-        await app(scope, receive, send)
+    return middleware
 
 
-def passes_all(app):
-    return lambda scope, receive, send: app(scope, receive, send)
+def test_a_socket_is_taken_only_if_asked_for(make, caplog):
+    app = host(guards_http_only(make()))
+    app.mount("/plain", make())
+    app.mount("/on", names_the_user(make(websocket=True)))
+    with serving(app) as address:
+        assert (post(address).status_code, socket_result(address)) == (401, None)
+        assert socket_result(address, "/plain/") is None
+        assert socket_result(address, "/on/", user="bo") == {"user": "bo"}
+    assert caplog.text.count("pass websocket=True") == 2
 
 
-def behind_another(app):
-    return passes_all(Synchronous(app))
+def test_a_foreign_page_gets_a_socket_only_if_listed(make):
+    app = host(make(websocket=True))
+    app.mount("/cors", CORSMiddleware(make(websocket=True), allow_origins=["*"]))
+    app.mount("/listed", make(websocket=True, origins=["HTTPS://Friend.example:443/"]))
+    app.mount("/all", make(websocket=True, origins=["*"]))
+    with serving(app) as address:
+
+        def admitted(path):
+            origins = f"http://{address}", FRIEND, STRANGER, "null"
+            return [bool(socket_result(address, path, origin=one)) for one in origins]
+
+        assert admitted("/agent/") == admitted("/cors/") == [True, False, False, False]
+        assert admitted("/listed/") == [True, True, False, False]
+        assert admitted("/all/") == [True] * 4
 
 
-class StartsATask(Layer):
-    async def __call__(self, scope, receive, send):
-        await asyncio.create_task(self.app(scope, receive, send))
+def nobody():
+    raise HTTPException(401)
 
 
-class NamesTheUser(Layer):
-    async def __call__(self, scope, receive, send):
-        if scope["type"] in ("http", "websocket"):
-            user.set(dict(scope["headers"]).get(b"user", b"").decode())
-        await self.app(scope, receive, send)
+def under(app, kind=FastAPI, **options):
+    outer = kind(**options)
+    outer.mount("", app)
+    return outer
 
 
-class GuardsBoth(Layer):
-    async def __call__(self, scope, receive, send):
-        if scope["type"] == "lifespan" or b"user" in dict(scope["headers"]):
-            await self.app(scope, receive, send)
-        elif scope["type"] == "http":
-            await Response(status_code=401)(scope, receive, send)
-        else:
-            await send({"type": "websocket.close"})
-
-
-class Anonymous(AuthenticationBackend):
-    async def authenticate(self, connection):
-        return None
-
-
-def on_itself(app, guard):
-    app.add_middleware(guard)
-    return host(app)
+def including(router, **options):
+    outer = FastAPI()
+    outer.include_router(router, prefix="/in", **options)
+    return outer
 
 
 PLACES = {
-    "host": lambda app, guard: host(app, Middleware(guard)),
-    "outer host": lambda app, guard: host(host(app, at=""), Middleware(guard)),
-    "mount": lambda app, guard: Starlette(
-        routes=[Mount("/agent", app, middleware=[Middleware(guard)])]
+    "host": under,
+    "outer host": lambda app, **guard: under(under(app, Starlette), **guard),
+    "inner host": lambda app, **guard: under(under(app, **guard)),
+    "middle host": lambda app, **guard: under(
+        GZipMiddleware(under(under(names_the_user(app)), **guard))
     ),
-    "itself": on_itself,
-    "around": lambda app, guard: guard(host(app)),
-    "beyond a task": lambda app, guard: host(
-        app, Middleware(guard), Middleware(StartsATask)
-    ),
+    "wrapped": lambda app, **guard: under(names_the_user(app), **guard),
+    "wrapped host": lambda app, **guard: under(names_the_user(under(app, **guard))),
+    "mounted router": lambda app, **guard: under(under(app, APIRouter, **guard)),
+    "included router": lambda app, **guard: including(under(app, APIRouter, **guard)),
+    "inclusion": lambda app, **guard: including(under(app, APIRouter), **guard),
 }
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_socket_does_not_pass_what_stops_a_post(make, place, caplog):
-    guards = [Guard, SkipsOthers, SkipsSockets, AsksAHelper, guards_posts]
-    guards += [Synchronous, behind_another, TakesTheRest, AsksFurther, AsksAClosure]
-    apps = [PLACES[place](make(), guard) for guard in guards]
-
-    async def by_header(scope, receive, send):
-        if "headers" in scope:
-            app = apps[int(dict(scope["headers"])[b"app"])]
-            await app(scope, receive, send)
-
-    with serving(by_header) as address, httpx.Client() as http:
-        for n in map(str, range(len(apps))):
-            answer = http.post(f"http://{address}/agent/", headers={"app": n})
-            assert (answer.status_code, socket_result(address, app=n)) == (401, None)
-    assert caplog.text.count("pass websocket=True") == len(guards)
-
-
-def test_other_middleware_leaves_the_socket_and_arguments_overrule(make):
-    app = host(
-        make(),
-        Middleware(GZipMiddleware),
-        Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1"]),
-        Middleware(AuthenticationMiddleware, backend=Anonymous()),
-        Middleware(CORSMiddleware),
-        Middleware(passes_all),
-        Middleware(GuardsBoth),
-        Middleware(NamesTheUser),
-    )
-    app.mount("/on", Guard(make(websocket=True)))
-    app.mount("/off", make(websocket=False))
-    with serving(app) as address:
-        assert socket_result(address, user="ann") == {"user": "ann"}
-        assert socket_result(address) is None
-        assert socket_result(address, "/on/", user="bo") == {"user": "bo"}
-        assert socket_result(address, "/on/", user="bo", origin=STRANGER) is None
-        assert socket_result(address, "/off/", user="bo") is None
+def test_a_mount_does_not_serve_past_dependencies(agui, make, place, tmp_path, caplog):
+    runs = submodule(agui, "runs")
+    store = runs.SQLiteStore(tmp_path / "runs.sqlite")
+    stored = runs.runs_app({}, owner=runs.anonymous, store=store)
+    plain, guard = make(websocket=True), [Depends(nobody)]
+    at = "/in" if place.startswith("inclu") else ""
+    for app, method, path in (plain, "POST", "/"), (stored, "GET", "/info"):
+        free, refused = (
+            TestClient(PLACES[place](app, dependencies=given)).request(
+                method, at + path, content=REQUEST
+            )
+            for given in ([], guard)
+        )
+        assert (free.status_code, refused.status_code) == (200, 500)
+        assert "api_router()" in refused.text
+    client = TestClient(PLACES[place](plain, dependencies=guard))
+    with pytest.raises(WebSocketDisconnect), client.websocket_connect(f"{at}/"):
+        pass
+    assert caplog.text.count("AgentResponse") == 3
 
 
-def test_a_foreign_page_gets_a_socket_only_if_allowed(make):
-    app = host(make())
-    app.mount("/cors", CORSMiddleware(make(), allow_origins=[FRIEND]))
-    app.mount("/public", CORSMiddleware(make(), allow_origins=["*"]))
-    app.mount("/listed", make(origins=["HTTPS://Friend.example:443/"]))
-    app.mount("/all", make(origins=["*"]))
-    with serving(app) as address:
+def test_dependencies_beside_a_mount_do_not_stop_it(make):
+    router = APIRouter(dependencies=[Depends(nobody)])
+    router.get("/private")(lambda: None)
+    app = including(router)
+    app.mount("/admin", under(make(), dependencies=[Depends(nobody)]))
+    app.mount("/agent", make())
+    assert TestClient(app).post("/agent/", content=REQUEST).status_code == 200
 
-        def admitted(path, **headers):
-            origins = f"http://{address}", FRIEND, STRANGER, "null"
-            return [
-                bool(socket_result(address, path, origin=origin, **headers))
-                for origin in origins
-            ]
 
-        assert admitted("/agent/") == [True, False, False, False]
-        assert admitted("/cors/") == admitted("/listed/") == [True, True, False, False]
-        assert admitted("/all/") == admitted("/public/") == [True] * 4
-        assert admitted("/public/", cookie="id=1") == [True, False, False, False]
+def test_gzip_leaves_protobuf_alone(agui, make):
+    """Starlette 0.46 does not flush what it compresses, so the run would be held back."""
+    protobuf = "application/vnd.ag-ui.event+proto"
+    client = TestClient(GZipMiddleware(make(), minimum_size=0))
+    headers = client.post("/", content=REQUEST, headers={"accept": protobuf}).headers
+    assert headers["content-type"] == protobuf
+    assert headers["content-encoding"] == "identity"
+
+
+def test_uvicorn_is_one_that_lets_readers_go(agui):
+    assert "uvicorn>=0.32.1" in agui.__doc__
 
 
 def test_a_foreign_page_must_post_json(make):

@@ -25,7 +25,8 @@ over_both = pytest.mark.parametrize("scheme", ["http", "ws"])
 def served(agui):
     def serve(agent, **options):
         app = FastAPI()
-        app.mount("/agent", submodule(agui, "server").agent_app(agent, **options))
+        agent_app = submodule(agui, "server").agent_app
+        app.mount("/agent", agent_app(agent, websocket=True, **options))
         return serving(app)
 
     return serve

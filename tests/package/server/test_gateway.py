@@ -6,6 +6,9 @@ import json
 
 import httpx
 import pytest
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.testclient import TestClient
 
 from tests.building import build
 from tests.helpers import (
@@ -124,12 +127,67 @@ def test_a_disconnect_closes_the_upstream_request(agui, api, scheme):
         finally:
             closed.append(True)
 
-    with serving(app(agent)) as upstream:
+    with serving(app(agent, websocket=True)) as upstream:
         proxy = all_three(agui)(api.remote_agent(f"{scheme}://{upstream}"))
         with serving(app(proxy)) as gateway:
             with httpx.stream("POST", f"http://{gateway}", json=REQUEST) as response:
                 assert "RUN_STARTED" in next(response.iter_lines())
             wait_for(lambda: closed)
+
+
+@pytest.mark.parametrize("status", [401, 402, 403, 404, 405, 407, 415, 431, 500, 502])
+def test_a_refusal_of_the_gateway_goes_only_to_the_log(agui, api, status, caplog):
+    _, response = proxied(agui, api, httpx.Response(status, json={"detail": "db-7"}))
+    assert (response.status_code, response.json()) == (502, {"detail": "Bad Gateway"})
+    assert "db-7" in caplog.text
+
+
+@pytest.mark.parametrize("status", [429, 503, 504])
+def test_the_caller_learns_when_to_try_again(agui, api, status):
+    answer = httpx.Response(
+        status, json={"detail": "db-7"}, headers={"retry-after": "9"}
+    )
+    _, response = proxied(agui, api, answer)
+    assert (response.status_code, response.headers["retry-after"]) == (status, "9")
+    assert "db-7" not in response.text
+
+
+@pytest.mark.parametrize("status", [400, 409, 413, 422])
+def test_the_caller_learns_what_was_wrong_with_its_request(agui, api, status):
+    _, response = proxied(
+        agui, api, httpx.Response(status, json={"detail": "Too long"})
+    )
+    assert (response.status_code, response.json()) == (status, {"detail": "Too long"})
+    for body in {"json": {"detail": [{"input": "db-7"}]}}, {"text": "<p>db-7"}:
+        _, response = proxied(agui, api, httpx.Response(status, **body))
+        assert response.status_code == status and "db-7" not in response.text
+
+
+def test_a_websocket_upstream_is_judged_alike(agui, api):
+    app = submodule(agui, "server").agent_app
+
+    async def agent(request):
+        raise HTTPException(int(request.thread_id), "db-7")
+        yield
+
+    async def upstream(scope, receive, send):
+        if scope.get("path") == "/busy":
+            busy = JSONResponse({"detail": "db-7"}, 429, {"retry-after": "9"})
+            return await busy(scope, receive, send)
+        await app(agent, websocket=scope.get("path") != "/off")(scope, receive, send)
+
+    with serving(upstream) as address:
+
+        def ask(path, status=200):
+            gateway = TestClient(app(api.remote_agent(f"ws://{address}{path}")))
+            response = gateway.post("/", json=REQUEST | {"threadId": str(status)})
+            wait = response.headers.get("retry-after")
+            return response.status_code, wait, "db-7" in response.text
+
+        assert ask("/", 401) == ask("/off") == (502, None, False)
+        assert ask("/", 429) == (429, None, False)
+        assert ask("/", 422) == (422, None, True)
+        assert ask("/busy") == (429, "9", False)
 
 
 def test_a_fork_without_raw_drops_only_unknown_events(tmp_path, backend):

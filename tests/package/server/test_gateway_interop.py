@@ -62,10 +62,10 @@ def test_every_kind_of_event_directly_and_through_a_gateway(agui, api, upstream)
     assert proxied["messages"][-1]["content"] == "[redacted] raincoat."
 
 
-def test_a_refusal_reaches_the_caller(agui, api, upstream):
+def test_a_refusal_of_the_gateway_is_a_bad_gateway(agui, api, upstream):
     agent = submodule(agui, "server.middleware").coalesce()(api.remote_agent(upstream))
     request = {"threadId": "t", "runId": "r", "messages": []}
     with serving(submodule(agui, "server").agent_app(agent)) as gateway:
         response = httpx.post(f"http://{gateway}", json=request)
-    assert response.status_code == 401
-    assert response.json() == {"detail": "Who is there?"}
+    assert response.status_code == 502
+    assert response.json() == {"detail": "Bad Gateway"}

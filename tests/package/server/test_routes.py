@@ -177,7 +177,7 @@ def test_an_early_http_exception_is_its_status(host, kind, caplog):
 
 
 def test_a_refusal_with_no_host_and_over_websocket(server):
-    app = server.agent_app(raising(HTTPException(403, {"why": "no"})))
+    app = server.agent_app(raising(HTTPException(403, {"why": "no"})), websocket=True)
     response = post(app)
     assert (response.status_code, response.json()) == (403, {"detail": {"why": "no"}})
     with serving(app) as address, connect(f"ws://{address}") as socket:

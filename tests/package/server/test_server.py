@@ -61,7 +61,7 @@ def test_mounted_in_fastapi_it_serves_200_streams_at_once(server, api, url):
         )
 
     app = FastAPI()
-    app.mount("/agent", server.agent_app(agent))
+    app.mount("/agent", server.agent_app(agent, websocket=True))
     with serving(app) as address:
         results = asyncio.run(everybody(address))
     assert results == [
@@ -72,7 +72,10 @@ def test_mounted_in_fastapi_it_serves_200_streams_at_once(server, api, url):
 def test_input_is_read_tolerantly_or_refused_before_any_stream(agui, server, api, echo):
     warnings = []
     app = server.agent_app(
-        echo, limits=agui.Limits(max_frame_bytes=1000), on_warning=warnings.append
+        echo,
+        websocket=True,
+        limits=agui.Limits(max_frame_bytes=1000),
+        on_warning=warnings.append,
     )
     with serving(app) as address, httpx.Client(base_url=f"http://{address}") as http:
         good = http.post(
@@ -142,7 +145,7 @@ def test_any_fault_of_the_agent_ends_the_run_and_leaks_nothing(agui, server, cap
         "no event",
         "stops",
     ]
-    with serving(server.agent_app(agent)) as address:
+    with serving(server.agent_app(agent, websocket=True)) as address:
         for fault in cases:
             body = httpx.post(
                 f"http://{address}", json={**REQUEST, "threadId": fault}
@@ -201,7 +204,7 @@ def test_a_slow_reader_holds_the_agent_back_and_leaving_stops_it(
         time.sleep(0.3)
         return 0 < before == len(produced)
 
-    with serving(server.agent_app(agent)) as address:
+    with serving(server.agent_app(agent, websocket=True)) as address:
         client = api.Client(f"{scheme}://{address}")
         for _ in client.run():
             wait_for(has_stalled)
@@ -234,7 +237,7 @@ def test_a_disconnect_cancels_a_waiting_agent(agui, server, api, scheme, last):
                 break
         assert await asyncio.to_thread(cancelled.wait, 30)
 
-    with serving(server.agent_app(agent)) as address:
+    with serving(server.agent_app(agent, websocket=True)) as address:
         asyncio.run(leave_early(api.AsyncClient(f"{scheme}://{address}")))
 
 
@@ -250,7 +253,7 @@ def test_an_agent_may_finish_its_work_after_the_run(server, api, scheme):
         await asyncio.sleep(0.2)
         saved.set()
 
-    with serving(server.agent_app(agent)) as address:
+    with serving(server.agent_app(agent, websocket=True)) as address:
         for event in api.Client(f"{scheme}://{address}").run():
             if event.type == "RUN_FINISHED":
                 break
@@ -277,7 +280,7 @@ def test_closing_a_client_ends_its_run(server, api, scheme, caplog):
                 tasks.create_task(client.aclose())
         return client.last_run.status
 
-    with serving(server.agent_app(agent)) as address:
+    with serving(server.agent_app(agent, websocket=True)) as address:
         with api.Client(f"{scheme}://{address}") as client:
             events = client.run()
             next(events)
