@@ -17,7 +17,7 @@ from ._options import BACKEND_NAMES, Options, load_options, requirements
 from ._output import Changes
 from ._problems import CodegenError
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA, VERSION
-from ._terminal import counted, print_json, print_message, print_result
+from ._terminal import counted, one_line, print_json, print_message, print_result
 
 _FINDINGS = 1
 _FAILURE = 2
@@ -250,15 +250,19 @@ def validate(
     found = [
         f for recording in recordings for f in validate_recording(bindings, recording)
     ]
+    outcomes = []
     for endpoint in endpoints:
         from ._live.probe import validate_endpoint
 
-        recording, of_endpoint = validate_endpoint(bindings, endpoint, timeout)
+        recording, of_endpoint, outcome = validate_endpoint(bindings, endpoint, timeout)
         recordings.append(recording)
         found += of_endpoint
+        outcomes.append({"file": endpoint.name, "outcome": outcome})
     if output is Format.JSON:
-        print_json(findings.as_json(found))
+        print_json(findings.as_json(found) | ({"runs": outcomes} if outcomes else {}))
     else:
+        for run in outcomes:
+            print_result(one_line(f"{run['file']}: outcome: {run['outcome']}"))
         print_result(findings.as_text(found, sum(len(r.frames) for r in recordings)))
     if any(finding.is_fault for finding in found):
         raise typer.Exit(_FINDINGS)

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from itertools import count
+from collections.abc import Iterator
+from itertools import chain, count
 from pathlib import Path
 
 from .._files import read_text
@@ -11,6 +12,8 @@ from .._resources import BUNDLED_NUMBERS, DEFAULT_SCHEMA
 
 _MAX_BYTES = 4 * 1024 * 1024
 _GREATEST = 2**29 - 1
+_FIRST_OWN = 1000
+"""Far from the numbers that later versions of the protocol will take."""
 _RESERVED = range(19000, 20000)
 _LINE = re.compile(r"([\w.]+\.\w+)\s*=\s*([0-9]{1,10})")
 _ENUMS = ("EventType", "JsonPatchOperationType")
@@ -24,10 +27,15 @@ class FieldNumbers:
         self._numbers: dict[str, int] = {}
         self._slots: defaultdict[str, dict[int, str]] = defaultdict(dict)
         """For each message or enum, what has each of its numbers."""
-        for path in filter(None, [bundled, own]):
-            for index, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), 1):
-                if text := line.partition("#")[0].strip():
-                    self._add(text, f"{path}:{index}")
+        for line in _lines(bundled):
+            self._add(*line)
+        # Every version's numbers are taken, or values would cross between versions.
+        for path in BUNDLED_NUMBERS.values():
+            for text, _ in _lines(path):
+                slot, _, number = text.partition(" = ")
+                self._slots[_holder(slot)].setdefault(int(number), slot)
+        for line in _lines(own) if own else ():
+            self._add(*line)
         if self.problems:
             raise CodegenError(*self.problems)
 
@@ -35,9 +43,11 @@ class FieldNumbers:
         """Return a slot's number. If it has none, note the line that would give it one."""
         if slot not in self._numbers:
             taken = self._slots[_holder(slot)]
-            number = max(taken, default=0) + 1
-            if not _is_allowed(slot, number):
-                number = next(n for n in count(1) if n not in taken)
+            number = next(
+                n
+                for n in chain(taken, count(_FIRST_OWN))
+                if taken.get(n, slot) == slot and _is_allowed(slot, n)
+            )
             self._numbers[slot], taken[number] = number, slot
             file = self._own or (
                 "a file, and name it with --field-numbers"
@@ -54,7 +64,10 @@ class FieldNumbers:
             )
             return
         slot, number = line[1], int(line[2])
-        taken, remedy = self._slots[_holder(slot)], "use the message's next free number"
+        taken, remedy = (
+            self._slots[_holder(slot)],
+            f"use a free number from {_FIRST_OWN} on",
+        )
         if self._numbers.get(slot, number) != number:
             message = f"{slot} has the number {self._numbers[slot]} already"
             remedy = "remove this line, as a number is never changed"
@@ -66,6 +79,13 @@ class FieldNumbers:
             self._numbers[slot], taken[number] = number, slot
             return
         self.problems.append(Problem(place, message, remedy))
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    """Yield the text and the place of each line that says something."""
+    for index, line in enumerate(read_text(path, _MAX_BYTES).splitlines(), 1):
+        if text := line.partition("#")[0].strip():
+            yield text, f"{path}:{index}"
 
 
 def _holder(slot: str) -> str:

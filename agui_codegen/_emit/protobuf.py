@@ -181,7 +181,7 @@ class _Planner:
                     name,
                     one.key,
                     self._kind(node.items),
-                    {**required, "repeated": "True"},
+                    required | self._repeating(node.items),
                 )
             elif f"{holder}.{name}" in _OBJECTS_AS_VALUES:
                 yield _Slot(name, one.key, "VALUE")
@@ -195,7 +195,11 @@ class _Planner:
         """Content has a field for each JSON type that it can have."""
         for node in self._model.alternatives(content.node):
             if isinstance(node, Array):
-                options = {"required": "True", "repeated": "True", "only": "list"}
+                options = {
+                    "required": "True",
+                    **self._repeating(node.items),
+                    "only": "list",
+                }
                 yield _Slot(
                     "content_parts", content.key, self._kind(node.items), options
                 )
@@ -227,6 +231,11 @@ class _Planner:
                 return "STRUCT"
             case _:
                 return "VALUE"
+
+    def _repeating(self, items: Node) -> dict[str, str]:
+        if self._kind(items) in _OWN_NAMES:
+            return {"repeated": "True"}
+        return {"repeated": "True", "item": literal(self._named(items))}
 
     def _can_repeat(self, items: Node) -> bool:
         """Numbers would be packed, so an array of them is one Value."""

@@ -20,6 +20,7 @@ LINGER_SECONDS = 5
 
 _HEADERS = {"accept": "text/event-stream", "content-type": "application/json"}
 _QUOTED_BYTES = 4096
+_OUTCOMES = {"interrupt": "interrupted", "cancelled": "cancelled"}
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,17 @@ class Answer:
     arrivals: list[Arrival] = field(default_factory=list)
     """One for each server-sent event."""
 
-    has_run_ended: bool = False
+    outcome: str = ""
+    """How the last run ended, in a client's words. Empty until it has."""
+
+    error: str = ""
+    """What its RUN_ERROR said, with credentials left out."""
+
     ending: Literal["closed", "broken", "timeout", "size"] = "closed"
+
+    @property
+    def has_run_ended(self) -> bool:
+        return bool(self.outcome)
 
     @property
     def is_success(self) -> bool:
@@ -87,6 +97,7 @@ class Caller:
                     name, f"cannot reach the agent: {cause}", remedy
                 ) from None
         answer.start = answer.start or route.quote(bytes(answer.body[:_QUOTED_BYTES]))
+        answer.error = route.redact(answer.error)
         return answer
 
     async def _exchange(
@@ -147,7 +158,16 @@ def _note(answer: Answer, data: bytes, seconds: float) -> None:
         kind, stamp = event["type"], event.get("timestamp")
     except (ValueError, RecursionError, LookupError, TypeError):
         kind = stamp = None  # Validation says what is wrong with it.
-    if kind in ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR"):
-        answer.has_run_ended = kind != "RUN_STARTED"
+    if kind == "RUN_STARTED":
+        answer.outcome = ""
+    elif kind == "RUN_FINISHED":
+        outcome = event.get("outcome")
+        name = outcome.get("type") if isinstance(outcome, dict) else None
+        answer.outcome = _OUTCOMES.get(str(name), "succeeded")
+    elif kind == "RUN_ERROR":
+        answer.outcome = "failed"
+        answer.error = ": ".join(
+            str(event[k]) for k in ("code", "message") if k in event
+        )
     is_date = isinstance(stamp, int | float) and 1e11 < stamp < 1e14
     answer.arrivals.append(Arrival(seconds, stamp / 1000 if is_date else None))

@@ -29,8 +29,8 @@ class _Flaw(NamedTuple):
 
 def validate_endpoint(
     bindings: Bindings, endpoint: Endpoint, seconds: float
-) -> tuple[Recording, list[Finding]]:
-    """Return the stream of one real run, and all that is wrong with the endpoint."""
+) -> tuple[Recording, list[Finding], str]:
+    """Return one real run's stream, all that is wrong with the endpoint, and the outcome."""
     name = endpoint.name
     if endpoint.is_websocket:
         raise failure(name, "validate judges HTTP endpoints", "use an http(s) URL")
@@ -50,8 +50,12 @@ def validate_endpoint(
         if answer.arrivals or not flaws:
             flaws += _of_ending(answer, seconds)
             flaws += _of_malformed_request(caller, data)
+    if answer.outcome == "failed":
+        flaws.append(
+            _Flaw("run-failed", f"the run failed: {quote(answer.error[:200])}")
+        )
     of_http = [Finding(name, 1, f.code, f.message, "", f.is_fault) for f in flaws]
-    return recording, [*of_http, *found]
+    return recording, [*of_http, *found], answer.outcome or "none"
 
 
 def _request_data(bindings: Bindings) -> dict[str, Any]:

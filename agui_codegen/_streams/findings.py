@@ -50,6 +50,7 @@ REMEDIES = {
     "buffered": "Flush each event, and turn off compression and proxy buffering.",
     "unfinished": "End the run, raise --timeout, or ask for less with --input.",
     "not-closed": "End the response after the last RUN_FINISHED or RUN_ERROR.",
+    "run-failed": "See the agent's log, or send a request that it can serve with --input.",
     "not-refused": "Check the request before the stream starts, and answer 400 or 422.",
 }
 

@@ -2,6 +2,12 @@
 
 from .._wire.bindings import PROTOBUF as MEDIA_TYPE
 from ._events import decode_event, encode_event
-from ._frames import encode_frame
+from ._frames import StreamEncoder, encode_frame
 
-__all__ = ["MEDIA_TYPE", "decode_event", "encode_event", "encode_frame"]
+__all__ = [
+    "MEDIA_TYPE",
+    "StreamEncoder",
+    "decode_event",
+    "encode_event",
+    "encode_frame",
+]

@@ -1,12 +1,15 @@
 """What the binding's messages are made of. Each kind maps JSON to a payload, and back."""
 
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
 
+from .._codec import schema
+from .._errors import DecodeError
 from .._json import Json, JsonObject
-from .._shapes import class_shape
+from .._shapes import class_shape, read
 from ._encoding import (
     SIZED,
     VARINT,
@@ -18,6 +21,9 @@ from ._encoding import (
     varint,
 )
 from ._values import read_struct, read_value, write_struct, write_value
+
+_TINY_BYTES = 12
+"""Shorter items are judged as they are read: a frame has room for millions of them."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,8 @@ class Field:
     """The JSON type that it carries, where several fields share a key."""
     within: str = ""
     """The key of the object that it belongs to, if that is flattened into its holder."""
+    item: str = ""
+    """The definition of its items, if they are messages."""
 
     def __post_init__(self) -> None:
         self.tag = self.number << 3 | self.kind.wire_type
@@ -79,6 +87,8 @@ class Field:
         """The payload that is left out, if there is one."""
         self.is_text = self.kind is STRING and not self.repeated
         self.is_plain = not (self.repeated or self.within or self.only is not object)
+        self.nesting = bool(self.key) + bool(self.within)
+        self._unknown = Memo(self._judge)
         self._carries = str if self.is_text else self.only
 
     def _head(self, size: int) -> bytes:
@@ -99,13 +109,31 @@ class Field:
         member = _member(holder, self.key)
         return member if isinstance(member, self._carries) else ...
 
-    def read(self, payloads: list[bytes], depth: int) -> Json:
-        if not self.repeated:
-            data = b"".join(payloads) if self.kind.is_message else payloads[-1]
-            return self.kind.read(data, depth)
-        if depth <= 0:
-            raise RecursionError
-        return [self.kind.read(payload, depth - 1) for payload in payloads]
+    def gather(self, found: dict[int, Any], payload: bytes, depth: int) -> None:
+        """Add one occurrence of this field to those of its message."""
+        if self.repeated:
+            if depth <= 0:
+                raise RecursionError
+            is_tiny = self.item and len(payload) < _TINY_BYTES
+            unknown = is_tiny and self._unknown[payload]
+            item = unknown or self.kind.read(payload, depth - 1)
+            found.setdefault(self.tag, []).append(item)
+        elif self.kind.is_message and self.tag in found:
+            if isinstance(found[self.tag], bytes):
+                found[self.tag] = bytearray(found[self.tag])
+            found[self.tag] += payload
+        else:
+            found[self.tag] = payload
+
+    def _judge(self, payload: bytes) -> Json:
+        """Refuse an invalid item. Return one that a receiver will drop, to be shared."""
+        item = self.kind.read(payload, _TINY_BYTES)
+        tolerate = id if payload else None  # An empty item is from no newer protocol.
+        try:
+            kept = read(getattr(schema, self.item), item, self.item, tolerate)
+        except DecodeError as error:
+            raise Malformed(error.message) from None
+        return item if kept is None else None
 
 
 _SHAPES = Memo(class_shape)
@@ -121,14 +149,11 @@ def _member(holder: Any, key: str) -> Any:
     return ...
 
 
-def _payloads(data: bytes) -> dict[int, list[bytes]]:
-    """Return the payloads of a message's fields, by tag."""
-    found: dict[int, list[bytes]] = {}
+def _fields(data: bytes) -> Iterator[tuple[int, bytes]]:
     at, end = 0, len(data)
     while at < end:
         tag, start, at = field_at(data, at, end)
-        found.setdefault(tag, []).append(data[start:at])
-    return found
+        yield tag, data[start:at]
 
 
 def message(
@@ -174,7 +199,7 @@ def _reader(
         if depth <= 0:
             raise RecursionError
         members: Any = zeros.copy()
-        gathered: dict[int, list[bytes]] = {}
+        gathered: dict[int, Any] = {}
         at, end = 0, len(data)
         while at < end:
             tag, start, at = field_at(data, at, end)
@@ -182,19 +207,20 @@ def _reader(
                 members[texts[tag]] = data[start:at].decode("utf-8", "replace")
             elif field := scalars.get(tag):
                 members[field.key] = field.kind.read(data[start:at], depth)
-            elif tag in by_tag:
-                gathered.setdefault(tag, []).append(data[start:at])
-        for tag, payloads in gathered.items():
+            elif field := by_tag.get(tag):
+                field.gather(gathered, data[start:at], depth - field.nesting)
+        for tag, value in gathered.items():
             field = by_tag[tag]
+            if not field.repeated:
+                value = field.kind.read(bytes(value), depth - field.nesting)
             if not field.key:
-                members.update(field.kind.read(b"".join(payloads), depth))
+                members.update(value)
             elif field.within:
-                inner = members.setdefault(field.within, {})
-                inner[field.key] = field.read(payloads, depth - 2)
+                members.setdefault(field.within, {})[field.key] = value
             elif field.key in members:
                 raise Malformed(f"{field.key} is carried by two fields")
             else:
-                members[field.key] = field.read(payloads, depth - 1)
+                members[field.key] = value
         for key in arrays:
             members.setdefault(key, [])
         for key in flattened:
@@ -222,13 +248,11 @@ def one_of(
     def read(data: bytes, depth: int) -> Json:
         end = len(data)
         tag, start, stop = field_at(data, 0, end) if end else (0, 0, 0)
-        if stop == end and tag in names:  # As a writer leaves it: one arm, once.
-            payload = data[start:]
-        else:
-            found = _payloads(data)
-            if len(known := found.keys() & names.keys()) != 1:
-                return {key: _unknown_arm(found, len(known))}
-            payload = b"".join(found[tag := known.pop()])
+        payload = data[start:]
+        if stop != end or tag not in names:  # A writer leaves one arm, once.
+            tag, payload = _sole_arm(data, names)
+            if tag not in names:
+                return {key: f"(arm {tag >> 3})"}
         name = names[tag]
         members: Any = fields[name].kind.read(payload, depth)
         if restates_tag and members.get(key) != name:
@@ -239,13 +263,21 @@ def one_of(
     return Kind(write, read)
 
 
-def _unknown_arm(found: dict[int, list[bytes]], known: int) -> str:
-    tags = [tag for tag in found if tag & 7 == SIZED]
-    if known or not tags:
-        raise Malformed(f"expected one arm, got {known}")
-    for tag in tags:
-        _payloads(b"".join(found[tag]))  # It must at least be a message.
-    return f"(arm {tags[0] >> 3})"
+def _sole_arm(data: bytes, known: Mapping[int, str]) -> tuple[int, bytes]:
+    """Return the known arm, merged, or else the first field that could be an arm."""
+    arm, merged = 0, bytearray()
+    for tag, payload in _fields(data):
+        if tag != arm and tag in known and arm in known:
+            raise Malformed("expected one arm, got several")
+        if tag == arm:
+            merged += payload
+        elif tag in known or (not arm and tag & 7 == SIZED):
+            arm, merged = tag, bytearray(payload)
+    if not arm:
+        raise Malformed("expected one arm, got none")
+    if arm not in known:
+        deque(_fields(bytes(merged)), 0)  # It must at least be a message.
+    return arm, bytes(merged)
 
 
 def later(target: Callable[[], Kind]) -> Kind:

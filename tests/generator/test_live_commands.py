@@ -192,6 +192,7 @@ def judge(bindings, url, seconds=30):
         ("empty", "truncated"),
         ("cut", "truncated"),
         ("crlf", "line-ends"),
+        ("failing", "run-failed"),
         ("ids", "id-mismatch"),
         ("lax", "not-refused"),
         ("held", "buffered"),
@@ -202,6 +203,15 @@ def judge(bindings, url, seconds=30):
 def test_what_is_wrong_with_an_endpoint(bindings, url, monkeypatch, case, codes):
     monkeypatch.setattr(answer, "LINGER_SECONDS", 5 if case != "open" else 0.2)
     assert judge(bindings, f"{url}/script/{case}") == set(codes.split())
+
+
+@pytest.mark.parametrize(
+    ("case", "outcome", "code"), [("failing", "failed", 1), ("instant", "succeeded", 0)]
+)
+def test_validate_shows_the_outcome(url, case, outcome, code):
+    done = cli("validate", f"{url}/script/{case}")
+    assert done.returncode == code and f": outcome: {outcome}\n" in done.stdout
+    assert (ERROR["message"] in done.stdout) == bool(code)
 
 
 def test_time_and_size_are_bounded(bindings, url, monkeypatch):

@@ -1,9 +1,11 @@
 import json
 import random
+import tracemalloc
 
 import pytest
 
 from agui_codegen import CodegenError
+from agui_codegen._emit.field_numbers import numbers_of
 from tests import documents
 from tests.building import build
 from tests.helpers import (
@@ -24,8 +26,6 @@ from tests.helpers import (
     text,
 )
 
-pytestmark = pytest.mark.every_backend
-
 RAW = 10  # The number of its arm.
 
 
@@ -44,6 +44,7 @@ def raw(value, base=b"\x08\x09"):
 
 
 @needs_shared
+@pytest.mark.every_backend
 @pytest.mark.parametrize("name", ["official", "recorded"])
 def test_bytes_equal_the_official_ones(agui, proto, name):
     lines = (SHARED / f"protobuf/{name}-bytes.jsonl").read_text("utf-8").splitlines()
@@ -56,6 +57,7 @@ def test_bytes_equal_the_official_ones(agui, proto, name):
     assert len(lines) > 50
 
 
+@pytest.mark.every_backend
 def test_random_events_come_back(agui, proto):
     rng, schema, exact = random.Random(0), bundled_schema(), 0
     for _ in range(600):
@@ -86,12 +88,14 @@ def test_many_keys_and_long_ones_come_back(agui, proto):
     assert proto.decode_event(proto.encode_event(event)) == event
 
 
+@pytest.mark.every_backend
 def test_an_extra_member_that_its_field_cannot_carry_is_left_out(agui, proto):
     add = {"op": "add", "path": "/a", "value": None}
     data = proto.encode_event({"type": "STATE_DELTA", "delta": [add | {"from": 5}]})
     assert agui.to_wire(proto.decode_event(data))["delta"] == [add]
 
 
+@pytest.mark.every_backend
 def test_numbers_are_never_rounded(agui, proto):
     numbers = [2**53, -(2**53), 0.5, 1e300]
     back = proto.decode_event(proto.encode_event(event("RAW", event=numbers))).event
@@ -191,6 +195,79 @@ def test_damage_gives_only_our_errors(agui, proto):
     assert {"invalid-protobuf", "truncated", "limit-exceeded"} <= verdicts
 
 
+def long(number, payload):
+    size = len(payload)
+    assert size < 2**21
+    head = number << 3 | 2, size & 127 | 128, size >> 7 & 127 | 128, size >> 14
+    return bytes(head) + payload
+
+
+def in_snapshot(messages):
+    return long(9, sized(1, b"\x08\x08") + messages)
+
+
+def in_patch(operations):
+    return long(8, sized(1, b"\x08\x07") + operations)
+
+
+def in_message(fields):
+    return in_snapshot(long(2, sized(2, b"user") + fields))
+
+
+def peak_of(proto, data):
+    """Return the most memory that decoding takes, and its result or error."""
+    tracemalloc.start()
+    try:
+        try:
+            outcome = proto.decode_event(data, strict=False, on_warning=id)
+        except ValueError as error:
+            outcome = error
+        return tracemalloc.get_traced_memory()[1], outcome
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("holder", "item", "is_refused"),
+    [
+        (in_snapshot, sized(2, b""), True),
+        (in_snapshot, sized(2, sized(2, b"x")), False),
+        (in_snapshot, sized(2, sized(2, b"tool")), True),
+        (in_patch, sized(2, b""), True),
+        (in_patch, sized(2, b"\x08\x09"), False),
+        (in_message, sized(5, b""), True),
+        (in_message, sized(8, sized(15, b"")), False),
+        (bytes, b"\xfa\x07\x00", False),
+        (bytes, sized(9, b""), True),
+    ],
+)
+def test_tiny_items_cost_no_more_than_valid_ones(agui, proto, holder, item, is_refused):
+    one = sized(2, sized(1, b"0" * 36) + sized(2, b"user") + sized(3, b"Hello there"))
+    valid, hostile = in_snapshot(one * 300), holder(
+        item * (len(one) * 300 // len(item))
+    )
+    for data in valid, holder(item):  # Whatever is made on first use is no cost.
+        peak_of(proto, data)
+    allowed, whole = peak_of(proto, valid)
+    taken, outcome = peak_of(proto, hostile)
+    assert len(whole.messages) == 300
+    assert isinstance(outcome, agui.DecodeError) == is_refused
+    assert taken <= allowed
+
+
+def test_a_fork_keeps_clear_of_every_bundled_version(tmp_path):
+    (own := tmp_path / "numbers.txt").write_text("Message.language = 14")
+    with pytest.raises(CodegenError, match="encrypted_value_type has the number 14"):
+        numbers_of("1.0", own)
+    own.write_text("Message.encrypted_value_type = 14\nMessage.mood = 1000")
+    numbers = numbers_of("1.0", own)
+    assert numbers.of("Message.language") == 1001
+    assert (
+        numbers.of("EventType.PROGRESS") == numbers.of("Event.event.progress") == 1000
+    )
+    assert numbers.of("ToolCall.encrypted_value_type") == 6
+
+
 def test_a_fork_numbers_its_own_fields(tmp_path):
     schema = bundled_schema()
     schema["$defs"]["StepStartedEvent"]["properties"]["weights"] = {
@@ -203,7 +280,7 @@ def test_a_fork_numbers_its_own_fields(tmp_path):
         '[tool.agui-codegen]\nschema = "fork.json"\nwith = ["protobuf"]\n'
     )
     with pytest.raises(
-        CodegenError, match=r'add the line "StepStartedEvent\.weights = 4"'
+        CodegenError, match=r'add the line "StepStartedEvent\.weights = 1000"'
     ):
         build(tmp_path, config=config)
     config.write_text(config.read_text() + 'field-numbers = "numbers.txt"')
@@ -213,7 +290,7 @@ def test_a_fork_numbers_its_own_fields(tmp_path):
     ):
         build(tmp_path, config=config)
     (tmp_path / "numbers.txt").write_bytes(
-        b"\xef\xbb\xbf# Ours.\r\n\r\n  StepStartedEvent.weights=4\r\n"
+        b"\xef\xbb\xbf# Ours.\r\n\r\n  StepStartedEvent.weights=1000\r\n"
     )
     agui = build(tmp_path, config=config)
     proto, step = submodule(agui, "protobuf"), event(
