@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from ._backend_dataclasses import ABSENT as ABSENT
+from ._backend_dataclasses import Absent as Absent
+
 # With msgspec only, for its engine.
 from ._backend_msgspec import ExactModel as ExactModel
 from ._backend_msgspec import Nothing as Nothing

@@ -3,8 +3,9 @@
 import json
 import math
 from collections.abc import Callable
+from enum import Enum
 from json.scanner import make_scanner
-from typing import Any
+from typing import Any, Final, Literal
 
 REFUSALS: tuple[type[Exception], ...] = (
     TypeError,
@@ -13,6 +14,22 @@ REFUSALS: tuple[type[Exception], ...] = (
     StopIteration,
 )
 """How the library turns something down. That is never the verdict."""
+
+
+class Absent(Enum):
+    """The type of `ABSENT`."""
+
+    ABSENT = "ABSENT"
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+    def __repr__(self) -> str:
+        return "ABSENT"
+
+
+ABSENT: Final = Absent.ABSENT
+"""What a field holds when it is left out, if None there means null."""
 
 
 def _finite(text: str) -> float:

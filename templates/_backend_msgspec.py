@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import repeat
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Final, TypeAlias, TypeVar
 
 import msgspec
 
@@ -15,6 +15,10 @@ REFUSALS: tuple[type[Exception], ...] = (
     RecursionError,
 )
 """How the library turns something down. That is never the verdict."""
+
+Absent: TypeAlias = msgspec.UnsetType
+ABSENT: Final = msgspec.UNSET
+"""What a field holds when it is left out, if None there means null."""
 
 TAGS: Any = {}
 """The default of each tag field, which msgspec leaves out only if it is this object."""

@@ -3,11 +3,12 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_serializer
 from pydantic.fields import FieldInfo
-from pydantic_core import from_json, to_json
+from pydantic_core import core_schema, from_json, to_json
 
 REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
 """How the library turns something down. That is never the verdict."""
@@ -20,6 +21,27 @@ _LONG_MANTISSA = b"0" * 100
 _HAS_EXCLUDE_IF = hasattr(FieldInfo, "exclude_if")  # Since pydantic 2.12.
 
 
+class Absent(Enum):
+    """The type of `ABSENT`."""
+
+    ABSENT = "ABSENT"
+
+    def __bool__(self) -> Literal[False]:
+        return False
+
+    def __repr__(self) -> str:
+        return "ABSENT"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        """As an ordinary enum, it would be read from the string "ABSENT"."""
+        return core_schema.is_instance_schema(cls)
+
+
+ABSENT: Final = Absent.ABSENT
+"""What a field holds when it is left out, if None there means null."""
+
+
 def _camel_case(attribute: str) -> str:
     first, *rest = attribute.split("_")
     return first + "".join(map(str.capitalize, rest))
@@ -29,12 +51,26 @@ def _is_none(value: object) -> bool:
     return value is None
 
 
+def _is_absent(value: object) -> bool:
+    return value is ABSENT
+
+
 def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
+    return _left_out_if(_is_none, default=default, **constraints)
+
+
+def nullable(**options: Any) -> Any:
+    """Declare a field that is None when null, and ABSENT when left out."""
+    # A factory, since a default would have to be written in the class's JSON Schema.
+    return _left_out_if(_is_absent, default_factory=lambda: ABSENT, **options)
+
+
+def _left_out_if(test: Callable[[object], bool], **options: Any) -> Any:
     if _HAS_EXCLUDE_IF:
-        return Field(default=default, exclude_if=_is_none, **constraints)
-    field: Any = Field(default=default, **constraints)
-    field.metadata.append(_is_none)
+        return Field(exclude_if=test, **options)
+    field: Any = Field(**options)
+    field.metadata.append(test)
     return field
 
 
@@ -69,7 +105,8 @@ class Model(BaseModel):
             if not isinstance(self, Model):  # As in a list that was given a dict.
                 return data
             for name, field in type(self).model_fields.items():
-                if _is_none in field.metadata and getattr(self, name, ...) is None:
+                value = getattr(self, name, ...)
+                if value is ABSENT or (value is None and _is_none in field.metadata):
                     by_name = info.by_alias is False
                     data.pop(name if by_name else field.serialization_alias, None)
             return data

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._schema.model import Array, Constraints, Node, Record, Scalar
@@ -19,6 +20,10 @@ class FieldFacts:
     """The expression that fills it in, if it can have only one value."""
 
     resolved: Node | Record
+    absent: str | None
+    """The name of ABSENT, for an optional field in which None means null."""
+
+    imported: Callable[[str], str]
 
     @property
     def needs_alias(self) -> bool:
@@ -26,7 +31,7 @@ class FieldFacts:
 
     @property
     def default(self) -> str | None:
-        return self.constant or (None if self.required else "None")
+        return self.constant or self.absent or (None if self.required else "None")
 
 
 class Backend(ABC):
@@ -58,6 +63,10 @@ class Backend(ABC):
     def default(self, field: FieldFacts) -> str | None:
         return field.default
 
+    def hidden_default(self, imported: Callable[[str], str]) -> str:
+        """Return the default of an attribute that is no field of the schema."""
+        return "None"
+
     def discriminator(self, attribute: str) -> str | None:
         """Return the annotation that marks a tagged union, if the library needs one."""
         return None
@@ -71,6 +80,11 @@ class _Dataclasses(Backend):
     def bases(self, parent: str | None, is_open: bool) -> list[str]:
         return [parent] if parent else []
 
+    def hidden_default(self, imported: Callable[[str], str]) -> str:
+        return call(
+            imported("field"), [], default="None", repr="False", compare="False"
+        )
+
 
 class _Msgspec(Backend):
     name = "msgspec"
@@ -78,6 +92,9 @@ class _Msgspec(Backend):
 
     def bases(self, parent: str | None, is_open: bool) -> list[str]:
         return [parent or "Model", "kw_only=True"]
+
+    def hidden_default(self, imported: Callable[[str], str]) -> str:
+        return call("msgspec.field", [], default="None", name='"(differences)"')
 
     def default(self, field: FieldFacts) -> str | None:
         # msgspec refuses a name that needs escapes, or that `extra_members` has too.
@@ -106,6 +123,8 @@ class _Pydantic(Backend):
             # Not `alias`, which type checkers would take for the keyword.
             key = literal(field.key)
             options |= {"validation_alias": key, "serialization_alias": key}
+        if field.absent:
+            return call(field.imported("nullable"), [], **options)
         if not options and (field.required or not field.constant):
             return field.default
         if field.constant:

@@ -183,6 +183,11 @@ class ClassWriter:
                 if is_open and not backend.validates_in_constructor
                 else ""
             ),
+            "differences": (
+                backend.hidden_default(self._layout.imported)
+                if name in self._layout.written_back
+                else ""
+            ),
             "post_init": self._post_init(name, record, own),
             "parameters": (
                 self._parameters(name, record, is_open) if takes_dicts else []
@@ -204,14 +209,25 @@ class ClassWriter:
     def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
         constant = self._layout.constant(name, field) or self._layout.preset(field)
         resolved = self._model.resolve(field.node)
+        imported = self._layout.imported
+        is_nullable = self._layout.tells_null_from_absent(field)
+        absent = imported("ABSENT") if is_nullable else None
         facts = FieldFacts(
-            field.key, field.attribute, field.required, constant, resolved
+            field.key,
+            field.attribute,
+            field.required,
+            constant,
+            resolved,
+            absent,
+            imported,
         )
         parent = self._layout.parents.get(name, "")
         restated = field.key in self._layout.inherited(name)
         is_expected = self._layout.is_tag(parent, field.key)
         is_event_type = field.key == "type" and name in self._layout.event_types
         annotation = f"Literal[{constant}]" if is_event_type else HINT
+        if is_nullable:
+            annotation += f" | {imported('Absent')}"
         default = self._backend.default(facts)
         if self._exact and name in self._exact:
             annotation, default = self._exact.declare(name, field, annotation, default)
@@ -251,6 +267,8 @@ class ClassWriter:
             annotation = names[field.node.type]
         else:
             return "Any"
+        if self._layout.tells_null_from_absent(field):
+            annotation += f" | {self._layout.imported('Absent')}"
         return annotation if field.required else f"{annotation} | None"
 
     def _is_patch(self, node: Node) -> bool:

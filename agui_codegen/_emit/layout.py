@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from .._problems import failure, quote
-from .._schema.model import Field, Model, Record, Values, references
+from .._schema.model import Anything, Field, Model, Record, Scalar, Values, references
 from .._schema.names import (
     attribute_name,
     distinct_names,
@@ -29,6 +29,9 @@ class Layout:
 
     event_types: Mapping[str, str] = field(default_factory=dict)
     """The member of EventType that each event class has."""
+
+    written_back: frozenset[str] = frozenset()
+    """The definitions that the state or an activity is made of."""
 
     @classmethod
     def of_protocol(cls, protocol: Protocol) -> "Layout":
@@ -94,6 +97,15 @@ class Layout:
             ):
                 own.append(stated)
         return own
+
+    def tells_null_from_absent(self, field: Field) -> bool:
+        """Tell whether a field can be both, so that None cannot stand for absence."""
+        return not field.required and any(
+            (isinstance(node, Anything) and node.nullable)
+            or (isinstance(node, Scalar) and node.type == "null")
+            or (isinstance(node, Values) and None in node.values)
+            for node in self.model.alternatives(field.node)
+        )
 
     def preset(self, field: Field) -> str | None:
         """Return the default of a payload's optional constant, as pydantic writes a tag."""

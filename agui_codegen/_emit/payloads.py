@@ -9,7 +9,7 @@ from .._options import Payloads, Sources
 from .._problems import failure, quote
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
-from .._schema.model import Anything, Map, Model, Ref
+from .._schema.model import Anything, Map, Model, Ref, references
 from .._schema.names import distinct_names, pascal_case, snake_case
 from .._schema.naming import is_anonymous, name_of, title_of
 from .._schema.places import Place
@@ -42,6 +42,15 @@ class PayloadsPlan:
     @property
     def class_names(self) -> list[str]:
         return [*self.model.definitions, *self.model.aliases]
+
+    @property
+    def written_back(self) -> frozenset[str]:
+        """The definitions that the state and the activities are made of."""
+        names = [plan.cls for plan in (self.state, *self.activities) if plan]
+        for name in names:
+            used = references(self.model.definitions[name].body)
+            names += set(used).difference(names)
+        return frozenset(names)
 
     @property
     def exports(self) -> list[str]:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from .._backend import builder
+from .._backend import ABSENT, builder
 from .._errors import show
 from .._json import Json, JsonObject, fingerprint
+from .differences import Differences
 from .findings import MISMATCHES, Finding, Findings, Place, Rule, Unknown
 from .scalars import ANY, NOTHING, STRING, Shape, Size
 
@@ -55,7 +56,7 @@ class Array(Shape):
             except Unknown as unknown:
                 if index < len(self.prefix):
                     raise  # Removing it would shift the others to the wrong positions.
-                findings.unknown(unknown.finding, (place, index))
+                findings.drop(unknown.finding, (place, index), data)
         # What is left after a removal must still be enough.
         left = data if findings.faults else data[: len(values)]
         self.check(left, place, findings)
@@ -95,7 +96,7 @@ class Map(Shape):
             try:
                 values[key] = self.values.read(item, (place, key), findings)
             except Unknown as unknown:
-                findings.unknown(unknown.finding, (place, key))
+                findings.drop(unknown.finding, (place, key), data)
         return values
 
 
@@ -106,6 +107,8 @@ class Field(NamedTuple):
     attribute: str
     shape: Shape
     required: bool
+    absent: object = ABSENT
+    """What the attribute holds when the member is left out."""
 
 
 def required(key: str, shape: Shape, attribute: str = "") -> Field:
@@ -114,6 +117,11 @@ def required(key: str, shape: Shape, attribute: str = "") -> Field:
 
 
 def optional(key: str, shape: Shape, attribute: str = "") -> Field:
+    return required(key, shape, attribute)._replace(required=False, absent=None)
+
+
+def nullable(key: str, shape: Shape, attribute: str = "") -> Field:
+    """Declare an optional field in which None means null."""
     return required(key, shape, attribute)._replace(required=False)
 
 
@@ -161,7 +169,7 @@ class Object(Map):
         members: dict[str, object] = {}
         for key, field in self.fields.items():
             value = getattr(instance, field.attribute)
-            if value is not None or field.required:
+            if value is not field.absent and value is not ABSENT:
                 members[key] = value
         if self.values is not NOTHING:
             extras: dict[str, object] = getattr(instance, "extra_members", None) or {}
@@ -170,7 +178,7 @@ class Object(Map):
         return members
 
     def read(self, data: Json, place: Place, findings: Findings) -> object:
-        start = findings.mark()
+        start, dropped = findings.mark(), len(findings.dropped)
         self.check(data, place, findings)
         if not isinstance(data, dict):
             return data
@@ -193,23 +201,35 @@ class Object(Map):
             except Unknown as unknown:
                 if field and field.required:  # Without it, the object means nothing.
                     findings.forget_since(start)
+                    del findings.dropped[dropped:]
                     raise
-                findings.unknown(unknown.finding, inner)
+                findings.drop(unknown.finding, inner, data)
         for key in self.required:
             if key not in data:
                 findings.fault(self._missing(self.fields[key], data, (place, key)))
         if self.rule and len(findings.faults) == start[0]:
             self.rule(data, place, findings)
-        if findings.defaults:
-            self._add_defaults(data, values)
-        return None if findings.faults else self.build(**values)
+        if findings.faults:
+            return None
+        filled = self._defaults_for(data) if findings.defaults else {}
+        for key, value in filled.items():
+            values[self.fields[key].attribute] = value
+        instance: Any = self.build(**values)
+        if findings.remembers and (filled or findings.dropped[dropped:]):
+            instance._differences = Differences.of(
+                place, findings.dropped[dropped:], filled
+            )
+            del findings.dropped[dropped:]
+        return instance
 
-    def _add_defaults(self, data: JsonObject, values: dict[str, Any]) -> None:
+    def _defaults_for(self, data: JsonObject) -> dict[str, object]:
+        filled: dict[str, object] = {}
         for key in self.defaults.keys() - data.keys():
             field, default = self.fields[key], copy.deepcopy(self.defaults[key])
             # A default need not fit its own schema, and is then left out.
             for value in Findings(defaults=True).try_out(field.shape.read, default):
-                values[field.attribute] = value
+                filled[key] = value
+        return filled
 
     def _report_undeclared(
         self, key: str, data: JsonObject, place: Place, findings: Findings
@@ -218,7 +238,8 @@ class Object(Map):
         if meant not in self.required or meant in data:  # Or it is reported as missing.
             hint = "" if meant is None else _wire_name_hint(key, meant)
             problem = "the schema has no such field"
-            findings.unknown(Finding("unknown-field", place, problem, hint=hint), place)
+            finding = Finding("unknown-field", place, problem, hint=hint)
+            findings.drop(finding, place, data)
 
     def _missing(self, field: Field, data: JsonObject, place: Place) -> Finding:
         is_misspelt = field.attribute in data

@@ -57,8 +57,17 @@ class Findings:
     """The faults of one document or, for a receiver, also what was removed from it."""
 
     def __init__(
-        self, *, removes: bool = False, defaults: bool = False, is_trial: bool = False
+        self,
+        *,
+        removes: bool = False,
+        defaults: bool = False,
+        remembers: bool = False,
+        is_trial: bool = False,
     ) -> None:
+        self.remembers = remembers
+        """Whether each object is told how it differs from its JSON."""
+        self.dropped: list[tuple[Place, Json]] = []
+        """Where values were removed, and from what, until their object is told."""
         self.defaults = defaults
         self.is_trial = is_trial
         self.faults: list[Finding] = []
@@ -82,6 +91,12 @@ class Findings:
         if self.removed <= MOST_FINDINGS:
             self.removals.append((finding, removed))
 
+    def drop(self, finding: Finding, place: Place, container: Json) -> None:
+        """Remove an unknown value from the array or the object that holds it."""
+        self.unknown(finding, place)
+        if self.remembers:
+            self.dropped.append((place, container))
+
     def mark(self) -> tuple[int, int]:
         return len(self.faults), self.removed
 
@@ -93,7 +108,9 @@ class Findings:
         self, read: Callable[[Json, Place, "Findings"], object], data: Json
     ) -> list[object]:
         """Return a list of the value if data can be read as it is, or else none."""
-        trial = Findings(defaults=self.defaults, is_trial=True)
+        trial = Findings(
+            defaults=self.defaults, remembers=self.remembers, is_trial=True
+        )
         trial.trials = self.trials
         try:
             return [read(data, None, trial)]

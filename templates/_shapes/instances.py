@@ -1,11 +1,23 @@
 """Makes instances of the generated classes, and takes them apart."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from .._backend import ABSENT
 from .._errors import DecodeError, EncodeError, WarningLog
-from .._json import Json, NotJson, copy_json, is_official, load_json, simplify, too_deep
+from .._json import (
+    Json,
+    NotJson,
+    copy_json,
+    fingerprint,
+    is_official,
+    load_json,
+    simplify,
+    too_deep,
+)
 from .._limits import DEFAULT_LIMITS, Limits
 from .containers import Object
+from .differences import Differences
 from .reading import read
 from .registry import class_shape, shape_of
 from .scalars import NOTHING, Shape
@@ -31,8 +43,31 @@ def make(cls: type[_T], **values: object) -> _T:
 
 def as_json(value: object, max_depth: int = DEFAULT_LIMITS.max_depth) -> Json:
     """Copy a value as JSON data, without checking it against the schema."""
+    return _copy(value, max_depth, _simplify)
+
+
+def as_written_back(value: object) -> Json:
+    """Do what `as_json` does, but undo what reading removed and filled in."""
+    return _copy(value, DEFAULT_LIMITS.max_depth, _undo_reading)
+
+
+def _undo_reading(value: object) -> object:
+    simple = _simplify(value)
+    differences = getattr(value, "_differences", None)
+    if not isinstance(differences, Differences):
+        return simple
+    members = cast("dict[str, object]", simple)
+    for key, default in differences.filled.items():
+        if key in members and fingerprint(as_json(members[key])) == fingerprint(
+            as_json(default)
+        ):
+            del members[key]
+    return differences.put_back(as_written_back(members))
+
+
+def _copy(value: object, max_depth: int, convert: Callable[[object], object]) -> Json:
     try:
-        return copy_json(value, max_depth, _simplify)
+        return copy_json(value, max_depth, convert)
     except NotJson as error:
         raise EncodeError(str(error), path=error.path) from None
     except RecursionError:
@@ -42,6 +77,8 @@ def as_json(value: object, max_depth: int = DEFAULT_LIMITS.max_depth) -> Json:
 def _simplify(value: object) -> object:
     if shape := class_shape(type(value)):
         return shape.members(value)
+    if value is ABSENT:
+        raise NotJson("expected a JSON value; only a field of a class can be ABSENT")
     try:
         return simplify(value)
     except UnicodeDecodeError:

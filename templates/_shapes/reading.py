@@ -18,6 +18,7 @@ def read(
     on_unknown: WarningHandler | None = None,
     translate: Callable[[Json], None] | None = None,
     defaults: bool = False,
+    remembers: bool = False,
 ) -> Any:
     """Build the value that JSON data stands for, or say what is wrong with it.
 
@@ -27,6 +28,7 @@ def read(
             refused. If nothing is left then, the result is None.
         translate: May mend the data in place, before the second pass.
         defaults: Whether an absent field gets the default that its shape has for it.
+        remembers: Whether objects note what was removed and filled in.
     """
     if shape.compiled:
         try:
@@ -35,7 +37,8 @@ def read(
             pass
     if translate:
         translate(data)
-    findings, value = Findings(removes=on_unknown is not None, defaults=defaults), None
+    removes, value = on_unknown is not None, None
+    findings = Findings(removes=removes, defaults=defaults, remembers=remembers)
     with suppress(Mismatch):
         try:
             value = shape.read(data, None, findings)

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypedDict, Unpack
 from .._errors import DecodeError, WarningHandler, WarningLog, show
 from .._json import load_json
 from .._limits import DEFAULT_LIMITS
-from .._shapes import Shape, as_json, check_encodable, read
+from .._shapes import Shape, as_json, as_written_back, check_encodable, read
 from ..models import ActivityDeltaEvent, ActivityMessage, ActivitySnapshotEvent, Message
 
 
@@ -17,7 +17,7 @@ class Conversation(Protocol):
 
 class ReadOptions(TypedDict, total=False):
     strict: bool
-    """False removes what the schema lacks, such as a field that a newer frontend added."""
+    """False hides what the schema lacks, such as a field that a newer frontend added."""
 
     on_warning: WarningHandler | None
     """Hears of what was removed. The default logs it."""
@@ -27,14 +27,21 @@ class ReadOptions(TypedDict, total=False):
 
 
 def typed(
-    shape: Shape, data: object, label: str, **options: Unpack[ReadOptions]
+    shape: Shape,
+    data: object,
+    label: str,
+    is_written_back: bool = False,
+    /,
+    **options: Unpack[ReadOptions],
 ) -> Any:
     """Read a copy of a payload, so that the result shares nothing with its source."""
     if unknown := options.keys() - ReadOptions.__optional_keys__:
         raise TypeError(f"unexpected keyword {min(unknown)!r}")
     is_strict, defaults = options.get("strict", True), options.get("defaults", False)
     warn = None if is_strict else options.get("on_warning") or WarningLog()
-    value = read(shape, as_json(data), label, warn, defaults=defaults)
+    value = read(
+        shape, as_json(data), label, warn, defaults=defaults, remembers=is_written_back
+    )
     # If nothing is left, a strict reading says why.
     return read(shape, as_json(data), label) if warn and value is None else value
 
@@ -57,6 +64,12 @@ def plain(shape: Shape, payload: Any, label: str) -> Any:
     data = as_json(payload)
     check_encodable(shape, data, label)
     return data
+
+
+def written_back(shape: Shape, payload: Any, label: str) -> Any:
+    """Check a state or an activity, and return it with only the caller's changes."""
+    plain(shape, payload, label)
+    return as_written_back(payload)
 
 
 def expect_name(expected: str, found: str) -> None:

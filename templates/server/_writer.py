@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import models
 from .._codec import to_wire
+from .._errors import show
 from ..models import Event
 from ._events import AnyEvent, as_event, as_input
 from ._writer_answers import (
@@ -78,6 +79,12 @@ class RunWriter(Writer):
 
         Our server first closes what is open. Elsewhere, `end` does both.
         """
+        # The client would be invited to run it.
+        if broken := self._ledger.broken.intersection(self._ledger.unanswered):
+            raise ValueError(
+                f"the arguments of call {show(min(broken))} broke off;"
+                " answer it with tool_result, or end with error or cancel"
+            )
         event = self._finished(result, usage)
         if interrupts := list(self._ledger.interrupts.values()):
             event.outcome = models.RunFinishedInterruptOutcome(interrupts=interrupts)
@@ -112,6 +119,10 @@ class RunWriter(Writer):
         return models.RunErrorEvent(
             message=message, code=code, usage=list(usage) or None
         )
+
+    def _resumed(self) -> list[str]:
+        ids = (approval.call.id for approval in self.approvals())
+        return [call_id for call_id in ids if call_id not in self._ledger.answered]
 
     def _finished(
         self, result: Any, usage: Sequence[models.TokenUsage]

@@ -8,7 +8,7 @@ from .. import models
 from .._codec import decode_event, encode, tool_content
 from .._errors import show
 from .._json import Json, member
-from .._shapes import as_json
+from .._shapes import as_json, as_written_back
 from ..models import Event
 from ._writer_answers import approval_id
 from ._writer_ledger import Ledger
@@ -63,11 +63,9 @@ class Writer:
     def tool_result(
         self, content: Any, tool_call_id: str | None = None
     ) -> models.ToolCallResultEvent:
-        """Answer a call, by default the latest unanswered, with text, parts or data."""
+        """Answer a call, by default the only unanswered one, with text, parts or data."""
         if tool_call_id is None:
-            tool_call_id = self._latest_call(
-                self._ledger.unanswered, self._ledger.calls
-            )
+            tool_call_id = self._only_call(self._unanswered(), self._resumed())
         return self._write(
             models.ToolCallResultEvent,
             message_id=new_id(),
@@ -107,9 +105,12 @@ class Writer:
 
     def encrypted_value(self, value: str, tool_call_id: str | None = None) -> Event:
         """Attach a provider's opaque value to the latest reasoning, or to a call."""
-        entity_id = tool_call_id or self._ledger.thoughts.get(self._owner)
+        if not tool_call_id and len(self._openers("REASONING_MESSAGE_START")) > 1:
+            raise ValueError("several spans of reasoning are open; let the others end")
+        # A second value would replace the first.
+        entity_id = tool_call_id or self._ledger.thoughts.pop(self._owner, None)
         if entity_id is None:
-            raise ValueError("there is no reasoning to attach to; pass tool_call_id")
+            raise ValueError("no reasoning is waiting for a value; pass tool_call_id")
         # With no owner's tag, it fits anyone's call.
         return models.ReasoningEncryptedValueEvent(
             subtype="tool-call" if tool_call_id else "message",
@@ -136,7 +137,7 @@ class Writer:
         It takes data, a typed object, or the event from `payloads.make_state_snapshot`.
         """
         is_event = isinstance(state, models.StateSnapshotEvent)
-        new = as_json(state.snapshot if is_event else state)
+        new = as_written_back(state.snapshot if is_event else state)
         if (patch := self._patch(None, new)) is None:
             return self._write(models.StateSnapshotEvent, snapshot=new)
         event = self._write(models.StateDeltaEvent, delta=patch)
@@ -147,7 +148,7 @@ class Writer:
         self, activity_type: str, content: Any, *, message_id: str | None = None
     ) -> Event:
         """Show or update an activity, as `state` does. Each type has a default id."""
-        new = as_json(content)
+        new = as_written_back(content)
         if not isinstance(new, dict):
             raise TypeError(f"expected an activity to be an object, got {show(new)}")
         if message_id is None:
@@ -209,15 +210,12 @@ class Writer:
     def ask_approval(
         self, message: str, tool_call_id: str | None = None
     ) -> models.Interrupt:
-        """Ask whether a call, by default the latest unanswered, may go ahead."""
+        """Ask whether a call, by default the only one that waits, may go ahead."""
         ledger = self._ledger
         if tool_call_id is None:
-            unasked = {
-                call_id: owner
-                for call_id, owner in ledger.unanswered.items()
-                if approval_id(call_id) not in ledger.interrupts
-            }
-            tool_call_id = self._latest_call(unasked, ledger.unanswered)
+            calls = self._unanswered()
+            unasked = [c for c in calls if approval_id(c) not in ledger.interrupts]
+            tool_call_id = self._only_call(unasked or calls, [])
         elif tool_call_id in ledger.calls and tool_call_id not in ledger.unanswered:
             raise ValueError(f"call {show(tool_call_id)} is already answered")
         answer = {"approved": {"type": "boolean"}, "editedArgs": {"type": "object"}}
@@ -282,6 +280,8 @@ class Writer:
         return self._stream(openers(), models.TextMessageContentEvent, ids)
 
     def _reasoning(self) -> Stream:
+        # If this one is empty, its encrypted value must not go to the one before.
+        self._ledger.thoughts.pop(self._owner, None)
         ids = {"message_id": new_id()}
         classes = models.ReasoningStartEvent, models.ReasoningMessageStartEvent
         openers = (self._write(cls, **ids) for cls in classes)
@@ -318,13 +318,22 @@ class Writer:
             raise ValueError(f"this run already has a call {show(given)}")
         return given or new_id()
 
-    def _latest_call(self, *choices: dict[str, str | None]) -> str:
-        """Return this agent's latest call among the first choice that has one."""
-        for calls in choices:
-            for call_id, owner in reversed(calls.items()):
-                if owner == self._owner:
-                    return call_id
-        raise ValueError("this run has no tool call that is waiting; pass tool_call_id")
+    def _unanswered(self) -> list[str]:
+        calls = self._ledger.unanswered
+        return [call_id for call_id, owner in calls.items() if owner == self._owner]
+
+    def _resumed(self) -> list[str]:
+        """Return the calls of earlier runs that this agent has yet to answer."""
+        return []
+
+    def _only_call(self, calls: list[str], rivals: list[str]) -> str:
+        """Return the one call of this run that can be meant."""
+        if not calls:
+            raise ValueError("this run has no call that is waiting; pass tool_call_id")
+        if len(waiting := {*calls, *rivals}) > 1:
+            ids = show(sorted(waiting))
+            raise ValueError(f"several calls are waiting, {ids}; pass tool_call_id")
+        return calls[0]
 
     def _openers(self, kind: str) -> list[Any]:
         openers = (item.opener for item in self._ledger.open)

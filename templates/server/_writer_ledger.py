@@ -30,6 +30,9 @@ class Ledger:
         self.calls: dict[str, str | None] = {}
         """The owner of each call."""
         self.unanswered: dict[str, str | None] = {}
+        self.answered: set[str] = set()
+        self.broken: set[str] = set()
+        """The calls whose arguments broke off."""
         self.interrupts: dict[str, models.Interrupt] = {}
         self.turns: dict[str | None, str] = {}
         """By owner: the message that its next call belongs to."""
@@ -131,6 +134,7 @@ class Ledger:
                 self.calls[call_id] = self.unanswered[call_id] = owner
             case "TOOL_CALL_RESULT":
                 self.unanswered.pop(event.tool_call_id, None)
+                self.answered.add(event.tool_call_id)
                 # What the agent does next is a new turn, and so a new message.
                 self.turns.pop(owner, None)
             case "SUBAGENT_STARTED":

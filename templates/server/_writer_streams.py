@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..models import Event
+from ..models import Event, ToolCallStartEvent
 from ._writer_ledger import Ledger
 
 
@@ -26,6 +26,7 @@ class Stream:
                     break
                 yield from self._add(piece)
         except Exception:
+            self._break_off()
             yield from self._end()
             raise
         except BaseException:
@@ -43,6 +44,7 @@ class Stream:
                 for event in self._add(piece):
                     yield event
         except Exception:
+            self._break_off()
             for event in self._end():
                 yield event
             raise
@@ -81,4 +83,10 @@ class Stream:
 
     def _abandon(self) -> None:
         """A generator that is cancelled or closed may not yield, so the next one does."""
+        self._break_off()
         self.ledger.abandoned += self._opened
+
+    def _break_off(self) -> None:
+        for opener in self._opened:
+            if isinstance(opener, ToolCallStartEvent):
+                self.ledger.broken.add(opener.tool_call_id)

@@ -95,11 +95,13 @@ class Coverage:
 
     def _consider_class(self, name: str, record: Record) -> None:
         fields = list({**self.layout.inherited(name), **record.fields}.values())
-        left_out = [field for field in fields if not self._is_plain(field.node)]
+        nullable = list(filter(self.layout.tells_null_from_absent, fields))
+        left_out = [f for f in fields if f in nullable or not self._is_plain(f.node)]
         self._left_out.update((name, field.key) for field in left_out)
         constants = [field for field in fields if self._model.constant(field)]
         if (
             not self.layout.is_base(name)
+            and not nullable  # The first pass takes None for absence.
             and not any(field.required for field in left_out)
             and all(_WORD.fullmatch(f.key) and f.key != "extraMembers" for f in fields)
             and len(constants) <= (self._most_constants or len(constants))

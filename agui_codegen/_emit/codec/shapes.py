@@ -78,7 +78,7 @@ class ShapeWriter:
         defaults = {
             field.key: json.loads(field.notes.default or "")
             for field in fields
-            if field.notes.default not in (None, "null") and not field.required
+            if field.notes.default is not None and not field.required
         }
         if defaults and not self._layout.event_types:
             options["defaults"] = literal(defaults)
@@ -104,6 +104,8 @@ class ShapeWriter:
         arguments = [literal(field.key), shape]
         if field.attribute != re.sub("(?=[A-Z])", "_", field.key).lower():
             arguments.append(literal(field.attribute))
+        if self._layout.tells_null_from_absent(field):
+            return call("shapes.nullable", arguments)
         return call("required" if field.required else "optional", arguments)
 
     def _shape(self, node: Node) -> str:

@@ -101,7 +101,7 @@ def test_approval_is_asked_only_for_a_waiting_call(writer):
     run = writer()
     run.tool_call("f", {}, tool_call_id="a")
     run.tool_call("f", {}, tool_call_id="b")
-    run.tool_result("done")
+    run.tool_result("done", "b")
     assert run.ask_approval("?").tool_call_id == "a"
     run.tool_result("done")
     for call_id in None, "b":

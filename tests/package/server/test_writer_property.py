@@ -149,7 +149,11 @@ def test_any_calls_and_any_failure_give_a_legal_stream(
                     await play.drop(who)
                 else:
                     await play.take(CALLS[name](play, writer, fate, value), limit)
-        await play.take(getattr(play.run, ending)())
+        try:
+            await play.take(getattr(play.run, ending)())
+        except ValueError as error:
+            assert "broke off" in str(error)
+            await play.take(play.run.cancel())
 
     asyncio.run(perform())
     verifier = agui.Verifier(producer=True, request=play.request)
