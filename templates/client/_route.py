@@ -21,8 +21,9 @@ _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"(?![ \t])[\t -~\x80-\xff]*(?<![ \t])")
 _SECRET_NAME = re.compile("auth|cookie|credential|key|pass|secret|session|sig|token")
-# Anything shorter would be found in ordinary words, and "Bearer" is no secret.
-_SECRET_WORD = re.compile(r'[^\s;,="]{7,}')
+# A cookie's name and a scheme such as "Bearer" are no secrets.
+_SECRET_WORD = re.compile(r'^(?:Basic|Bearer|Token) |[^\s;,="]{1,6}=(?=[^=])|([^\s;,="]+)')
+_LONGEST_COMMON_WORD = 6
 
 
 class Route:
@@ -52,7 +53,7 @@ class Route:
         password = "password", unquote(parts.password or "")
         for name, value in (*headers.items(), *parse_qsl(parts.query), password):
             if _SECRET_NAME.search(name.lower()):
-                self._secrets.update(_SECRET_WORD.findall(value))
+                self._secrets.update(filter(None, _SECRET_WORD.findall(value)))
 
     def follow(self, status: int, location: str | None) -> bool:
         """Move on if the answer is a redirect. Raise if it is not one to follow."""
@@ -92,7 +93,10 @@ class Route:
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
+            pattern = re.escape(secret)
+            if len(secret) <= _LONGEST_COMMON_WORD:  # It could be part of any word.
+                pattern = rf"(?<![\w.]){pattern}(?!\.?\w)"
+            text = re.sub(pattern, "***", text)
         return text
 
     def fail(self, kind: type[ClientError], what: str, cause: Exception) -> NoReturn:

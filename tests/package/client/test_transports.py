@@ -331,6 +331,13 @@ def test_a_refusal_that_echoes_a_secret(talk, scheme):
     assert SECRET not in chain(error)
 
 
+def test_a_short_secret_is_masked_but_not_within_a_word(talk, scheme):
+    with peer(refusals={"/": (401, "")}) as server:
+        url = f"{scheme}://{server.address}"
+        _, error = talk(url, headers={"Authorization": "Bearer try"})
+    assert error.body == "no entry for Bearer ***"
+
+
 @pytest.mark.parametrize("kind", ["socks5h", "nonsense"])
 def test_an_unusable_proxy(api, talk, scheme, kind, monkeypatch):
     monkeypatch.setitem(sys.modules, "socksio", None)
