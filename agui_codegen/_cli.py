@@ -261,8 +261,8 @@ def validate(
     if output is Format.JSON:
         print_json(findings.as_json(found) | ({"runs": outcomes} if outcomes else {}))
     else:
-        for run in outcomes:
-            print_result(one_line(f"{run['file']}: outcome: {run['outcome']}"))
+        for each in outcomes:
+            print_result(one_line(f"{each['file']}: outcome: {each['outcome']}"))
         print_result(findings.as_text(found, sum(len(r.frames) for r in recordings)))
     if any(finding.is_fault for finding in found):
         raise typer.Exit(_FINDINGS)

@@ -113,4 +113,4 @@ class _Framer:
         return b""
 
 
-BINDING = Binding(PROTOBUF, encode_frame, lambda: StreamEncoder().encode, _Framer)
+BINDING = Binding(PROTOBUF, lambda: StreamEncoder().encode, _Framer)

@@ -95,6 +95,7 @@ class Relay:
         self._channel = channel
         self._withdraw = withdraw
         self._binding = binding
+        self._encode = binding.writer()
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._error_code: str | None = None
@@ -181,7 +182,7 @@ class Relay:
         frame = await self._error_frame()
         if frame and self._binding is not SSE_BINDING:
             error: Any = load_json(data_of(frame), DEFAULT_LIMITS)
-            frame = self._binding.write(error, DEFAULT_LIMITS)
+            frame = self._encode(error, DEFAULT_LIMITS)
         with suppress(OSError, WebSocketDisconnect):  # TimeoutError is an OSError.
             async with asyncio.timeout(
                 _SHUTDOWN_WRITE_SECONDS if is_shutdown else None
@@ -291,7 +292,7 @@ class Relay:
         event = as_sent(yielded)
         if isinstance(event, RunStartedEvent):
             self._is_requested_run = event.run_id == self._request.run_id
-        frame = self._binding.write(event, self._settings.limits)
+        frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
         verifier.check(event)
