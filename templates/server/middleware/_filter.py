@@ -6,7 +6,7 @@ from typing import Any
 from ..._codec import to_wire
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
-from ._stage import Middleware, Stage, middleware
+from ._stage import Middleware, Stage, middleware, without_raw
 
 
 def filter_tool_calls(
@@ -16,6 +16,8 @@ def filter_tool_calls(
     allowed, denied = None if allow is None else _names(allow), _names(deny)
 
     def hides(tool: str | None) -> bool:
+        if tool is None:  # The client's history lacks a call that was hidden before.
+            return bool(denied) or allowed is not None
         return tool in denied or (allowed is not None and tool not in allowed)
 
     return middleware(lambda request: _Filter(hides, request))
@@ -36,6 +38,8 @@ class _Filter(Stage):
         self._visible(to_wire([m for m in request.messages if m.role == "assistant"]))
 
     def take(self, event: Any) -> Iterable[Event]:
+        if (event := without_raw(event)) is None:
+            return ()
         if event.type == "RUN_STARTED":
             self._tools |= self._tools_of_run
             self._tools_of_run = {}
@@ -74,10 +78,12 @@ class _Filter(Stage):
             pending[:] = [call for call in pending if not self._is_hidden(call)]
             if not pending:
                 del outcome["pendingToolCallIds"]
-        if asked := outcome.get("interrupts"):
-            asked[:] = [i for i in asked if not self._is_hidden(i.get("toolCallId"))]
-            if not asked:
-                wire["outcome"] = {"type": "success"}
+        for asked in outcome.get("interrupts", ()):
+            if self._is_hidden(call := asked.get("toolCallId")):
+                raise RuntimeError(
+                    f"the run waits for an answer about the call {call!r},"
+                    " which filter_tool_calls hides from the client"
+                )
         return wire
 
     def _visible(self, messages: list[Any]) -> list[Any]:

@@ -2,16 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from ..._json import Json
-from ..._wire.forwarding import event_from, whole_event
-from ...models import Event
-from ._masks import JsonMask, Rule, TextMask
-from ._stage import DELTAS, Middleware, Stage, middleware
+from starlette.exceptions import HTTPException
 
-_ENDS = ("TEXT_MESSAGE_END", "REASONING_MESSAGE_END", "TOOL_CALL_END")
+from ..._wire.forwarding import Refusal, event_from, whole_event
+from ...models import Event
+from .._failures import sole_cause
+from ._masks import JsonMask, Rule, TextMask
+from ._stage import DELTAS, Middleware, Stage, middleware, without_raw
+
+_RELEASING = ("RUN_FINISHED", "RUN_ERROR", "SUBAGENT_FINISHED", "SUBAGENT_ERROR")
+_FAMILIES = ("TEXT_MESSAGE", "REASONING_MESSAGE", "TOOL_CALL")
 # What ties a stream together, or means nothing once it is changed.
 _STRUCTURE = re.compile(
     r"id|type|name|role|subtype|op|path|from|source|status|reason|code|parameters"
@@ -19,106 +23,144 @@ _STRUCTURE = re.compile(
 )
 # The application's own JSON, in which no key has a meaning to the protocol.
 _PAYLOADS = {
-    *("snapshot", "state", "value", "result", "event", "rawEvent"),
+    *("snapshot", "state", "value", "result", "event"),
     *("metadata", "forwardedProps", "payload"),
 }
 
 
 def redact(
-    pattern: str | re.Pattern[str],
-    replacement: str = "[redacted]",
-    *,
-    max_length: int = 128,
+    pattern: str | re.Pattern[str], replacement: str = "[redacted]"
 ) -> Middleware:
-    """Replace each match of a regular expression, even one that deltas cut in pieces.
-
-    Args:
-        pattern: What to hide. Join several with `|`, and `re.escape` a literal.
-        replacement: The text that stands in its place.
-        max_length: The characters that it may take to recognise a match. That many
-            are held back until more come, or their message or call ends.
-    """
-    if max_length < 1:
-        raise ValueError(f"expected a max_length of at least 1, got {max_length}")
-    rule = Rule(re.compile(pattern), replacement, max_length)
+    """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
+    rule = Rule(re.compile(pattern), replacement)
     return middleware(lambda request: _Redactor(rule))
+
+
+@dataclass
+class _Item:
+    """A message or call of this run."""
+
+    mask: TextMask | JsonMask
+    delta: dict[str, Any]
+    """The fields for a delta of our own."""
+    is_open: bool = True
+    end: Event | None = None
+    """An end that waits with the held text, since the item may be reopened."""
 
 
 class _Redactor(Stage):
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
-        self._masks: dict[tuple[str, str], TextMask | JsonMask] = {}
-        self._last_deltas: dict[tuple[str, str], dict[str, Any]] = {}
+        self._items: dict[tuple[str, str], _Item] = {}
 
-    def take(self, event: Any) -> Iterable[Event]:
+    def take(self, event: Any) -> Iterator[Event]:
+        if (event := without_raw(event)) is None:
+            return
         wire = whole_event(event)
-        if event.type in DELTAS:
-            return self._take_delta(wire)
-        held: Iterable[Event] = ()
-        if event.type in _ENDS:
-            held = self._release([_item(wire)])
-            self._masks.pop(_item(wire), None)
-        elif event.type in ("RUN_ERROR", "MESSAGES_SNAPSHOT"):
-            held = self.flush()
-        elif event.type == "RUN_STARTED":
-            self._masks.clear()
-        elif event.type in ("SUBAGENT_FINISHED", "SUBAGENT_ERROR"):
-            held = self._release_sharing("subagentRunId", wire)
-        elif event.type == "TOOL_CALL_RESULT":
-            held = self._release_sharing("messageId", wire)
+        family, _, phase = wire["type"].rpartition("_")
+        key = family, wire.get("toolCallId" if family == "TOOL_CALL" else "messageId")
+        text = wire.pop("delta") if event.type in DELTAS else None
         clean = self._clean(wire)
-        return *held, event if clean == wire else event_from(clean)
+        if family in _FAMILIES and phase != "RESULT":
+            if key not in self._items:
+                kind = DELTAS[_FAMILIES.index(family)]
+                names = ("toolCallId", "messageId", "subagentRunId")
+                delta = {name: wire[name] for name in names if name in wire}
+                self._items[key] = _Item(self._mask(family), {"type": kind, **delta})
+            item = self._items[key]
+            if item.end:
+                yield item.end
+            item.end, item.is_open = None, phase != "END" or item.mask.is_holding()
+            if text is not None:
+                if (safe := item.mask.feed(text)) or not text or "metadata" in wire:
+                    yield event_from({**clean, "delta": safe})
+                return
+            if phase == "END" and item.is_open:
+                item.end = event_from(clean)
+                return
+        elif event.type == "TOOL_CALL_RESULT":
+            yield from self._release([key, *((f, event.message_id) for f in _FAMILIES)])
+        elif event.type == "MESSAGES_SNAPSHOT":
+            yield from self._restate(wire["messages"], clean["messages"])
+        elif event.type in _RELEASING:
+            owner = wire.get("subagentRunId") if family == "SUBAGENT" else None
+            yield from self._release(
+                key
+                for key, item in self._items.items()
+                if owner in (None, item.delta.get("subagentRunId"))
+            )
+        yield event if clean == wire else event_from(clean)
 
     def flush(self) -> Iterable[Event]:
-        return self._release(list(self._last_deltas))
+        return self._release(self._items)
 
-    def _take_delta(self, wire: dict[str, Any]) -> Iterable[Event]:
-        item, text = _item(wire), wire.pop("delta")
-        wire.pop("rawEvent", None)  # It repeats the piece, in which nothing matches.
-        if item not in self._masks:
-            kind = JsonMask if wire["type"] == "TOOL_CALL_ARGS" else TextMask
-            self._masks[item] = kind(self._rule)
-        self._last_deltas[item] = wire = self._clean(wire)
-        safe = self._masks[item].feed(text)
-        is_needed = safe or not text or "metadata" in wire
-        return [event_from({**wire, "delta": safe})] if is_needed else []
+    def fail(self, error: BaseException) -> None:
+        cause: Any = sole_cause(error)
+        if isinstance(cause, HTTPException):
+            cause.detail = self._clean(cause.detail, "value")
+        elif isinstance(cause, Refusal):
+            cause.body = self._clean(cause.body)
+        # The server applies these to what `on_error` makes of the error.
+        vars(cause).setdefault("agui_masks", []).append(
+            lambda event: next(_Redactor(self._rule).take(event))
+        )
 
-    def _release(self, items: list[tuple[str, str]]) -> list[Event]:
-        events: list[Event] = []
-        for item in items:
-            wire = self._last_deltas.pop(item, None)
-            if wire and (rest := self._masks[item].flush()):
-                wire.pop("metadata", None)
-                events.append(event_from({**wire, "delta": rest}))
-        return events
+    def _mask(self, family: str) -> TextMask | JsonMask:
+        return (JsonMask if family == "TOOL_CALL" else TextMask)(self._rule)
 
-    def _release_sharing(self, key: str, wire: dict[str, Any]) -> list[Event]:
-        """Release the items whose deltas may not follow this event."""
-        deltas = self._last_deltas.items()
-        return self._release([i for i, last in deltas if last.get(key) == wire[key]])
+    def _release(self, keys: Iterable[tuple[str, str]]) -> Iterator[Event]:
+        for key in list(keys):
+            if item := self._items.pop(key, None):
+                if rest := item.mask.flush():
+                    yield event_from({**item.delta, "delta": rest})
+                if item.end:
+                    yield item.end
 
-    def _clean(self, value: Json, key: str = "") -> Any:
-        if key in _PAYLOADS or (key == "content" and type(value) is dict):
-            return _with_strings(value, self._text)
-        if _STRUCTURE.fullmatch(key):
+    def _restate(self, messages: list[Any], cleaned: list[Any]) -> Iterator[Event]:
+        """Go on from a snapshot's text, which replaces what the client has."""
+        unlisted = dict(self._items)
+        if all(message.get("role") != "reasoning" for message in messages):
+            unlisted = {k: v for k, v in unlisted.items() if k[0] != _FAMILIES[1]}
+        for (key, holder, name), (_, clean, _) in zip(
+            _texts(messages), _texts(cleaned), strict=True
+        ):
+            if item := unlisted.pop(key, None):
+                item.mask = self._mask(key[0])
+                safe = item.mask.feed(holder[name])
+                clean[name] = safe if item.is_open else safe + item.mask.flush()
+        return self._release(unlisted)
+
+    def _clean(self, value: Any, key: str = "", is_payload: bool = False) -> Any:
+        """Mask all that a value holds. Arguments and results that were JSON stay so."""
+        is_payload |= key in _PAYLOADS or (key == "content" and type(value) is dict)
+        if not is_payload and _STRUCTURE.fullmatch(key):
             return value
-        if type(value) is dict:
-            return {name: self._clean(item, name) for name, item in value.items()}
         if type(value) is list:
-            return [self._clean(item) for item in value]
-        return self._text(value) if type(value) is str else value
+            return [self._clean(item, "", is_payload) for item in value]
+        if type(value) is dict:
+            clean = {k: self._clean(item, k, is_payload) for k, item in value.items()}
+            is_prose = not is_payload and value.get("role", "tool") != "tool"
+            if is_prose and type(value.get("content")) is str:
+                clean["content"] = self._rule.apply(value["content"])
+            return clean
+        if type(value) is str and (key == "arguments" or _is_json(value)):
+            mask = JsonMask(self._rule)
+            return mask.feed(value) + mask.flush()
+        if type(value) is str or (is_payload and type(value) in (int, float)):
+            masked = self._rule.apply(str(value))
+            return value if masked == str(value) else masked
+        return value
 
-    def _text(self, text: str) -> str:
-        """Mask a whole text. Arguments and results that were JSON stay so."""
-        if not _is_json(text):
-            return self._rule.apply(text)
-        mask = JsonMask(self._rule)
-        return mask.feed(text) + mask.flush()
 
-
-def _item(wire: dict[str, Any]) -> tuple[str, str]:
-    family = wire["type"].rpartition("_")[0]
-    return family, wire["toolCallId" if family == "TOOL_CALL" else "messageId"]
+def _texts(messages: list[Any]) -> Iterator[tuple[tuple[str, str], Any, str]]:
+    """Yield each item that deltas could add to, and where its text is."""
+    for message in messages:
+        if type(message.get("content")) is str:
+            family = _FAMILIES[message.get("role") == "reasoning"]
+            yield (family, message["id"]), message, "content"
+        for call in message.get("toolCalls", ()):
+            if "function" in call:
+                yield ("TOOL_CALL", call["id"]), call["function"], "arguments"
 
 
 def _is_json(text: str) -> bool:
@@ -126,11 +168,3 @@ def _is_json(text: str) -> bool:
         return text.lstrip().startswith(("{", "[", '"')) and json.loads(text) != ""
     except (ValueError, RecursionError):
         return False
-
-
-def _with_strings(value: Json, change: Callable[[str], str]) -> Json:
-    if type(value) is dict:
-        return {key: _with_strings(item, change) for key, item in value.items()}
-    if type(value) is list:
-        return [_with_strings(item, change) for item in value]
-    return change(value) if type(value) is str else value

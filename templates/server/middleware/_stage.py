@@ -3,11 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from ..._order.chunks import ChunkExpander
 from ..._order.faults import Faults
 from ..._shapes import without_dicts
+from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
 from .._events import as_event
 from .._run import Agent, AnyAgent
@@ -29,6 +30,18 @@ class Stage:
         """Return what was held back, since the agent has returned or failed."""
         return ()
 
+    def fail(self, error: BaseException) -> None:
+        """See the agent's error before the server does."""
+
+
+def without_raw(event: Any) -> Event | None:
+    """Drop a provider's own events, which repeat in any form what a stage hides."""
+    if event.type == "RAW" and whole_event(event)["type"] == "RAW":
+        return None
+    if event.raw_event is None:
+        return cast(Event, event)
+    return event_from({k: v for k, v in whole_event(event).items() if k != "rawEvent"})
+
 
 def middleware(new_stage: Callable[[RunAgentInput], Stage]) -> Middleware:
     """Return middleware that gives each request a stage of its own."""
@@ -39,7 +52,11 @@ async def staged(
     agent: AnyAgent, request: RunAgentInput, stage: Stage
 ) -> AsyncGenerator[Event, None]:
     # A writer must hear what its agent yields, not what the stage makes of it.
-    events = with_writers(aiter(agent(request)), request)
+    try:
+        events = with_writers(aiter(agent(request)), request)
+    except Exception as error:
+        stage.fail(error)
+        raise
     expander, ready = ChunkExpander(Faults()), deque[Event]()
     step = anext(events)
     try:
@@ -52,6 +69,7 @@ async def staged(
                     yield event
                 if isinstance(error, StopAsyncIteration):
                     return
+                stage.fail(error)
                 raise
             try:
                 while ready:

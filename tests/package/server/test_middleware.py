@@ -5,10 +5,13 @@ import itertools
 import json
 import random
 import re
+import sys
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
 
 import pytest
+from starlette.exceptions import HTTPException
+from starlette.testclient import TestClient
 
 from tests import every_event
 from tests.helpers import (
@@ -91,10 +94,15 @@ def test_each_keeps_a_stream_legal(agui, ware):
         for middleware in (
             ware.filter_tool_calls(deny=["tool", "tool1"]),
             ware.filter_tool_calls(allow=["tool", "tool2"]),
-            ware.redact("a+|12", max_length=2),
+            ware.redact("a+|12"),
             ware.coalesce(60),
         ):
-            verify(agui, through(agui, middleware, case.events, case.messages))
+            try:
+                seen = through(agui, middleware, case.events, case.messages)
+            except RuntimeError as error:
+                assert "filter_tool_calls hides" in str(error)
+            else:
+                verify(agui, seen)
 
 
 def test_with_nothing_to_hide_the_thread_is_the_same(agui, ware):
@@ -110,7 +118,7 @@ def test_a_hidden_call_leaves_no_trace(agui, ware):
         return event("TOOL_CALL_CHUNK", **fields)
 
     sealed = event("REASONING_ENCRYPTED_VALUE", encryptedValue="x")
-    asked = [{"id": c[0], "reason": "r", "toolCallId": c} for c in ("secret3", "b")]
+    asked = [{"id": c[0], "reason": "r", "toolCallId": c} for c in ("b",)]
     events = [
         *(
             START,
@@ -135,7 +143,7 @@ def test_a_hidden_call_leaves_no_trace(agui, ware):
     assert "secret" not in json.dumps(seen)
     assert [e["outcome"] for e in seen if "outcome" in e] == [
         {"type": "success", "pendingToolCallIds": ["a"]},
-        {"type": "interrupt", "interrupts": asked[1:]},
+        {"type": "interrupt", "interrupts": asked},
     ]
 
 
@@ -146,7 +154,7 @@ def cut(rng, whole):
 
 def test_redaction_does_not_depend_on_the_cuts(agui, ware):
     pattern = r"\bsk-\d+|77777"
-    middleware, rng = ware.redact(pattern, '"x"', max_length=6), random.Random(0)
+    middleware, rng = ware.redact(pattern, '"x"'), random.Random(0)
     words = ["sk-", "12", " ", "a", "\n", '"', "é", "\\", "sk-" + "1" * 40]
     for _ in range(60):
         whole = "".join(rng.choices(words, k=12))
@@ -175,18 +183,107 @@ def test_redaction_covers_all_that_holds_text(agui, ware):
     assert ("sk-" in seen, seen.count("[redacted]")) == (False, 7)
 
 
-def test_the_hold_back_is_bounded(agui, ware):
-    events = run(*text("m", *"abcdefgh"))
-    seen = through(agui, ware.redact(KEY, max_length=4), events)
-    assert deltas(seen) == [*"abcd", "efgh"]
+PATTERNS = [
+    *(r"abc|a", r"abc|b", r"a+", r"a(bc)?", r"a.*?c", r"a.*c", r"(a|b)c\1", r"c*|ab"),
+    *(r"a(?!bc)", r"a(?=bc)", r"(?<=ab)c+", r"(?<!a{2})b", r"a(?=b*$)", r"a(?!b\b)"),
+    *(r"^a+", r"\Aab", r"b$", r"b\Z", r"\bab?\b", r"a\B", r"(?m)^a|c$", r"[$b]{2,3}"),
+    *(r"(?i)AB", r"(?s)a.+?b", re.compile(r"\w \w", re.A), re.compile("a b #c", re.X)),
+]
+
+
+@pytest.mark.parametrize("pattern", PATTERNS, ids=str)
+def test_the_client_ends_with_the_whole_text_redacted(agui, ware, pattern):
+    middleware, rng = ware.redact(pattern, "#"), random.Random(0)
+    for _ in range(30):
+        whole, sent, events = "".join(rng.choices("aaabbcc é\n", k=14)), "", []
+        for piece in cut(rng, whole):
+            sent += piece
+            chunk = event("TEXT_MESSAGE_CHUNK", messageId="m", delta=piece)
+            events += rng.choice([[chunk], text("m", piece)])
+            between = [
+                event("STATE_SNAPSHOT", snapshot={}),
+                event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="t", delta="a"),
+                event("TEXT_MESSAGE_CHUNK", messageId="n", delta="a"),
+                snapshot(message("m", "assistant", sent)),
+            ]
+            events += rng.sample(between, rng.randrange(2))
+        seen = through(agui, middleware, run(*events))
+        verify(agui, seen)
+        got = next(m for m in consume(agui, seen).messages if m["id"] == "m")
+        assert got["content"] == re.sub(pattern, lambda m: m[0] and "#", whole), whole
+
+
+def test_only_what_may_match_is_held_however_long(agui, ware):
+    events = run(*text("m", "a", "b BEG", "IN", *["xxxx"] * 2000, "END", " c"))
+    seen = deltas(through(agui, ware.redact(r"BEGIN\w+END"), events))
+    assert (seen[:2], "".join(seen)) == (["a", "b "], "ab [redacted] c")
+
+
+def test_numbers_are_masked(agui, ware):
+    events = run(
+        event("STATE_SNAPSHOT", snapshot={"card": 1234}),
+        event(
+            "ACTIVITY_SNAPSHOT", messageId="a", activityType="t", content={"n": 1234}
+        ),
+        event("CUSTOM", name="n", value=[1234.5]),
+    )
+    assert "1234" not in json.dumps(through(agui, ware.redact(r"\d{4}"), events))
+
+
+def test_a_match_may_span_a_key_and_its_value(agui, ware):
+    whole = '{"password": "hunter, 2", "n": 1}'
+    events = run(
+        *call("c", *whole),
+        result("r", "c", whole),
+        snapshot(message("m", "assistant", whole), caller("n", "d", arguments=whole)),
+    )
+    seen = through(agui, ware.redact(r'"password":\s*"[^"]*"', "#"), events)
+    assert "hunter" not in json.dumps(seen)
+    assert json.loads("".join(deltas(seen))) == {"#": "#", "n": 1}
+
+
+@pytest.mark.parametrize("is_refusal", [True, False])
+def test_errors_are_masked(agui, ware, is_refusal):
+    async def agent(_):
+        raise HTTPException(403, "bad sk-1") if is_refusal else ValueError("bad sk-1")
+        yield
+
+    app = submodule(agui, "server").agent_app(ware.redact(KEY)(agent), on_error=str)
+    answer = TestClient(app).post("/", json=agui.to_wire(request(agui)))
+    assert "bad [redacted]" in answer.text
+
+
+def test_only_redact_needs_regex(ware, monkeypatch):
+    monkeypatch.setitem(sys.modules, "regex", None)
+    ware.filter_tool_calls(deny="tool")
+    with pytest.raises(ImportError, match="pip install regex"):
+        ware.redact(KEY)
+
+
+def test_a_providers_own_events_are_dropped(agui, ware):
+    events = [START, event("RAW", event="sk-"), FINISH | {"rawEvent": "1"}]
+    for middleware in ware.redact(KEY), ware.filter_tool_calls(deny="tool"):
+        assert through(agui, middleware, events) == [START, FINISH]
+
+
+def test_the_result_of_a_call_hidden_earlier_is_hidden(agui, ware):
+    events = run(result("r", "earlier"))
+    assert through(agui, ware.filter_tool_calls(deny="tool"), events) == run()
+
+
+def test_an_approval_of_a_hidden_call_fails_the_run(agui, ware):
+    asked = [{"id": "i", "reason": "tool_call", "toolCallId": "c"}]
+    finish = FINISH | {"outcome": {"type": "interrupt", "interrupts": asked}}
+    with pytest.raises(RuntimeError, match="'c', which filter_tool_calls hides"):
+        through(agui, ware.filter_tool_calls(deny="tool"), [START, *call("c"), finish])
 
 
 @pytest.mark.parametrize("ending", [ERROR, LookupError()])
 def test_a_failure_loses_nothing(agui, ware, ending):
-    events = [START, *text("m", "a", "b")[:-1], ending]
+    events = [START, *text("m", "a", "s")[:-1], ending]
     for middleware in ware.redact(KEY), ware.coalesce(60):
         seen = through(agui, middleware, events)
-        assert (deltas(seen), seen[-1]) == (["ab"], ending)
+        assert ("".join(deltas(seen)), seen[-1]) == ("as", ending)
 
 
 def test_coalescing_flushes_while_the_agent_is_silent(agui, ware):
