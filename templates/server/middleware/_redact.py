@@ -8,6 +8,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from ..._codec import to_wire
 from ..._wire.forwarding import Refusal, event_from, whole_event
 from ...models import Event
 from .._failures import sole_cause
@@ -33,7 +34,7 @@ def redact(
 ) -> Middleware:
     """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
     rule = Rule(re.compile(pattern), replacement)
-    return middleware(lambda request: _Redactor(rule))
+    return middleware(lambda request: _Redactor(rule, to_wire(request.messages)))
 
 
 @dataclass
@@ -44,13 +45,15 @@ class _Item:
     delta: dict[str, Any]
     """The fields for a delta of our own."""
     is_open: bool = True
+    """Whether the client has yet to get its end."""
     end: Event | None = None
     """An end that waits with the held text, since the item may be reopened."""
 
 
 class _Redactor(Stage):
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, history: list[Any]) -> None:
         self._rule = rule
+        self._earlier = {key: holder[name] for key, holder, name in _texts(history)}
         self._items: dict[tuple[str, str], _Item] = {}
 
     def take(self, event: Any) -> Iterator[Event]:
@@ -66,7 +69,9 @@ class _Redactor(Stage):
                 kind = DELTAS[_FAMILIES.index(family)]
                 names = ("toolCallId", "messageId", "subagentRunId")
                 delta = {name: wire[name] for name in names if name in wire}
-                self._items[key] = _Item(self._mask(family), {"type": kind, **delta})
+                if isinstance(mask := self._mask(family), TextMask):
+                    mask.follow(self._earlier.pop(key, ""))
+                self._items[key] = _Item(mask, {"type": kind, **delta})
             item = self._items[key]
             if item.end:
                 yield item.end
@@ -102,7 +107,7 @@ class _Redactor(Stage):
             cause.body = self._clean(cause.body)
         # The server applies these to what `on_error` makes of the error.
         vars(cause).setdefault("agui_masks", []).append(
-            lambda event: next(_Redactor(self._rule).take(event))
+            lambda event: next(_Redactor(self._rule, []).take(event))
         )
 
     def _mask(self, family: str) -> TextMask | JsonMask:
@@ -124,10 +129,12 @@ class _Redactor(Stage):
         for (key, holder, name), (_, clean, _) in zip(
             _texts(messages), _texts(cleaned), strict=True
         ):
-            if item := unlisted.pop(key, None):
+            if (item := self._items.get(key)) and item.is_open:
+                unlisted.pop(key, None)
                 item.mask = self._mask(key[0])
-                safe = item.mask.feed(holder[name])
-                clean[name] = safe if item.is_open else safe + item.mask.flush()
+                clean[name] = item.mask.feed(holder[name])
+            else:
+                self._earlier[key] = holder[name]
         return self._release(unlisted)
 
     def _clean(self, value: Any, key: str = "", is_payload: bool = False) -> Any:

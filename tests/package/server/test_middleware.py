@@ -184,10 +184,16 @@ def test_redaction_covers_all_that_holds_text(agui, ware):
 
 
 PATTERNS = [
+    *(r"(?:[ab][^c])+", r"a(?:bc?)*"),
     *(r"abc|a", r"abc|b", r"a+", r"a(bc)?", r"a.*?c", r"a.*c", r"(a|b)c\1", r"c*|ab"),
     *(r"a(?!bc)", r"a(?=bc)", r"(?<=ab)c+", r"(?<!a{2})b", r"a(?=b*$)", r"a(?!b\b)"),
     *(r"^a+", r"\Aab", r"b$", r"b\Z", r"\bab?\b", r"a\B", r"(?m)^a|c$", r"[$b]{2,3}"),
-    *(r"(?i)AB", r"(?s)a.+?b", re.compile(r"\w \w", re.A), re.compile("a b #c", re.X)),
+    *(
+        r"(?i)AB",
+        r"(?s)a.+?b",
+        re.compile(r"\w \w", re.ASCII),
+        re.compile("a b #c", re.VERBOSE),
+    ),
 ]
 
 
@@ -217,6 +223,13 @@ def test_only_what_may_match_is_held_however_long(agui, ware):
     events = run(*text("m", "a", "b BEG", "IN", *["xxxx"] * 2000, "END", " c"))
     seen = deltas(through(agui, ware.redact(r"BEGIN\w+END"), events))
     assert (seen[:2], "".join(seen)) == (["a", "b "], "ab [redacted] c")
+
+
+def test_a_match_may_begin_in_a_snapshot_or_the_history(agui, ware):
+    begun, rest = message("m", "assistant", "sk"), text("m", "-1", "2 a")
+    for events, history in (run(snapshot(begun), *rest), []), (run(*rest), [begun]):
+        seen = through(agui, ware.redact(KEY), events, history)
+        assert "".join(deltas(seen)) == "[redacted] a"
 
 
 def test_numbers_are_masked(agui, ware):
