@@ -65,6 +65,8 @@ async def chosen_frame(
         if told is not None:
             if not isinstance(event := as_sent(told), RunErrorEvent):
                 raise TypeError(f"expected RUN_ERROR, got {event.type}")
+            for mask in getattr(error, "agui_masks", ()):  # `redact` leaves these.
+                event = mask(event)
             return encode_sse(event, limits=limits)
     except Exception:
         logger.exception("on_error failed")

@@ -60,7 +60,7 @@ class _Redactor(Stage):
         if (event := without_raw(event)) is None:
             return
         wire = whole_event(event)
-        family, _, phase = wire["type"].rpartition("_")
+        family, _, phase = event.type.rpartition("_")
         key = family, wire.get("toolCallId" if family == "TOOL_CALL" else "messageId")
         text = wire.pop("delta") if event.type in DELTAS else None
         clean = self._clean(wire)
@@ -77,6 +77,7 @@ class _Redactor(Stage):
                 yield item.end
             item.end, item.is_open = None, phase != "END" or item.mask.is_holding()
             if text is not None:
+                item.delta |= {k: v for k, v in clean.items() if k != "metadata"}
                 if (safe := item.mask.feed(text)) or not text or "metadata" in wire:
                     yield event_from({**clean, "delta": safe})
                 return

@@ -53,8 +53,8 @@ def test_every_kind_of_event_directly_and_through_a_gateway(agui, api, upstream)
         direct, proxied = attend(upstream), attend(f"http://{gateway}")
     # The client expands chunks before it shows them.
     kinds = {kind for kind in agui.EventType if not kind.endswith("_CHUNK")}
-    for seen in direct, proxied:
-        assert set(seen["types"]) == kinds - {"RUN_ERROR"}
+    for seen, absent in (direct, {"RUN_ERROR"}), (proxied, {"RUN_ERROR", "RAW"}):
+        assert set(seen["types"]) == kinds - absent
         assert (seen["result"], seen["warnings"]) == ("done", [])
         assert seen["state"]["found"] == ["rain"]
     assert (calls(direct), calls(proxied)) == (["forecast", "radar"], ["forecast"])
