@@ -16,4 +16,4 @@ async def agent(request):
         yield event
 
 
-app = agent_app(agent)
+app = agent_app(agent, websocket=True)

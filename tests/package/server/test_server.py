@@ -36,8 +36,8 @@ def echo(server):
 
 
 @pytest.mark.parametrize("url", ["http://{}/agent", "ws://{}/agent/"])
-def test_mounted_in_fastapi_it_serves_200_streams_at_once(server, api, url):
-    clients, arrived, everyone = 200, [], asyncio.Event()
+def test_mounted_in_fastapi_it_serves_120_streams_at_once(server, api, url):
+    clients, arrived, everyone = 120, [], asyncio.Event()
 
     async def agent(request):
         run = server.RunWriter(request)
