@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
-from typing import Any, cast
+from typing import Any
 
 from ..._order.chunks import ChunkExpander
 from ..._order.faults import Faults
@@ -34,12 +34,12 @@ class Stage:
         """See the agent's error before the server does."""
 
 
-def without_raw(event: Any) -> Event | None:
+def without_raw(event: Any) -> Any:
     """Drop a provider's own events, which repeat in any form what a stage hides."""
     if event.type == "RAW" and whole_event(event)["type"] == "RAW":
         return None
     if event.raw_event is None:
-        return cast(Event, event)
+        return event
     return event_from({k: v for k, v in whole_event(event).items() if k != "rawEvent"})
 
 
