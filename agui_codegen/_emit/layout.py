@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from .._features import FEATURES
 from .._problems import failure, quote
 from .._schema.model import Anything, Field, Model, Record, Scalar, Values, references
 from .._schema.names import (
@@ -13,6 +14,7 @@ from .._schema.names import (
     member_name,
 )
 from .._schema.protocol import Protocol
+from .._schema.reliance import CORE
 from .source import literal
 
 # Other mixins are merged in: slots and structs allow one base that has fields.
@@ -98,9 +100,24 @@ class Layout:
                 own.append(stated)
         return own
 
+    @cached_property
+    def _relied_on(self) -> set[str]:
+        """The places of the protocol's own fields, where null can only mean absent."""
+        tables = [CORE, *(feature.relies_on for feature in FEATURES.values())]
+        return {
+            record.fields[key].place
+            for table in (tables if self.event_types else ())
+            for name, needs in table.items()
+            if (record := self.model.record(name))
+            for need in needs.split()
+            if (key := need.partition("?")[0]) in record.fields
+        }
+
     def tells_null_from_absent(self, field: Field) -> bool:
         """Tell whether a field can be both, so that None cannot stand for absence."""
-        return not field.required and any(
+        if field.required or field.place in self._relied_on:
+            return False
+        return any(
             (isinstance(node, Anything) and node.nullable)
             or (isinstance(node, Scalar) and node.type == "null")
             or (isinstance(node, Values) and None in node.values)

@@ -18,6 +18,8 @@ from pathlib import PurePath
 from typing import Any, cast
 from uuid import UUID
 
+from .._backend import ABSENT
+
 _ADDRESSES = IPv4Address, IPv4Network, IPv6Address, IPv6Network
 _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
@@ -31,7 +33,7 @@ def member(value: Any, *path: str) -> Any:
     """Follow keys or attributes through another library's data. What is absent is None."""
     for key in path:
         value = value.get(key) if hasattr(value, "keys") else getattr(value, key, None)
-    return value
+    return None if value is ABSENT else value
 
 
 def simplify(value: Any) -> Any:

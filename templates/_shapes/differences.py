@@ -39,10 +39,31 @@ class Differences:
             except (LookupError, TypeError):
                 continue
             if isinstance(before, dict) and type(now) is dict:
-                now.setdefault(last, before[str(last)])
+                now.setdefault(last, copy.deepcopy(before[str(last)]))
             elif isinstance(before, list) and type(now) is list:
-                now.insert(_position(before, int(last), now), before[int(last)])
+                item = copy.deepcopy(before[int(last)])
+                now.insert(_position(before, int(last), now), item)
         return data
+
+
+class RememberingDict(dict[str, Any]):
+    """A payload that is a map, and so has no object above it to remember for it."""
+
+    _differences: Differences
+
+
+class RememberingList(list[Any]):
+    """The same, for a payload that is an array."""
+
+    _differences: Differences
+
+
+def remembering(value: Any, dropped: list[tuple[Place, Json]]) -> object:
+    """Return a whole payload that knows what was removed outside its objects."""
+    cls = RememberingDict if type(value) is dict else RememberingList
+    whole = cls(value)
+    whole._differences = Differences.of(None, dropped, {})
+    return whole
 
 
 def _path(owner: Place, place: Place) -> list[str | int]:

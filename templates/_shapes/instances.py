@@ -17,7 +17,7 @@ from .._json import (
 )
 from .._limits import DEFAULT_LIMITS, Limits
 from .containers import Object
-from .differences import Differences
+from .differences import Differences, RememberingDict, RememberingList
 from .reading import read
 from .registry import class_shape, shape_of
 from .scalars import NOTHING, Shape
@@ -48,7 +48,10 @@ def as_json(value: object, max_depth: int = DEFAULT_LIMITS.max_depth) -> Json:
 
 def as_written_back(value: object) -> Json:
     """Do what `as_json` does, but undo what reading removed and filled in."""
-    return _copy(value, DEFAULT_LIMITS.max_depth, _undo_reading)
+    data = _copy(value, DEFAULT_LIMITS.max_depth, _undo_reading)
+    if isinstance(value, (RememberingDict, RememberingList)):
+        return value._differences.put_back(data)
+    return data
 
 
 def _undo_reading(value: object) -> object:

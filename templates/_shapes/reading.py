@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, escape
 from .._json import Json, too_deep
 from .._limits import DEFAULT_LIMITS
+from .differences import remembering
 from .findings import MISMATCHES, Findings, Mismatch, Unknown, pointer
 from .scalars import Shape
 
@@ -58,6 +59,8 @@ def read(
         raise first
     if on_unknown:
         _report_removals(findings, label, on_unknown)
+    if findings.dropped and type(value) in (dict, list):
+        return remembering(value, findings.dropped)
     return value
 
 

@@ -52,6 +52,7 @@ def typed(request, tmp_path_factory):
     config.write_text(
         '[tool.agui-codegen]\nwith = ["server"]\n[tool.agui-codegen.payloads]\n'
         'state = "board.json"\nactivities.board = "board.json"\n'
+        'activities.names = "board.json#/properties/byName"\n'
     )
     agui = build(folder, backend=request.param, config=config)
     return agui, submodule(agui, "payloads")
@@ -135,3 +136,11 @@ def test_an_activity_is_written_back_alike(typed):
     assert agui.to_wire(event.patch) == [
         {"op": "add", "path": "/items/2/n", "value": 1}
     ]
+
+
+def test_a_payload_that_is_a_map_is_written_back_whole(typed):
+    agui, payloads = typed
+    event = writer(agui).activity("names", NEWER["byName"])
+    content = payloads.read_activity_names(event, **LENIENT)
+    assert list(content) == ["q"]
+    assert payloads.make_activity_names("m", content).content == NEWER["byName"]
