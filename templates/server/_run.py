@@ -232,7 +232,8 @@ class Relay:
             events = with_writers(aiter(self._agent(self._request)), self._request)
             await self._relay(events, verifier)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            self._failure = cause = passed_on(sole_cause(error))
+            self._failure = sole_cause(error)
+            cause = passed_on(self._failure)
             if isinstance(cause, HTTPException) and not self._has_begun:
                 self._refusal = cause
             elif not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
