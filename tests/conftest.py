@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 import zlib
 from functools import partial
 
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from tests.building import BACKENDS, Packages, build_once, once
 from tests.helpers import submodule
 from tests.released import generate_both
+from tests.remembering import remember_slow_steps
 
 settings.register_profile(
     "seeded",
@@ -17,6 +20,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Hundreds of child processes import the same modules, so compile them once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# Every package that a test imports stays, and each full collection walks them all.
+gc.set_threshold(100_000)
 
 
 def pytest_addoption(parser):
@@ -47,6 +56,14 @@ def common_folder(tmp_path_factory):
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "common"
     folder.mkdir(exist_ok=True)
     return folder.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def remembered(common_folder):
+    """The folder that has the results of the generator's slow steps."""
+    if "AGUI_GENERATOR_PYTHON" not in os.environ:
+        remember_slow_steps(common_folder / "remembered")
+    return common_folder / "remembered"
 
 
 @pytest.fixture(scope="session")

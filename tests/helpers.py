@@ -1,12 +1,15 @@
 """What the tests share: paths, the command line, and shorthand for events."""
 
 import importlib
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -83,6 +86,27 @@ def cli(*arguments, **options):
     result = python("-m", "agui_codegen", *arguments, **options)
     assert "Traceback" not in result.stderr, result.stderr
     return result
+
+
+def quick_cli(*arguments, cwd=ROOT):
+    """As `cli`, in this process. It has no stdin, and warnings go to `caplog`."""
+    from agui_codegen._cli import main
+
+    argv, out, err = (
+        ["agui-codegen", *map(str, arguments)],
+        io.StringIO(),
+        io.StringIO(),
+    )
+    with (
+        chdir(cwd),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch.object(sys, "argv", argv),
+        pytest.raises(SystemExit) as end,
+    ):
+        main()
+    status = end.value.code or 0
+    return subprocess.CompletedProcess(argv, status, out.getvalue(), err.getvalue())
 
 
 def event(kind, **fields):

@@ -19,6 +19,7 @@ from tests.helpers import (
     cli,
     needs_reference,
     python,
+    quick_cli,
 )
 from tests.released import extract
 from tests.servers import notes_agent, server_process, serving
@@ -135,7 +136,7 @@ def test_a_thread_of_the_released_notes_agent_goes_on(tmp_path):
 
 def test_the_payloads_example(tmp_path):
     folder = shutil.copytree(ROOT / "examples/typed_payloads", tmp_path / "example")
-    assert cli("generate", cwd=folder).returncode == 0
+    assert quick_cli("generate", cwd=folder).returncode == 0
     assert python("main.py", cwd=folder).stdout.splitlines() == [
         "50% planned",
         "180 EUR [Book]",

@@ -6,7 +6,15 @@ import shutil
 import pytest
 
 import agui_codegen
-from tests.helpers import PAYLOADS_CONFIG, caller, cli, consume, message, python, run
+from tests.helpers import (
+    PAYLOADS_CONFIG,
+    caller,
+    consume,
+    message,
+    python,
+    quick_cli,
+    run,
+)
 from tests.released import OPTIONS, run_program
 
 pytestmark = pytest.mark.every_backend
@@ -63,7 +71,9 @@ def contents(folder):
 def test_generating_over_a_released_folder(releases, backend, folder):
     before = contents(folder)
     options = ["--backend", backend, "--config", PAYLOADS_CONFIG, "--out", folder]
-    checked = cli("generate", "--check", *options, "--with=client", "--with=server")
+    checked = quick_cli(
+        "generate", "--check", *options, "--with=client", "--with=server"
+    )
     assert checked.returncode == 1
     assert f"--- {folder.as_posix()}/_reducer.py\n+++ /dev/null" in checked.stdout
     assert (

@@ -4,7 +4,14 @@ import pytest
 
 from agui_codegen._diff.changes import BREAKS
 from agui_codegen._diff.schemas import compare_schemas
-from tests.helpers import SHARED, add_event, bundled_schema, cli, needs_shared, save
+from tests.helpers import (
+    SHARED,
+    add_event,
+    bundled_schema,
+    needs_shared,
+    quick_cli,
+    save,
+)
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
@@ -164,25 +171,25 @@ def test_order_and_mixins_are_no_change(tmp_path):
 
 
 def test_1_1_adds_one_field_and_going_back_breaks():
-    forward = cli("diff", "1.0", "1.1", "--format", "json")
+    forward = quick_cli("diff", "1.0", "1.1", "--format", "json")
     found = json.loads(forward.stdout)["changes"]
     assert forward.returncode == 0
     assert {(c["code"], c["place"].split(".")[1]) for c in found} == {
         ("field-added", "encryptedValueType")
     }
-    back = cli("diff", "1.1", "1.0")
+    back = quick_cli("diff", "1.1", "1.0")
     assert (
         back.returncode == 1
         and "breaks producers, consumers, Python code" in back.stdout
     )
-    assert cli("diff", "1.0", "1.0").stdout == "No changes.\n"
-    assert cli("diff", "1.0", "none.json").returncode == 2
+    assert quick_cli("diff", "1.0", "1.0").stdout == "No changes.\n"
+    assert quick_cli("diff", "1.0", "none.json").returncode == 2
 
 
 def test_markdown_quotes_the_schemas_text(tmp_path):
     old = save(tmp_path / "old.json", minimal(Thing=thing()))
     new = save(tmp_path / "new.json", minimal(Thing=thing(**{"a|`<b>\n": STRING})))
-    row = cli("diff", old, new, "--format", "markdown").stdout.splitlines()[-1]
+    row = quick_cli("diff", old, new, "--format", "markdown").stdout.splitlines()[-1]
     assert (
         row
         == "| nothing | `field-added` | `` Thing.a\\|`<b>\\n `` | `optional field added` |"

@@ -14,9 +14,9 @@ from tests.helpers import (
     add_event,
     bundled_schema,
     call,
-    cli,
     consume,
     event,
+    quick_cli,
     result,
     run,
     save,
@@ -42,11 +42,11 @@ def test_the_manuals_overlay_works_in_every_command(tmp_path):
     stream.write_bytes(
         sse(run(event("PROGRESS", percent=5), *text("m", "hej", language="sv")))
     )
-    assert cli("generate", fork, "--out", tmp_path / "agui").returncode == 0
-    assert "3 changes, none breaking" in cli("diff", "1.0", fork).stdout
-    checked = cli("validate", stream, "--schema", fork)
+    assert quick_cli("generate", fork, "--out", tmp_path / "agui").returncode == 0
+    assert "3 changes, none breaking" in quick_cli("diff", "1.0", fork).stdout
+    checked = quick_cli("validate", stream, "--schema", fork)
     assert checked.returncode == 0 and "PROGRESS" not in checked.stdout
-    replayed = cli("replay", stream, "--schema", fork, "--format", "json")
+    replayed = quick_cli("replay", stream, "--schema", fork, "--format", "json")
     assert json.loads(replayed.stdout)["messages"][0]["language"] == "sv"
 
 
@@ -109,6 +109,7 @@ def test_a_faulty_overlay_is_refused(tmp_path, fork, said):
         load_protocol(save(tmp_path / "fork.json", fork))
 
 
+@pytest.mark.every_backend
 def test_added_fields_reach_their_messages(tmp_path, backend, caplog):
     source = {"type": "object", "properties": {"url": STRING}}
     added = {"properties": {"source": source, "note": {"type": ["string", "integer"]}}}
@@ -191,12 +192,8 @@ def handler(self, event):
 
 
 @pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    return build(
-        tmp_path_factory.mktemp("handlers"),
-        backend="dataclasses",
-        config=PAYLOADS_CONFIG,
-    )
+def package(built):
+    return built(backend="dataclasses", config=PAYLOADS_CONFIG)
 
 
 @pytest.mark.parametrize("base", ["Dispatcher", "AsyncDispatcher"])

@@ -8,7 +8,7 @@ import pytest
 import agui_codegen
 from agui_codegen import CodegenError, generate
 from tests import snapshots
-from tests.helpers import ROOT, bundled_schema, cli, python, save
+from tests.helpers import ROOT, bundled_schema, cli, python, quick_cli, save
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_check_names_each_kind_of_drift_and_writes_nothing(out):
     with (out / "_run.py").open("a") as file:
         file.write("edited = True\n")
     before = snapshots.files_in(out)
-    done = cli("generate", "--out", out, "--with", "client", "--check")
+    done = quick_cli("generate", "--out", out, "--with", "client", "--check")
     assert done.returncode == 1
     for line in (
         "-edited = True",
@@ -67,7 +67,7 @@ def test_check_names_each_kind_of_drift_and_writes_nothing(out):
 def test_check_forgives_a_crlf_checkout(out):
     for path in out.rglob("*.py"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert cli("generate", "--out", out, *WITH_EXTRAS, "--check").returncode == 0
+    assert quick_cli("generate", "--out", out, *WITH_EXTRAS, "--check").returncode == 0
 
 
 def test_stale_files_go_and_the_users_own_stay(out):
@@ -86,7 +86,7 @@ def test_stale_files_go_and_the_users_own_stay(out):
 def test_a_file_of_the_users_is_never_overwritten(out):
     (out / "models.py").write_text("mine = 1\n")
     before = snapshots.files_in(out)
-    done = cli("generate", "--out", out)
+    done = quick_cli("generate", "--out", out)
     assert (done.returncode, "models.py: it is in the way" in done.stderr) == (2, True)
     assert snapshots.files_in(out) == before
 
@@ -148,7 +148,7 @@ def test_config_is_found_from_below_and_flags_win(tmp_path, monkeypatch):
     table = '[tool.agui-codegen]\r\nschema = "s.json"\r\nout = "src/agui"\r\nbackend = "msgspec"\r\nwith = ["server"]\r\n'
     (tmp_path / "pyproject.toml").write_bytes(table.encode("utf-8-sig"))
     (tmp_path / "deep").mkdir()
-    assert cli("generate", cwd=tmp_path / "deep").returncode == 0
+    assert quick_cli("generate", cwd=tmp_path / "deep").returncode == 0
     files = snapshots.files_in(tmp_path / "src/agui")
     assert "server/__init__.py" in files and "msgspec" in files["_backend.py"]
     assert 'PROTOCOL_VERSION = "1.1"' in files["models.py"]
@@ -179,14 +179,14 @@ def test_bad_config_is_refused(tmp_path, table, expected):
 
 
 def test_an_empty_out_is_not_the_working_folder(tmp_path):
-    assert cli("generate", "--out", "", cwd=tmp_path).returncode == 2
+    assert quick_cli("generate", "--out", "", cwd=tmp_path).returncode == 2
     assert not list(tmp_path.iterdir())
 
 
 def test_version_and_usage():
     assert cli("--version").stdout == f"agui-codegen {agui_codegen.__version__}\n"
-    assert cli("generate", "--nonsense").returncode == 2
-    assert cli("generate", "--out", "x", "--with", "clint").returncode == 2
+    assert quick_cli("generate", "--nonsense").returncode == 2
+    assert quick_cli("generate", "--out", "x", "--with", "clint").returncode == 2
 
 
 def test_help_loads_no_generator():

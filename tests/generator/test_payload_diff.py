@@ -4,7 +4,7 @@ import pytest
 
 from agui_codegen._diff.schemas import compare_schemas
 from tests.generator.test_diff import INTEGER, STRING, listing, tagged, thing
-from tests.helpers import cli, save
+from tests.helpers import quick_cli, save
 
 
 def verdicts(tmp_path, old, new, pointer=""):
@@ -119,7 +119,7 @@ def test_the_command_follows_the_configurations_refs(tmp_path):
     save(tmp_path / "id.json", STRING)
     save(tmp_path / "old.json", thing(a={"$ref": "urn:id"}))
     save(tmp_path / "new.json", thing(a={"$ref": "urn:id"}, b=STRING))
-    done = cli(
+    done = quick_cli(
         "diff",
         "old.json",
         "new.json",
@@ -131,5 +131,5 @@ def test_the_command_follows_the_configurations_refs(tmp_path):
     )
     [change] = json.loads(done.stdout)["changes"]
     assert (done.returncode, change["place"]) == (1, "Payload.b")
-    mixed = cli("diff", "1.0", "new.json", cwd=tmp_path)
+    mixed = quick_cli("diff", "1.0", "new.json", cwd=tmp_path)
     assert mixed.returncode == 2 and "give two of a kind" in mixed.stderr

@@ -10,7 +10,15 @@ from agui_codegen._resources import BUNDLED_SCHEMAS
 from agui_codegen._streams import prebuilt
 from agui_codegen._streams.bindings import load_bindings
 from tests import snapshots
-from tests.helpers import PAYLOADS_CONFIG, ROOT, bundled_schema, cli, python, save
+from tests.helpers import (
+    PAYLOADS_CONFIG,
+    ROOT,
+    bundled_schema,
+    cli,
+    python,
+    quick_cli,
+    save,
+)
 
 CONFIG = """[tool.agui-codegen]
 out = "agui"
@@ -19,7 +27,9 @@ with = ["client"]
 payloads.state = "state.json"
 """
 STOPPED = """
-import os, signal, sys, agui_codegen
+import os, pathlib, signal, sys, agui_codegen
+from tests.remembering import remember_slow_steps
+remember_slow_steps(pathlib.Path(sys.argv[3]))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 replace, calls = os.replace, []
 def stopping(source, target):
@@ -67,6 +77,7 @@ def passes_without_generating(folder, *arguments):
     return done.returncode == 0 and "agui_codegen._emit" not in done.stderr
 
 
+@pytest.mark.every_backend
 def test_the_hosts_tools_leave_check_passing(tmp_path, backend):
     out = tmp_path / "agui"
     options = {"backend": backend, "extras": snapshots.EXTRAS}
@@ -142,7 +153,9 @@ def test_comments_added_on_top_stay(clone):
 
 def test_the_licence_option_replaces_its_own_lines(clone, original):
     models = clone / "agui/models.py"
-    cli("generate", "--license-header", "One\n\n# Two", cwd=clone).check_returncode()
+    quick_cli(
+        "generate", "--license-header", "One\n\n# Two", cwd=clone
+    ).check_returncode()
     assert models.read_text("utf-8").startswith("# One\n#\n# Two\n# models.py is")
     generate()
     assert contents(clone) == contents(original)
@@ -157,17 +170,27 @@ def renewed(original, tmp_path_factory):
     return contents(folder)
 
 
+@pytest.fixture
+def stopped(clone, remembered):
+    """Generate in a process that gets a signal after some moves. Return its status."""
+
+    def stopped(stop, moves):
+        arguments = "-c", STOPPED, int(stop), moves, remembered
+        return python(*arguments, cwd=clone, PYTHONPATH=str(ROOT)).returncode
+
+    return stopped
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_in_mid_write_waits_for_the_end(clone, renewed, stop):
-    assert python("-c", STOPPED, int(stop), 18, cwd=clone).returncode == -stop
+def test_a_signal_in_mid_write_waits_for_the_end(clone, renewed, stopped, stop):
+    assert stopped(stop, 18) == -stop
     assert contents(clone) == renewed
 
 
 @pytest.mark.parametrize("moves_left", [30, 2, 0])
-def test_the_run_after_a_kill_repairs_the_folder(clone, renewed, moves_left):
+def test_the_run_after_a_kill_repairs_the_folder(clone, renewed, stopped, moves_left):
     moves = len(snapshots.files_in(clone / "agui"))  # Less mine.py, plus a fingerprint.
-    done = python("-c", STOPPED, int(signal.SIGKILL), moves - moves_left, cwd=clone)
-    assert done.returncode == -signal.SIGKILL
+    assert stopped(signal.SIGKILL, moves - moves_left) == -signal.SIGKILL
     generate("1.1", extras=[])
     assert contents(clone) == renewed
 
@@ -178,14 +201,14 @@ def test_several_packages(tmp_path, monkeypatch):
         '[tool.agui-codegen]\nbackend = "dataclasses"\n'
         'packages = [{out = "a"}, {out = "b", schema = "s.json", backend = "msgspec"}]'
     )
-    assert cli("generate", cwd=tmp_path).returncode == 2
+    assert quick_cli("generate", cwd=tmp_path).returncode == 2
     assert not (tmp_path / "a").exists()
     save(tmp_path / "s.json", bundled_schema())
     assert {"a/_codec/readers.py", "b/models.py"} <= set(generate().missing)
     assert "msgspec" in (tmp_path / "b/_backend.py").read_text("utf-8")
     assert passes_without_generating(tmp_path, "generate", "--check")
     (tmp_path / "a/_run.py").unlink()
-    done = cli("generate", "--check", cwd=tmp_path)
+    done = quick_cli("generate", "--check", cwd=tmp_path)
     assert (done.returncode, "b is up to date" in done.stderr) == (1, True)
     assert not generate(out="b", check=True)
     with pytest.raises(CodegenError, match="choose from a, b"):

@@ -5,6 +5,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from agui_codegen import CodegenError
 from agui_codegen._emit.backends import BACKENDS
 from agui_codegen._emit.package import payload_modules
@@ -33,6 +35,7 @@ def generated_state(agui, backend, file):
 
 
 @needs_shared
+@pytest.mark.every_backend
 def test_the_suite(tmp_path, backend):
     agui = build(tmp_path, backend=backend)
     rules = (ROOT / "templates/_shapes/rules.py").read_bytes()

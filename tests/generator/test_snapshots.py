@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from agui_codegen import generate
 from tests import snapshots
 from tests.building import build
 from tests.helpers import SHARED, bundled_schema, load, needs_shared
@@ -14,8 +15,10 @@ OF_ONE_BACKEND = {
 }
 
 
-def test_committed_output_is_fresh(agui, backend):
-    fresh = Path(agui.__file__).parent
+@pytest.mark.every_backend
+def test_committed_output_is_fresh(tmp_path, backend):
+    fresh = tmp_path / "agui"
+    generate(out=fresh, backend=backend, extras=snapshots.EXTRAS)
     if backend == "pydantic":
         expected, committed = snapshots.files_in(fresh), snapshots.DEFAULT
     else:

@@ -20,6 +20,7 @@ from tests.helpers import (
     load,
     message,
     patch,
+    quick_cli,
     result,
     run,
     save,
@@ -263,7 +264,7 @@ def test_validate_from_the_command_line(tmp_path):
         tmp_path / "request",
         {"threadId": "t", "runId": "r", "messages": [], "state": {"a": 1}},
     )
-    done = cli(
+    done = quick_cli(
         "validate",
         "good",
         "bad.sse",
@@ -281,7 +282,7 @@ def test_validate_from_the_command_line(tmp_path):
         "not-open",
     )
     for unusable in ["absent"], ["good", "--input", "good"], ["."]:
-        assert cli("validate", *unusable, cwd=tmp_path).returncode == 2
+        assert quick_cli("validate", *unusable, cwd=tmp_path).returncode == 2
 
 
 def test_replay_shows_what_it_had_and_interprets_nothing():

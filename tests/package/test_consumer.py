@@ -67,6 +67,7 @@ def test_a_stream_cut_anywhere_is_truncated(agui):
     assert type(early.error) is agui.TruncatedStreamError
 
 
+@pytest.mark.every_backend
 def test_bad_utf8_is_replaced_with_a_warning(agui):
     done = Consumed(agui, [CLEAN.replace(WORDS.encode(), b"\xff")])
     assert (done.messages[0]["content"], done.codes) == ("\ufffd", ["invalid-utf-8"])
@@ -75,6 +76,7 @@ def test_bad_utf8_is_replaced_with_a_warning(agui):
 @pytest.mark.parametrize(
     "fault", [b"{", b"[]", b'{"type":"RAW"}', b'{"type":"RAW","event":1}']
 )
+@pytest.mark.every_backend
 def test_an_error_names_its_event_and_lasts(agui, fault):
     done = Consumed(agui, [CLEAN, b"data: %b\n\n" % fault, CLEAN])
     assert done.error.position == 6 and str(done.error).startswith("event 6: ")
@@ -102,6 +104,7 @@ def test_each_event_is_yielded_as_it_is_applied(agui):
 
 
 @pytest.mark.parametrize("family", ["TEXT_MESSAGE", "REASONING_MESSAGE"])
+@pytest.mark.every_backend
 def test_a_delta_amid_others_is_judged_like_the_first(agui, family):
     opener, delta, end = text("m", "a", family=family, subagentRunId="s")
     other = {"TEXT_MESSAGE": "REASONING_MESSAGE"}.get(family, "TEXT_MESSAGE")
@@ -223,6 +226,7 @@ def test_frame_size_is_limited(agui):
 
 
 @pytest.mark.parametrize("depth", [150, 600, 5000])
+@pytest.mark.every_backend
 def test_no_depth_gives_a_recursion_error(agui, depth):
     part = {"type": "text", "text": "", "metadata": "DEEP"}
     body = sse(run(result("r", "c", [part]))).replace(
@@ -235,6 +239,7 @@ def test_no_depth_gives_a_recursion_error(agui, depth):
 
 
 @pytest.mark.parametrize("depth", [2, 7, 200])
+@pytest.mark.every_backend
 def test_nesting_is_limited_to_the_level(agui, depth):
     def custom(levels):
         return event("CUSTOM", name="n", value=json.loads("[" * levels + "]" * levels))
@@ -247,6 +252,7 @@ def test_nesting_is_limited_to_the_level(agui, depth):
 
 
 @pytest.mark.parametrize("depth", range(4, 10))
+@pytest.mark.every_backend
 def test_nesting_is_limited_inside_a_patch(agui, depth):
     def error_with(levels):
         value = json.loads("[" * levels + "]" * levels)

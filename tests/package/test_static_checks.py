@@ -1,7 +1,6 @@
 """Generated code passes its users' linters and type checkers, as they come."""
 
 import re
-import shutil
 import sys
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 
 import agui_codegen
 from agui_codegen._features import EXTRA_NAMES
-from tests.building import BACKENDS
+from tests.building import BACKENDS, once
 from tests.helpers import (
     PAYLOADS_CONFIG,
     ROOT,
@@ -21,24 +20,24 @@ from tests.helpers import (
     python,
     save,
 )
+from tests.snapshots import files_in
+
+PACKAGES = [f"{kind}_{backend}" for kind in ("agui", "harder") for backend in BACKENDS]
+SAMPLES = [f"sample_{backend}.py" for backend in BACKENDS]
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def project(request, tmp_path_factory, packages):
-    """The package with a program that uses it, and one from a harder schema."""
-    folder = tmp_path_factory.mktemp("project")
-    agui = packages[request.param]
-    shutil.copytree(Path(agui.__file__).parent, folder / "agui")
-    names = [cls.__name__ for cls in get_args(packages["dataclasses"].Event)]
+def sample_for(agui):
     sample = (ROOT / "tests/typing_sample.py.txt").read_text()
-    for marker, cases in ("CLASS", [f"agui.{n}()" for n in names]), (
-        "TYPE",
-        [f"EventType.{t.name}" for t in agui.EventType],
+    for marker, cases in (
+        ("CLASS", [f"agui.{cls.__name__}()" for cls in get_args(agui.Event)]),
+        ("TYPE", [f"EventType.{t.name}" for t in agui.EventType]),
     ):
         lines = "".join(f"        case {case}:\n            pass\n" for case in cases)
         sample = sample.replace(f"# EVERY {marker}\n", lines)
-    (folder / "sample.py").write_text(sample)
+    return sample
 
+
+def harder_schema():
     tree = {
         "anyOf": [
             {"type": "number"},
@@ -61,21 +60,48 @@ def project(request, tmp_path_factory, packages):
         bundled_schema("1.1"), "PingEvent", "PING", fields, ["timestamp"]
     )
     schema["$defs"]["Tree"] = tree
-    generate = partial(
+    return schema
+
+
+def fill(folder, sample):
+    # Of the features, only protobuf has code that depends on the schema.
+    harder = partial(
         agui_codegen.generate,
-        save(folder / "s.json", schema),
-        out=folder / "harder",
-        backend=request.param,
-        extras=EXTRA_NAMES,
+        save(folder / "s.json", harder_schema()),
+        extras=["protobuf"],
         config=PAYLOADS_CONFIG,
     )
     with pytest.raises(agui_codegen.CodegenError) as unnumbered:
-        generate()
-    numbers = re.findall(r'add the line "(.+?)"', str(unnumbered.value))
-    (folder / "numbers.txt").write_text("\n".join(numbers))
-    generate(field_numbers=folder / "numbers.txt")
-    assert (folder / "harder/_shapes/rules.py").exists()
-    return folder
+        harder(out=folder / "unnumbered")
+    numbers = folder / "numbers.txt"
+    lines = re.findall(r'add the line "(.+?)"', str(unnumbered.value))
+    numbers.write_text("\n".join(lines))
+    for backend in BACKENDS:
+        name, out = f"agui_{backend}", folder / f"harder_{backend}"
+        agui_codegen.generate(out=folder / name, backend=backend, extras=EXTRA_NAMES)
+        program = sample.replace("import agui\n", f"import {name} as agui\n")
+        program = program.replace("from agui", f"from {name}")
+        (folder / f"sample_{backend}.py").write_text(program)
+        harder(out=out, backend=backend, field_numbers=numbers)
+        assert (out / "_shapes/rules.py").exists()
+
+
+@pytest.fixture(scope="module")
+def project(common_folder, packages):
+    """For each backend: the package, a program that uses it, and a harder schema's."""
+    sample = sample_for(packages["dataclasses"])
+    return once(common_folder, "static", partial(fill, sample=sample))
+
+
+def distinct_files(project):
+    """Return each module once, however many of the packages have a copy."""
+    found = {}
+    for package in PACKAGES:
+        for name, text in files_in(project / package).items():
+            if name.endswith(".py"):
+                code = re.sub(r"\A(#.*\n)+", "", text)
+                found.setdefault((name, code), f"{package}/{name}")
+    return list(found.values())
 
 
 def assert_passes(folder, *command):
@@ -84,20 +110,22 @@ def assert_passes(folder, *command):
 
 
 def test_mypy(project):
-    assert_passes(project, "mypy", "--strict", "agui", "harder", "sample.py")
+    assert_passes(project, "mypy", "--strict", *PACKAGES, *SAMPLES)
 
 
 @needs_node
 def test_pyright(project):
-    save(project / "pyrightconfig.json", {"strict": ["agui", "harder"]})
-    assert_passes(project, "pyright", "--pythonpath", sys.executable, ".")
+    files = [*distinct_files(project), *SAMPLES]
+    save(project / "pyrightconfig.json", {"include": files, "strict": PACKAGES})
+    assert_passes(project, "pyright", "--pythonpath", sys.executable)
 
 
 def test_ruff_and_black(project):
-    assert_passes(project, "ruff", "check", "--isolated", "agui", "harder")
-    assert_passes(project, "black", "--check", "--diff", "agui", "harder")
+    assert_passes(project, "ruff", "check", "--isolated", *PACKAGES)
+    assert_passes(project, "black", "--check", "--diff", *distinct_files(project))
 
 
+@pytest.mark.every_backend
 def test_nothing_is_ignored(agui):
     for path in Path(agui.__file__).parent.rglob("*.py"):
         assert not re.search(

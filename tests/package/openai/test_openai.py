@@ -175,6 +175,7 @@ def test_reasoning_that_is_counted_apart_joins_the_output(chat):
     assert (reply.usage[0].output_tokens, reply.usage[0].total_tokens) == (7, 17)
 
 
+@pytest.mark.every_backend
 def test_messages_and_tools_come_back_unchanged(chat):
     pdf = {"filename": "a.pdf", "file_data": "data:application/pdf;base64,AA=="}
     parts = [

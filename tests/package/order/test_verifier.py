@@ -187,6 +187,7 @@ def test_one_wrong_run_id_is_one_fault(agui):
     assert faults(agui, events, producer=True, request=request) == ["id-mismatch"]
 
 
+@pytest.mark.every_backend
 def test_chunks_expand_in_lanes(agui):
     done = consume(
         agui,

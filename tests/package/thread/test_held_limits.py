@@ -12,11 +12,11 @@ from tests.helpers import (
     START,
     call,
     caller,
-    cli,
     consume,
     event,
     message,
     patch,
+    quick_cli,
     result,
     run,
     save,
@@ -108,6 +108,7 @@ NESTINGS = {
 
 @pytest.mark.parametrize("way", NESTINGS)
 @pytest.mark.parametrize("depth", [12, 200])
+@pytest.mark.every_backend
 def test_nesting_leaves_room_to_send_it_again(agui, way, depth):
     (around, events), limits = NESTINGS[way], agui.Limits(max_depth=depth)
     reducer = agui.Reducer(limits=limits)
@@ -117,6 +118,7 @@ def test_nesting_leaves_room_to_send_it_again(agui, way, depth):
     assert apply_until_refused(agui, agui.Reducer(limits=limits), deeper)
 
 
+@pytest.mark.every_backend
 def test_a_constructor_and_an_interrupt_have_the_same_limits(agui):
     limits = agui.Limits(max_depth=12, max_state_bytes=2000)
     for start in (
@@ -203,6 +205,7 @@ def test_doubling_a_string_is_refused(agui):
     assert agui.encode(consumer.snapshot_events()[1])
 
 
+@pytest.mark.every_backend
 def test_absent_state_is_an_empty_object(agui):
     assert agui.Reducer(state=None).state == {}
     start = {**START, "input": {**REQUEST, "state": None}}
@@ -213,6 +216,7 @@ def test_absent_state_is_an_empty_object(agui):
         agui.decode_event(start)
 
 
+@pytest.mark.every_backend
 def test_nulls_in_a_request_read_as_absent(agui):
     said, heard = {"id": "m", "role": "assistant"}, []
     request = {**REQUEST, "state": None, "parentRunId": None}
@@ -229,11 +233,11 @@ def test_nulls_in_a_request_read_as_absent(agui):
 def test_the_commands_take_a_null_state_and_refuse_a_deep_one(tmp_path):
     stream = save(tmp_path / "stream", run(patch("add", "/a", value=1)))
     request = save(tmp_path / "request", {**REQUEST, "state": None})
-    assert cli("validate", stream, "--input", request).returncode == 0
-    replayed = cli("replay", stream, "--input", request, "--format", "json")
+    assert quick_cli("validate", stream, "--input", request).returncode == 0
+    replayed = quick_cli("replay", stream, "--input", request, "--format", "json")
     assert json.loads(replayed.stdout)["state"] == {"a": 1}
     save(request, {**REQUEST, "state": nested(199)})
-    assert "max_depth" in cli("replay", stream, "--input", request).stderr
+    assert "max_depth" in quick_cli("replay", stream, "--input", request).stderr
 
 
 def test_limits_pickled_with_three_fields_open(agui):

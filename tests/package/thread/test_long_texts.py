@@ -73,6 +73,7 @@ def test_reading_gives_the_whole_text(agui, read):
     assert texts_of(read(consumer)) == {LONG + "a😀😀"}
 
 
+@pytest.mark.every_backend
 def test_a_pair_is_mended_across_a_read(agui):
     consumer, _ = begun(agui, LONG, "\ud83d")
     assert consumer.find_tool_call("c").function.arguments == LONG + "\ud83d"
@@ -113,6 +114,7 @@ def test_the_client_reads_the_end_of_arguments_without_joining_them(agui):
 @pytest.mark.parametrize(
     "clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
 )
+@pytest.mark.every_backend
 def test_a_copy_goes_on_with_what_was_collected(agui, clone):
     reducer, verifier = agui.Reducer(), agui.Verifier(producer=True)
     first = event("TEXT_MESSAGE_CHUNK", messageId="m", delta=LONG)

@@ -26,6 +26,7 @@ def test_public_suite(agui):
         assert done.state == case.get("expected", case["doc"]), case
 
 
+@pytest.mark.every_backend
 def test_every_operation(agui):
     operations = [
         {"op": "add", "path": "/list/-", "value": 3},

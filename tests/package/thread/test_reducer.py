@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.building import build
 from tests.helpers import (
     ERROR,
     FINISH,
@@ -231,6 +230,7 @@ TABLE = {
 @pytest.mark.parametrize(
     ("history", "events", "expected", "codes"), TABLE.values(), ids=TABLE
 )
+@pytest.mark.every_backend
 def test_effect_on_messages(agui, history, events, expected, codes):
     done = consume(agui, run(*events), history)
     assert (done.error, done.messages, done.codes) == (None, expected, codes)
@@ -279,6 +279,7 @@ INTERRUPTED = {
         ([ERROR], "failed", 0),
     ],
 )
+@pytest.mark.every_backend
 def test_outcomes(agui, events, status, interrupts):
     done = consume(agui, events)
     assert (done.error, done.run.status, len(done.run.interrupts)) == (
@@ -389,8 +390,8 @@ def test_a_reducer_shares_nothing_and_restates_everything(packages, seed):
         assert agui.to_wire(given) == before
 
 
-def test_version_1_1_keeps_the_type_with_its_encrypted_value(tmp_path, backend):
-    agui = build(tmp_path, "1.1", backend=backend)
+def test_version_1_1_keeps_the_type_with_its_encrypted_value(built, backend):
+    agui = built("1.1", backend=backend)
     typed = seal("tool-call", "c", encryptedValueType="acme.v1")
     for events, expected in ([typed], "acme.v1"), (
         [typed, seal("tool-call", "c")],

@@ -34,6 +34,7 @@ def test_thinking_without_its_opener_is_fatal(agui):
     assert consume(agui, run(THINKING[2])).error.code == "not-open"
 
 
+@pytest.mark.every_backend
 def test_binary_parts_become_media(agui):
     image = {
         "type": "image",
@@ -71,6 +72,7 @@ def test_binary_parts_become_media(agui):
     assert agui.to_wire(agui.decode_input(request).messages) == expected
 
 
+@pytest.mark.every_backend
 def test_some_nulls_read_as_absent_with_one_warning_a_run(agui):
     calls = [
         *call("a", parentMessageId=None),
@@ -87,6 +89,7 @@ def test_some_nulls_read_as_absent_with_one_warning_a_run(agui):
 @pytest.mark.parametrize(
     "fields", [{"timestamp": None}, {"usage": None}, {"usage": [{"model": None}]}]
 )
+@pytest.mark.every_backend
 def test_other_nulls_are_fatal(agui, fields):
     assert isinstance(
         consume(agui, [START, {**FINISH, **fields}]).error, agui.DecodeError
