@@ -187,9 +187,13 @@ def test_a_signal_in_mid_write_waits_for_the_end(clone, renewed, stopped, stop):
     assert contents(clone) == renewed
 
 
-@pytest.mark.parametrize("moves_left", [30, 2, 0])
+@pytest.mark.parametrize("moves_left", [15, 2, 0])
 def test_the_run_after_a_kill_repairs_the_folder(clone, renewed, stopped, moves_left):
-    moves = len(snapshots.files_in(clone / "agui"))  # Less mine.py, plus a fingerprint.
+    before = contents(clone)
+    moves = sum(
+        (before.get(path) or None) != (renewed.get(path) or None)
+        for path in {*before, *renewed}
+    )
     assert stopped(signal.SIGKILL, moves - moves_left) == -signal.SIGKILL
     generate("1.1", extras=[])
     assert contents(clone) == renewed
