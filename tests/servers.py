@@ -23,6 +23,8 @@ def wait_for(condition):
 def serving(app):
     """Serve an ASGI app from a thread, and yield its `host:port`."""
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        # asyncio sets this only on its own listeners. Without it a reply waits 40 ms.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
