@@ -11,7 +11,8 @@ DECLARATION = "feature.toml"
 BACKEND_REQUIREMENTS = {
     # Before 2.11, a class cannot choose to be dumped by its wire names.
     "pydantic": ("pydantic>=2.11,<3",),
-    "msgspec": ("msgspec>=0.19,<1",),
+    # Before 0.20, a struct cannot have a metaclass.
+    "msgspec": ("msgspec>=0.20,<1",),
     "dataclasses": (),
 }
 

@@ -1,14 +1,14 @@
 """Decoding and encoding, beside the official Python SDK."""
 
-import inspect
+import json
 from collections.abc import Callable, Iterator
-from functools import cache
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import ag_ui.core
 from ag_ui.encoder import EventEncoder
 from pydantic import TypeAdapter
+from pydantic.alias_generators import to_snake
 
 from . import traffic
 from .report import Packages, Row, compared
@@ -49,7 +49,7 @@ def _decoding_job(codec: Codec, frames: list[bytes]) -> Job:
 
 def _encoding_job(codec: Codec, frames: list[bytes]) -> Job:
     encode = codec.encode
-    calls = [(type(event), _keywords(event)) for event in map(codec.decode, frames)]
+    calls = [_call(codec.decode(frame), json.loads(frame)) for frame in frames]
 
     def job() -> None:
         for cls, keywords in calls:
@@ -58,16 +58,10 @@ def _encoding_job(codec: Codec, frames: list[bytes]) -> Job:
     return job
 
 
-def _keywords(event: Any) -> dict[str, object]:
-    """Return what a producer would pass to the event's class."""
-    values = {name: getattr(event, name) for name in _attributes(event.__class__)}
-    return {name: value for name, value in values.items() if value is not None}
-
-
-@cache
-def _attributes(cls: Any) -> list[str]:
-    names = getattr(cls, "model_fields", None) or inspect.signature(cls).parameters
-    return [name for name in names if name != "type"]
+def _call(event: object, wire: dict[str, object]) -> tuple[Any, dict[str, object]]:
+    """Return a class, and what a producer would pass to it: objects inside as dicts."""
+    del wire["type"]
+    return type(event), {to_snake(key): value for key, value in wire.items()}
 
 
 def _rows(verb: str, make_job: JobMaker, packages: Packages) -> Iterator[Row]:

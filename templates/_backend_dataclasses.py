@@ -1,19 +1,7 @@
-"""All that depends on the class library: here, the standard library."""
+"""What the classes are made of, with dataclasses."""
 
-import json
-import math
-from collections.abc import Callable
 from enum import Enum
-from json.scanner import make_scanner
-from typing import Any, Final, Literal
-
-REFUSALS: tuple[type[Exception], ...] = (
-    TypeError,
-    ValueError,
-    RecursionError,
-    StopIteration,
-)
-"""How the library turns something down. That is never the verdict."""
+from typing import Final, Literal
 
 
 class Absent(Enum):
@@ -30,35 +18,3 @@ class Absent(Enum):
 
 ABSENT: Final = Absent.ABSENT
 """What a field holds when it is left out, if None there means null."""
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number
-
-
-_PARSER: Any = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
-_scan = make_scanner(_PARSER)
-_WRITER = json.JSONEncoder(
-    ensure_ascii=False, check_circular=False, separators=(",", ":")
-)
-
-
-def parse(text: Any) -> Any:
-    """Parse JSON. `json.loads` would take twice as long over a small event."""
-    text = text if type(text) is str else text.decode()
-    value, end = _scan(text, 0)
-    if end < len(text) and text[end:].strip(" \t\n\r"):
-        raise ValueError(end)
-    return value
-
-
-def dump(data: object) -> str:
-    """Write data that is known to be JSON."""
-    return _WRITER.encode(data)
-
-
-def builder(cls: type) -> Callable[..., object]:
-    """Return a function that makes an instance from attributes known to be valid."""
-    return cls

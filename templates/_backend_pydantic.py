@@ -1,22 +1,13 @@
-"""All that depends on the class library: pydantic."""
+"""What the classes are made of, with pydantic."""
 
 import inspect
-import re
 from collections.abc import Callable
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Final, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_serializer
 from pydantic.fields import FieldInfo
-from pydantic_core import core_schema, from_json, to_json
-
-REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
-"""How the library turns something down. That is never the verdict."""
-
-# In text with every digit as 0, a number too large for a float has one of these.
-_AS_ZEROS = bytes.maketrans(b"123456789E]} \t\n\r", b"000000000e,,,,,,")
-_LONG_EXPONENT = re.compile(rb"0e000+(?:,|\Z)")
-_LONG_MANTISSA = b"0" * 100
+from pydantic_core import core_schema
 
 _HAS_EXCLUDE_IF = hasattr(FieldInfo, "exclude_if")  # Since pydantic 2.12.
 
@@ -55,6 +46,10 @@ def _is_absent(value: object) -> bool:
     return value is ABSENT
 
 
+def _default(field: FieldInfo) -> object:
+    return field.get_default(call_default_factory=True)
+
+
 def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
     return _left_out_if(_is_none, default=default, **constraints)
@@ -74,7 +69,35 @@ def _left_out_if(test: Callable[[object], bool], **options: Any) -> Any:
     return field
 
 
-class Model(BaseModel):
+if TYPE_CHECKING:
+    from pydantic import BaseModel as _Base
+else:
+
+    class _Described(type(BaseModel)):
+        """pydantic would know a class's signature only once it has been used."""
+
+        @property
+        def __signature__(cls):
+            keyword, empty = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.empty
+            return inspect.Signature(
+                inspect.Parameter(
+                    name,
+                    keyword,
+                    default=empty if field.is_required() else _default(field),
+                    annotation=field.annotation,
+                )
+                for name, field in cls.model_fields.items()
+            )
+
+        @__signature__.setter
+        def __signature__(cls, signature):
+            pass
+
+    class _Base(BaseModel, metaclass=_Described):
+        model_config = ConfigDict(defer_build=True)
+
+
+class Model(_Base):
     """Base of the generated classes."""
 
     model_config = ConfigDict(
@@ -84,18 +107,21 @@ class Model(BaseModel):
         extra="forbid",
         regex_engine="python-re",
         protected_namespaces=(),
-        # Validators are built on first use. That keeps the import quick, and keeps
-        # pydantic from using them in place of the exact ones of `_codec.engine`.
-        defer_build=True,
     )
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Read `= None` as `= optional()`: the wire has no null for an absent field."""
         super().__init_subclass__(**options)
+        cls.model_config["defer_build"] = True  # It keeps the import quick.
         for name, annotation in inspect.get_annotations(cls).items():
             is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
             if is_field and vars(cls).get(name, ...) is None:
                 setattr(cls, name, optional())
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        # Left set, it would defer FastAPI's adapter too, which then warns.
+        cls.model_config["defer_build"] = False
 
     if not TYPE_CHECKING and not _HAS_EXCLUDE_IF:
         # With a return type, the class's JSON Schema would be that type's.
@@ -145,31 +171,3 @@ else:
             members = dict(members or {})
             self.model_extra.clear()
             self.model_extra.update(members)
-
-
-def parse(text: bytes) -> Any:
-    """Parse JSON, unless it may have a number that this parser reads as infinity."""
-    zeros = text.translate(_AS_ZEROS, b"+")
-    if _LONG_EXPONENT.search(zeros) or zeros.find(_LONG_MANTISSA) >= 0:
-        raise ValueError
-    return from_json(text, allow_inf_nan=False, cache_strings="keys")
-
-
-def dump(data: object) -> str:
-    """Write data that is known to be JSON."""
-    return to_json(data).decode()
-
-
-def builder(cls: Any) -> Callable[..., object]:
-    """Return a function that makes an instance from attributes known to be valid."""
-    # The class exists by now. Left set, this would defer FastAPI's adapter too, which
-    # then warns on its first request.
-    cls.model_config["defer_build"] = False
-
-    def build(extra_members: object = None, **values: object) -> object:
-        instance = cls.model_construct(**values)
-        if extra_members:
-            instance.extra_members = extra_members
-        return instance
-
-    return build

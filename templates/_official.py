@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any, cast
 
 from ._codec import to_wire
-from ._json import is_official
+from ._json.values import is_official
 from ._shapes import class_shape
 
 AGUI_MEDIA_TYPE = "application/vnd.ag-ui.event+proto"

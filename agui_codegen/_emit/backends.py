@@ -40,9 +40,6 @@ class Backend(ABC):
     validates_in_constructor = False
     """Whether the library itself turns dicts into objects, and holds extra members."""
 
-    has_readers = False
-    """Whether it has no engine of its own to decode with, so that readers are compiled."""
-
     is_engine = False
     """Whether the library decodes by the classes' annotations, which must then be exact."""
 
@@ -50,12 +47,14 @@ class Backend(ABC):
     def templates(self) -> dict[str, str]:
         """The files that it has for itself, and their templates."""
         own = {
-            "_backend.py": f"_backend_{self.name}.py",
-            "_codec/engine.py": f"_codec/engine_{self.name}.py",
+            f"{name}.py": f"{name}_{self.name}.py" for name in ("_backend", "_engine")
         }
-        if self.has_readers:
-            own["_codec/reading.py"] = "_codec/reading.py"
-        return own
+        if self.is_engine:
+            return {**own, "_exact.py": "_exact.py", "_fast.py": "_fast_msgspec.py"}
+        compilers = (
+            f"_fast/{n}.py" for n in ("__init__", "readers", "source", "writers")
+        )
+        return own | {name: name for name in compilers}
 
     @abstractmethod
     def bases(self, parent: str | None, is_open: bool) -> list[str]: ...
@@ -74,7 +73,6 @@ class Backend(ABC):
 
 class _Dataclasses(Backend):
     name = "dataclasses"
-    has_readers = True
     decorator = "@dataclass(kw_only=True, slots=True)"
 
     def bases(self, parent: str | None, is_open: bool) -> list[str]:

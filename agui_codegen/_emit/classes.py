@@ -47,12 +47,14 @@ _RESTATES = (
 
 class ClassWriter:
     def __init__(
-        self, layout: Layout, backend: Backend, coverage: Coverage | None = None
+        self, layout: Layout, backend: Backend, has_codec: bool = True
     ) -> None:
         self._layout = layout
         self._model = layout.model
         self._backend = backend
-        self._exact = ExactClasses(coverage) if coverage and backend.is_engine else None
+        self._has_codec = has_codec
+        is_exact = has_codec and backend.is_engine and layout.event_types
+        self._exact = ExactClasses(Coverage(layout)) if is_exact else None
         self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
         # A prefix that none of the schema's own names and strings contain.
         text = repr(layout.model)
@@ -167,7 +169,8 @@ class ClassWriter:
         if self._exact and name in self._exact:
             bases = self._exact.bases(name)
             extra_members = self._exact.unread(extra_members)
-        takes_dicts = any(self._is_patch(field.node) for field in own)
+        converts = self._has_codec or backend.validates_in_constructor
+        takes_dicts = converts and any(self._is_patch(field.node) for field in own)
         return {
             "name": name,
             "later": self._later,
@@ -188,23 +191,26 @@ class ClassWriter:
                 if name in self._layout.written_back
                 else ""
             ),
-            "post_init": self._post_init(name, record, own),
+            "conversion": self._conversion(name, record, own),
             "parameters": (
                 self._parameters(name, record, is_open) if takes_dicts else []
             ),
         }
 
-    def _post_init(self, name: str, record: Record, own: list[Field]) -> list[str]:
+    def _conversion(self, name: str, record: Record, own: list[Field]) -> list[str]:
+        """Return the lines that have a constructor turn dicts into objects."""
         nested = [f for f in record.fields.values() if self._holds_objects(f.node)]
-        if self._backend.validates_in_constructor:
+        is_needed = self._has_codec and not self._backend.validates_in_constructor
+        if not (is_needed and any(field in own for field in nested)):
             return []
-        adds_nested = any(field in own for field in nested)
-        lines = self._exact.settling_tag(name, adds_nested) if self._exact else []
-        for field in nested if adds_nested or lines else ():
-            containers = self._layout.imported("CONTAINERS")
-            lines.append(f"if type(self.{field.attribute}) in {containers}:")
-            lines.append(f"    convert_dicts(self, {literal(field.attribute)})")
-        return lines
+        attributes = ", ".join(literal(field.attribute) for field in nested)
+        if self._exact and name in self._exact:
+            return [f"_nested = ({attributes}{',' * (len(nested) == 1)})"]
+        convert = self._layout.imported("convert_dicts")
+        return [
+            "def __post_init__(self) -> None:",
+            f"    {convert}(self, {attributes})",
+        ]
 
     def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
         constant = self._layout.constant(name, field) or self._layout.preset(field)

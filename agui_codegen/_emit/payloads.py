@@ -41,7 +41,7 @@ class PayloadsPlan:
 
     @property
     def class_names(self) -> list[str]:
-        return [*self.model.definitions, *self.model.aliases]
+        return list(self.model.definitions)
 
     @property
     def written_back(self) -> frozenset[str]:
@@ -87,7 +87,6 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
     for places in groups:
         for place in places.values():
             interpreter.survey(place)
-    unnamed = {tool.place for tool in defined.values() if tool.has_definition}
 
     def declare(places: Mapping[str, Place], noun: str) -> list[PayloadPlan]:
         # An activity's handler must not take the place of `on_activity_delta`.
@@ -95,12 +94,13 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
         suffixes = distinct_names(places, snake_case, taken)
         plans = []
         for name, place in sorted(places.items()):
-            is_named = place.pointer or place.document.wrapper or "title" in place
-            stated = name_of(place) if is_named else pascal_case(name) + noun
             has_key = place.pointer and not is_anonymous(place)
-            wanted = stated if has_key else title_of(place) or pascal_case(name) + noun
-            by_position = wanted if place in unnamed else stated
-            cls = interpreter.declare(place, wanted, by_position)
+            wanted = (
+                name_of(place)
+                if has_key
+                else title_of(place) or pascal_case(name) + noun
+            )
+            cls = interpreter.declare(place, wanted)
             plans.append(PayloadPlan(name, suffixes[name], cls, place))
         return plans
 

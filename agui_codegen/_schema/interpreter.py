@@ -80,13 +80,13 @@ class Interpreter:
             self._declare_as(place, names[place])
         self._expander.expand([root])
 
-    def declare(self, place: Place, wanted: str, by_position: str = "") -> str:
+    def declare(self, place: Place, wanted: str) -> str:
         """Declare a schema. One that several files repeat under a name is one class."""
         wanted = self._chosen.get(place, wanted)
         if place not in self._names:
             first = self._first_named.setdefault(wanted, place)
             if first.document is place.document:
-                self._declare_as(place, self._naming.declared(wanted, by_position))
+                self._declare_as(place, self._naming.declared(wanted))
             else:
                 self._names[place] = self._names[first]
                 if not self._expander.are_alike(first, place):
@@ -117,10 +117,7 @@ class Interpreter:
         if problems := self._expander.problems + problems:
             raise CodegenError(*problems)
         warnings = tuple(self._expander.warnings.values())
-        model = Model(definitions, rule_targets, warnings=warnings)
-        # Aliases keep the names of release 0.1, which refused any other schema.
-        is_plain = not (warnings or self._rules.has_untyped_keywords)
-        return replace(model, aliases=self._naming.aliases if is_plain else {})
+        return Model(definitions, rule_targets, warnings)
 
     def _declare_as(self, place: Place, name: str) -> None:
         self._names[place] = name
@@ -130,7 +127,7 @@ class Interpreter:
         self._queue.append(
             (
                 definition,
-                lambda: self._body(place, self._naming.inside(name)),
+                lambda: self._body(place, Hint(name)),
             )
         )
 
@@ -139,7 +136,7 @@ class Interpreter:
         is_named = not (is_anonymous(target) or self._is_rival_property(target))
         if target in self._names or target in self._chosen or is_named:
             return self.declare(target, name_of(target))
-        name = self._naming.inline(target, hint, None, key=name_of(target))
+        name = self._naming.inline(target, hint, None)
         self._declare_as(target, name)
         return name
 
@@ -164,9 +161,7 @@ class Interpreter:
             name = self._names[key] = self._naming.inline(place, hint, chosen)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
-            self._queue.append(
-                (definition, lambda: interpret(self._naming.inside(name)))
-            )
+            self._queue.append((definition, lambda: interpret(Hint(name))))
         return Ref(self._names[key])
 
     def _body(self, place: Place, hint: Hint) -> Node | Record:

@@ -140,17 +140,7 @@ class Model:
     rule_targets: Mapping[str, Any] = field(default_factory=dict)
     """The schemas that rules refer to."""
 
-    aliases: Mapping[str, str] = field(default_factory=dict)
-    """Further names of definitions."""
-
     warnings: tuple[Problem, ...] = ()
-
-    @property
-    def has_any_rules(self) -> bool:
-        pending = [definition.body for definition in self.definitions.values()]
-        for body in pending:
-            pending += parts(body)
-        return any(not isinstance(body, Record) and body.rules for body in pending)
 
     def has_rules(self, node: Node) -> bool:
         """Tell whether a node has rules, or an alias that it stands for."""

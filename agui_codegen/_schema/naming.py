@@ -19,7 +19,7 @@ _POSITIONS = (*keywords.HOLD_ONE, "parameters", "inputSchema", "input_schema", "
 
 
 @dataclass(frozen=True)
-class _Path:
+class Hint:
     """The class that an inline schema is in, and the steps from there."""
 
     owner: str
@@ -28,39 +28,26 @@ class _Path:
     def __str__(self) -> str:
         return self.owner + "".join(self.steps)
 
-    def __add__(self, step: str) -> "_Path":
-        return _Path(self.owner, (*self.steps, step))
+    def __add__(self, step: str) -> "Hint":
+        return Hint(self.owner, (*self.steps, step))
 
-    def branch(self, name: str) -> "_Path":
+    def branch(self, name: str) -> "Hint":
         """Go into one alternative, whose name alone would say too little."""
         if self.steps:
-            return _Path(self.owner, (*self.steps[:-1], self.steps[-1] + name))
-        return _Path(self.owner + name)
-
-
-@dataclass(frozen=True)
-class Hint:
-    """Where an inline schema stands: for its name, and for its name by position."""
-
-    best: _Path
-    by_position: _Path
-
-    def __add__(self, step: str) -> "Hint":
-        return Hint(self.best + step, self.by_position + step)
+            return Hint(self.owner, (*self.steps[:-1], self.steps[-1] + name))
+        return Hint(self.owner + name)
 
 
 class Names:
     """Names the classes of one module.
 
     An inline class is named by position, as in `TripHotel`, unless its title or its
-    property alone is better. The name by position then stays as an alias.
+    property alone is better.
     """
 
     def __init__(self, expander: Expander, reserved: Iterable[str]) -> None:
         self._expander = expander
         self._classes = ClassNames(reserved)
-        self._positions = ClassNames(reserved)
-        self._by_position: dict[str, str] = {}
         self._surveyed: set[Place] = set()
         self._wanted: Counter[str] = Counter()
 
@@ -79,40 +66,29 @@ class Names:
                 if target := self._expander.target(place, is_reported=False):
                     pending.append((target, True))
 
-    def declared(self, wanted: str, by_position: str = "") -> str:
-        name = self._classes.claim(wanted)
-        self._by_position[name] = self._positions.claim(by_position or wanted)
-        return name
+    def declared(self, wanted: str) -> str:
+        return self._classes.claim(wanted)
 
-    def inline(
-        self, place: Place, hint: Hint, chosen: str | None, key: str = ""
-    ) -> str:
-        """Name a schema that has no name of its own, or only a `key` such as __schema0."""
-        path = hint.best
+    def inline(self, place: Place, path: Hint, chosen: str | None) -> str:
+        """Name a schema that has no name of its own, or only a key such as __schema0."""
         steps = "".join(path.steps)
         title = title_of(place)
         is_clumsy = bool(steps) and (
             path.steps[0] in path.owner or len(str(path)) > _LONGEST_PLAIN
         )
         if chosen:
-            name = self._classes.claim(chosen)
-        elif title and self._is_free(title, own_claims=1):
-            name = self._classes.claim(title)
-        elif is_clumsy and self._is_free(steps, own_claims=0):
-            name = self._classes.claim(steps)
-        else:
-            name = _claim(self._classes, str(path))
-        self._by_position[name] = _claim(self._positions, key or str(hint.by_position))
-        return name
-
-    def inside(self, name: str) -> Hint:
-        return Hint(_Path(name), _Path(self._by_position[name]))
+            return self._classes.claim(chosen)
+        if title and self._is_free(title, own_claims=1):
+            return self._classes.claim(title)
+        if is_clumsy and self._is_free(steps, own_claims=0):
+            return self._classes.claim(steps)
+        suffix = "Object" * self._classes.is_taken(str(path))
+        return self._classes.claim(str(path)[-_LONGEST:] + suffix)
 
     def branch(self, hint: Hint, branch: Place, branches: list[Place]) -> Hint:
         """Go into one alternative of a union."""
-        written = _name_as_written(branch, branches)
-        best = self._name_by_meaning(branch, branches) or written
-        return Hint(hint.best.branch(best), hint.by_position.branch(written))
+        meant = self._name_by_meaning(branch, branches)
+        return hint.branch(meant or _name_as_written(branch, branches))
 
     def _name_by_meaning(self, branch: Place, branches: list[Place]) -> str:
         """Name an alternative by its tag, however that is stated, or by its `$ref`."""
@@ -131,20 +107,11 @@ class Names:
             return pascal_case(name_of(target))
         return _first_fields(own.get("required") or members)
 
-    @property
-    def aliases(self) -> dict[str, str]:
-        pairs = self._by_position.items()
-        return {alias: name for name, alias in pairs if alias not in self._by_position}
-
     def _is_free(self, name: str, own_claims: int) -> bool:
         is_wanted = self._wanted[class_name(name)] > own_claims
         return not (
             is_wanted or self._classes.is_taken(name) or self._classes.is_reserved(name)
         )
-
-
-def _claim(names: ClassNames, wanted: str) -> str:
-    return names.claim(wanted[-_LONGEST:] + "Object" * names.is_taken(wanted))
 
 
 def name_of(place: Place) -> str:
@@ -176,7 +143,7 @@ def title_of(place: Place) -> str | None:
 
 
 def _name_as_written(branch: Place, branches: list[Place]) -> str:
-    """Name an alternative by its own keywords alone. Names by position rest on this."""
+    """Name an alternative by its own keywords alone."""
     own = _innermost(branch)
     members = own.named("properties")
     if _has_rival(own, branches):

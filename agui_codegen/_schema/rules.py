@@ -23,8 +23,6 @@ _UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 
 class Rules:
     def __init__(self, expander: Expander) -> None:
-        self.has_untyped_keywords = False
-        """Whether a rule is needed for a keyword, and not only to keep a union small."""
         self._expander = expander
         self._class_names = ClassNames(())
         self._names: dict[Place, str] = {}
@@ -32,9 +30,7 @@ class Rules:
 
     def of_kind(self, whole: Conjunction, kind: str) -> tuple[str, ...]:
         """Return what the type that is made for one kind of value leaves unsaid."""
-        rules = _texts(r for part in whole.parts for r in self._untyped(part, kind))
-        self.has_untyped_keywords |= bool(rules)
-        return rules
+        return _texts(r for part in whole.parts for r in self._untyped(part, kind))
 
     def of_parts(self, whole: Conjunction, parts: Iterable[Place]) -> tuple[str, ...]:
         """Return all that some parts say themselves, apart from what they include."""

@@ -22,7 +22,6 @@ class Tool:
     """The schema of its arguments."""
 
     description: str
-    has_definition: bool = False
     """Whether it was read from a definition, where its schema has no name."""
 
 
@@ -78,7 +77,7 @@ def _tool(documents: Documents, source: Source, pointer: str, definition: Any) -
         wrapper = documents.load(source.file), pointer
         place = Document(source.file, _NO_PARAMETERS, wrapper=wrapper).root
     description = definition.get("description") or place.get("description", "")
-    return Tool(place, str(description), has_definition=True)
+    return Tool(place, str(description))
 
 
 def _definitions(documents: Documents, source: Source) -> list[tuple[str, str, Any]]:

@@ -2,19 +2,17 @@
 
 from typing import Any, Literal, TypeVar, overload
 
+from .. import _schema as schema
 from .._errors import WarningHandler, WarningLog
-from .._json import short_length, suits_engine
+from .._fast import read_event
+from .._json.text import short_length, suits_first_pass
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import MISMATCHES, read, shape_of
-from .._shapes.instances import EVENTS, load
+from .._shapes.instances import load
 from ..models import Event
-from . import schema
-from .engine import read_event_text
 
 _T = TypeVar("_T")
 _SHORT = short_length(DEFAULT_LIMITS)
-
-EVENTS.register(schema.Event)
 
 
 @overload
@@ -32,13 +30,12 @@ def decode_event(
 ) -> Event | None: ...
 
 
-# Keyword-only defaults would be looked up by name on each call, at some 20 ns.
 def decode_event(
-    data: Any, strict: bool = True, on_warning: WarningHandler | None = None
+    data: Any, *, strict: bool = True, on_warning: WarningHandler | None = None
 ) -> Any:
     """Decode one event from JSON bytes, JSON text or parsed data.
 
-    An event of this package or of the official SDK is read as its wire form would be.
+    An event object is read as its wire form would be, whichever package made it.
 
     Strict mode accepts exactly what the schema accepts. With `strict=False`, unknown
     material is removed with a warning, and an unknown event gives None.
@@ -48,8 +45,8 @@ def decode_event(
         LimitError: The input is too large, or nested too deeply.
     """
     try:
-        if len(data) <= _SHORT or suits_engine(data, DEFAULT_LIMITS):
-            return read_event_text(data)
+        if len(data) <= _SHORT or suits_first_pass(data, DEFAULT_LIMITS):
+            return read_event(data)
     except MISMATCHES:
         pass
     on_unknown = None if strict else on_warning or WarningLog()

@@ -1,17 +1,16 @@
 """From objects to JSON."""
 
 import json
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
-from .._errors import DecodeError, EncodeLimitError
+from .. import _schema as schema
+from .._errors import EncodeLimitError
+from .._fast import write, write_event
 from .._json import Json, dump_json, too_large
+from .._json.text import nests_deeper
 from .._limits import DEFAULT_LIMITS, Limits
-from .._shapes import MISMATCHES, Tagged, as_json, check_encodable, class_shape, read
-from . import schema
-from .writers import WRITERS
-from .writing import WRITTEN_DEPTH, array
+from .._shapes import MISMATCHES, as_json, check_encodable, class_shape
 
 
 def to_wire(value: object, *, limits: Limits = DEFAULT_LIMITS) -> Any:
@@ -22,39 +21,42 @@ def to_wire(value: object, *, limits: Limits = DEFAULT_LIMITS) -> Any:
     Raises:
         EncodeError: The result would not be JSON, or not valid by the schema.
     """
-    text = _written(value, limits)
+    text = first_pass(_write_any, value, limits)
     return json.loads(text) if text else _checked(value, limits)
 
 
 def encode(value: object, *, limits: Limits = DEFAULT_LIMITS) -> bytes:
     """Return `to_wire(value)` as compact JSON in UTF-8."""
-    text = _written(value, limits)
-    data = text.encode("utf-8", "backslashreplace") or dump_json(
-        _checked(value, limits)
-    )
+    data = first_pass(_write_any, value, limits) or dump_json(_checked(value, limits))
     if len(data) > limits.max_frame_bytes:
         raise too_large(limits.max_frame_bytes, EncodeLimitError)
     return data
 
 
 def encode_event(event: object, limits: Limits) -> bytes:
-    """Do what `encode` does, by the second pass, for an event or its wire form."""
+    """Do what `encode` does, but only for an event or its wire form."""
+    text = first_pass(write_event, event, limits)
+    if text and len(text) <= limits.max_frame_bytes:
+        return text
     wire = _checked(event, limits)
     check_encodable(schema.Event, wire)
     return encode(wire, limits=limits)
 
 
-def _written(value: Any, limits: Limits) -> str:
-    """Return what the writers make of a value, or nothing if they give up."""
+def first_pass(writer: Callable[[Any], bytes], value: object, limits: Limits) -> bytes:
+    """Return what a writer makes of a value, or nothing if it gives up."""
     try:
-        text = array(value, _write) if value.__class__ is list else _write(value)
+        text = writer(value)
     except MISMATCHES:
-        return ""
-    return text if limits.max_depth >= WRITTEN_DEPTH else ""
+        return b""
+    is_long = len(text) > 2 * limits.max_depth
+    return b"" if is_long and nests_deeper(text, limits.max_depth) else text
 
 
-def _write(value: object) -> str:
-    return WRITERS[type(value)](value)
+def _write_any(value: Any) -> bytes:
+    if value.__class__ is list:
+        return b"[%b]" % b",".join(map(write, value))
+    return write(value)
 
 
 def _checked(value: object, limits: Limits) -> Json:
@@ -73,15 +75,3 @@ def _check(value: Any, data: Any) -> None:
     elif isinstance(value, (list, tuple)):
         for item, copy in zip(cast("list[object]", value), data, strict=True):
             _check(item, copy)
-
-
-def tool_content(output: Any) -> Any:
-    """Return a tool's output as a message can hold it: parts in any form, else text."""
-    if isinstance(output, str):
-        return output
-    part = cast(object, schema.ContentPart)  # Another schema may not tag them.
-    if isinstance(part, Tagged) and isinstance(output, (list, tuple)) and output:
-        output = to_wire(cast(object, output))
-        with suppress(DecodeError):
-            return [read(part, item) for item in output]
-    return encode(cast(object, output)).decode()

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NoReturn, cast
 
-from .._backend import REFUSALS, parse
+from .._engine import REFUSALS, parse
 from .._errors import DecodeError, LimitError
 from .._limits import Limits
 from .data import Json, NotJson, copy_json
@@ -31,14 +31,14 @@ def short_length(limits: Limits) -> int:
     return min(2 * limits.max_depth, limits.max_frame_bytes // 4)
 
 
-def suits_engine(data: object, limits: Limits) -> bool:
+def suits_first_pass(data: object, limits: Limits) -> bool:
     """Tell whether data is text within the limits, and cheap to parse again."""
     text = data.encode() if type(data) is str else data
     return (
         type(text) is bytes
         and len(text) <= _READ_TWICE_BYTES
         and len(text) <= limits.max_frame_bytes
-        and not _nests_deeper(text, limits.max_depth)
+        and not nests_deeper(text, limits.max_depth)
     )
 
 
@@ -72,12 +72,12 @@ def _parse(data: JsonText, limits: Limits) -> Json:
         value = _PARSER.decode(text.removeprefix("\ufeff"))
         # Copying finds a number that is out of range, and names its place.
         return copy_json(value, limits.max_depth)
-    if _nests_deeper(wire, limits.max_depth):
+    if nests_deeper(wire, limits.max_depth):
         raise RecursionError
     return value
 
 
-def _nests_deeper(text: bytes, depth: int) -> bool:
+def nests_deeper(text: bytes, depth: int) -> bool:
     """Judge valid JSON by its brackets, which is far quicker than walking the data."""
     # Removing a byte is three times as quick as counting it.
     if (

@@ -29,6 +29,19 @@ def is_official(value: object) -> bool:
     return any(cls.__module__.startswith("ag_ui.") for cls in type(value).__mro__)
 
 
+def is_foreign(value: object) -> bool:
+    """Tell whether a value is of the official SDK, or of another generated package."""
+    return is_official(value) or _generated_package(value) is not None
+
+
+def _generated_package(value: object) -> Any:
+    for cls in type(value).__mro__:
+        name, _, module = cls.__module__.rpartition(".")
+        if module == "models" and hasattr(sys.modules.get(name), "PROTOCOL_VERSION"):
+            return sys.modules[name]
+    return None
+
+
 def member(value: Any, *path: str) -> Any:
     """Follow keys or attributes through another library's data. What is absent is None."""
     for key in path:
@@ -55,6 +68,8 @@ def simplify(value: Any) -> Any:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, timedelta):
         return _duration(value)
+    if to_wire := getattr(_generated_package(value), "to_wire", None):
+        return to_wire(value)
     if hasattr(cls, "__struct_fields__"):
         return _struct_members(value)
     if hasattr(cls, "__pydantic_serializer__") or cls.__module__.startswith("pydantic"):

@@ -1,7 +1,7 @@
 """Checks the order of events, for receivers and senders alike."""
 
+from .._codec.own_objects import without_dicts
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog
-from .._shapes import without_dicts
 from ..models import Event, RunAgentInput
 from .chunks import ChunkExpander
 from .faults import FaultHandler, Faults

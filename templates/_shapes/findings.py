@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from .._backend import REFUSALS
+from .._engine import REFUSALS
 from .._errors import escape, show
-from .._json import Json, child_path
+from .._json import Json, JsonObject, child_path
 
 Place: TypeAlias = "tuple[Place, str | int] | None"
 """A path as its parent and its last step: cheap to extend, and seldom spelt out."""
@@ -56,19 +56,7 @@ class Unknown(Exception):
 class Findings:
     """The faults of one document or, for a receiver, also what was removed from it."""
 
-    def __init__(
-        self,
-        *,
-        removes: bool = False,
-        defaults: bool = False,
-        remembers: bool = False,
-        is_trial: bool = False,
-    ) -> None:
-        self.remembers = remembers
-        """Whether each object is told how it differs from its JSON."""
-        self.dropped: list[tuple[Place, Json]] = []
-        """Where values were removed, and from what, until their object is told."""
-        self.defaults = defaults
+    def __init__(self, *, removes: bool = False, is_trial: bool = False) -> None:
         self.is_trial = is_trial
         self.faults: list[Finding] = []
         self.removals: list[tuple[Finding, Place]] = []
@@ -83,7 +71,8 @@ class Findings:
         if self.is_trial or len(self.faults) == MOST_FINDINGS:
             raise Mismatch
 
-    def unknown(self, finding: Finding, removed: Place) -> None:
+    def unknown(self, finding: Finding, removed: Place, holder: Json) -> None:
+        """Refuse an unknown value, or remove it from the array or object that holds it."""
         if not self._removes:
             self.fault(finding)
             return
@@ -91,11 +80,16 @@ class Findings:
         if self.removed <= MOST_FINDINGS:
             self.removals.append((finding, removed))
 
-    def drop(self, finding: Finding, place: Place, container: Json) -> None:
-        """Remove an unknown value from the array or the object that holds it."""
-        self.unknown(finding, place)
-        if self.remembers:
-            self.dropped.append((place, container))
+    def built(
+        self,
+        shape: Any,
+        values: dict[str, Any],
+        data: JsonObject,
+        place: Place,
+        start: tuple[int, int],
+    ) -> object:
+        """Make an object that was read without fault. Payloads have more to do here."""
+        return shape.build(**values)
 
     def mark(self) -> tuple[int, int]:
         return len(self.faults), self.removed
@@ -104,13 +98,14 @@ class Findings:
         faults, self.removed = mark
         del self.faults[faults:], self.removals[self.removed :]
 
+    def new_trial(self) -> "Findings":
+        return Findings(is_trial=True)
+
     def try_out(
         self, read: Callable[[Json, Place, "Findings"], object], data: Json
     ) -> list[object]:
         """Return a list of the value if data can be read as it is, or else none."""
-        trial = Findings(
-            defaults=self.defaults, remembers=self.remembers, is_trial=True
-        )
+        trial = self.new_trial()
         trial.trials = self.trials
         try:
             return [read(data, None, trial)]

@@ -7,7 +7,6 @@ from typing import Any
 from .._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, escape
 from .._json import Json, too_deep
 from .._limits import DEFAULT_LIMITS
-from .differences import remembering
 from .findings import MISMATCHES, Findings, Mismatch, Unknown, pointer
 from .scalars import Shape
 
@@ -18,8 +17,7 @@ def read(
     label: str = "",
     on_unknown: WarningHandler | None = None,
     translate: Callable[[Json], None] | None = None,
-    defaults: bool = False,
-    remembers: bool = False,
+    findings: Findings | None = None,
 ) -> Any:
     """Build the value that JSON data stands for, or say what is wrong with it.
 
@@ -28,8 +26,7 @@ def read(
         on_unknown: With it, unknown material is removed and reported instead of
             refused. If nothing is left then, the result is None.
         translate: May mend the data in place, before the second pass.
-        defaults: Whether an absent field gets the default that its shape has for it.
-        remembers: Whether objects note what was removed and filled in.
+        findings: Takes what is found, in place of a plain `Findings`.
     """
     if shape.compiled:
         try:
@@ -38,13 +35,12 @@ def read(
             pass
     if translate:
         translate(data)
-    removes, value = on_unknown is not None, None
-    findings = Findings(removes=removes, defaults=defaults, remembers=remembers)
+    findings, value = findings or Findings(removes=on_unknown is not None), None
     with suppress(Mismatch):
         try:
             value = shape.read(data, None, findings)
         except Unknown as unknown:
-            findings.unknown(unknown.finding, None)
+            findings.unknown(unknown.finding, None, None)
         except RecursionError:
             raise too_deep(DEFAULT_LIMITS.max_depth) from None
     label = label or shape.label(data)
@@ -59,8 +55,6 @@ def read(
         raise first
     if on_unknown:
         _report_removals(findings, label, on_unknown)
-    if findings.dropped and type(value) in (dict, list):
-        return remembering(value, findings.dropped)
     return value
 
 

@@ -1,4 +1,4 @@
-"""Checks what no Python type can express, such as `if`, `not` and `contains`.
+"""Checks the keywords that have no shape, such as `maxLength`, `if` and `contains`.
 
 A rule is JSON Schema 2020-12, except that a `$ref` is a name in a table, a pattern is in
 Python's dialect, and `patternProperties` is a list of pairs.
@@ -68,6 +68,23 @@ def rules_with(named: Mapping[str, Any]) -> Callable[..., Rule]:
         return check
 
     return rule
+
+
+def keyed(keys: Shape, rule: Rule | None = None) -> Rule:
+    """Return a rule that also has each key of an object fit a shape."""
+
+    def check(data: Json, place: Place, findings: Findings) -> None:
+        for key in data if isinstance(data, dict) else ():
+            if not Findings().try_out(keys.read, key):
+                problem = (
+                    f"expected only keys that the schema allows, unlike {show(key)}"
+                )
+                findings.fault(Finding("invalid-value", place, problem))
+                return
+        if rule:
+            rule(data, place, findings)
+
+    return check
 
 
 def ruled(shape: Shape, rule: Rule) -> Shape:
@@ -241,4 +258,6 @@ def _check_value(schema: Any, data: Json, place: Place) -> None:
         elif keyword in _TESTS:
             applies_to, passes, expected = _TESTS[keyword]
             if applies_to == kind and not passes(data, stated):
-                _expect(False, expected.format(show(stated)), data, place)
+                wanted = expected.format(show(stated))
+                wanted = wanted.removesuffix("s") if stated == 1 else wanted
+                _expect(False, wanted, data, place)

@@ -1,9 +1,8 @@
 """The base of all shapes, and the shapes of single values."""
 
 import re
-from collections.abc import Callable, Sized
-from dataclasses import dataclass
-from fractions import Fraction
+from collections.abc import Callable
+from math import inf
 from types import NoneType
 from typing import Any
 
@@ -25,6 +24,10 @@ class Shape:
 
     compiled: Callable[[Any], object] | None = None
     """The quick reader, if there is one. It gives up with one of `MISMATCHES`."""
+
+    def target(self) -> "Shape":
+        """Return the shape itself, unless it only refers to another."""
+        return self
 
     def label(self, data: Json) -> str:
         """Return what messages call a document of this shape."""
@@ -54,77 +57,32 @@ class _Kinds(Shape):
         self.kinds = kinds
 
 
-@dataclass(frozen=True)
-class Size:
-    """Bounds on the length of a string, an array or an object."""
-
-    unit: str
-    least: int = 0
-    most: int | None = None
-
-    def __bool__(self) -> bool:
-        return self.least > 0 or self.most is not None
-
-    def unmet(self, data: Sized) -> str | None:
-        if len(data) < self.least:
-            return f"at least {self._count(self.least)}"
-        if self.most is not None and len(data) > self.most:
-            return f"at most {self._count(self.most)}"
-        return None
-
-    def _count(self, number: int) -> str:
-        return f"{number} {self.unit}{'' if number == 1 else 's'}"
-
-
-class String(Shape):
+class Pattern(Shape):
     kinds = frozenset({str})
     expected = "a string"
 
-    def __init__(
-        self,
-        *,
-        min_length: int = 0,
-        max_length: int | None = None,
-        patterns: dict[str, str] | None = None,
-    ) -> None:
-        """`patterns` maps each of the schema's patterns to its Python spelling."""
-        self.size = Size("character", min_length, max_length)
-        self.patterns = {k: re.compile(v) for k, v in (patterns or {}).items()}
+    def __init__(self, stated: str, in_python: str) -> None:
+        self.search = re.compile(in_python).search
+        self._stated = stated
 
     def unmet(self, data: str) -> str | None:
-        if unmet := self.size.unmet(data):
-            return unmet
-        for source, pattern in self.patterns.items():
-            if not pattern.search(data):
-                return f"a string that matches {show(source)}"
-        return None
+        if self.search(data):
+            return None
+        return f"a string that matches {show(self._stated)}"
 
 
-@dataclass(kw_only=True, eq=False)
 class Number(Shape):
     kinds = frozenset({int, float})
     expected = "a number"
 
-    minimum: float | None = None
-    maximum: float | None = None
-    exclusive_minimum: float | None = None
-    exclusive_maximum: float | None = None
-    multiples: tuple[float, ...] = ()
+    def __init__(self, minimum: float = -inf, maximum: float = inf) -> None:
+        self.minimum = minimum
+        self.maximum = maximum
 
     def unmet(self, data: float) -> str | None:
-        if self.minimum is not None and data < self.minimum:
+        if data < self.minimum:
             return f"at least {self.minimum}"
-        if self.maximum is not None and data > self.maximum:
-            return f"at most {self.maximum}"
-        if self.exclusive_minimum is not None and data <= self.exclusive_minimum:
-            return f"more than {self.exclusive_minimum}"
-        if self.exclusive_maximum is not None and data >= self.exclusive_maximum:
-            return f"less than {self.exclusive_maximum}"
-        for step in self.multiples:
-            # By way of text, so that 0.3 is a multiple of 0.1.
-            if Fraction(str(data)) % Fraction(str(step)):
-                return f"a multiple of {step}"
-        return None
+        return f"at most {self.maximum}" if data > self.maximum else None
 
 
 class Integer(Number):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, cast
 
+from .. import _schema as schema
 from .. import models
-from .._codec import schema
 from .._errors import ProtocolWarning, WarningHandler, show
 from .._json import JsonObject
 from .._limits import Limits

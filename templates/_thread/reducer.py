@@ -5,12 +5,13 @@ from operator import attrgetter
 from typing import Any
 
 from .. import models
+from .._codec.own_objects import without_dicts
 from .._errors import WarningHandler, WarningLog
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.chunks import ChunkExpander
 from .._order.faults import Faults
 from .._run import Run
-from .._shapes import as_json, without_dicts
+from .._shapes import as_json
 from ..models import Event, Message
 from .conversation import VERBATIM_KEY
 from .store import Store

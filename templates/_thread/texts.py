@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from .. import _schema as schema
 from .. import models
-from .._codec import schema
 from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from .._codec import read_event_text, schema
+from .. import _schema as schema
 from .._errors import DecodeError, ProtocolWarning, WarningHandler
-from .._json import Json, load_json, short_length, suits_engine
+from .._fast import read_event
+from .._json import Json, load_json
+from .._json.text import short_length, suits_first_pass
 from .._limits import Limits
 from .._shapes import MISMATCHES, read
 from .._shapes.instances import load
@@ -32,8 +34,8 @@ class EventReader:
     def read(self, frame: Any) -> Event | None:
         """Return a frame's event, or None if its type is unknown."""
         try:
-            if len(frame) <= self._short or suits_engine(frame, self._limits):
-                return read_event_text(frame)
+            if len(frame) <= self._short or suits_first_pass(frame, self._limits):
+                return read_event(frame)
         except MISMATCHES:
             pass
         translate = self._translator.translate_event

@@ -7,7 +7,8 @@ from collections import defaultdict, deque
 from contextvars import ContextVar
 from typing import Any
 
-from .._codec import decode_event, schema, to_wire
+from .. import _schema as schema
+from .._codec import decode_event, to_wire
 from .._errors import AguiError
 from .._json import Json, dump_json, load_json
 from .._limits import Limits

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from .._codec import schema
+from .. import _schema as schema
 from .._errors import ProtocolWarning, WarningHandler, WarningLog
 from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from .._codec import EVENT_WRITERS, WRITTEN_DEPTH, encode_event
+from .._codec import encode_event
 from .._json import too_large
 from .._limits import DEFAULT_LIMITS, Limits
-from .._shapes import MISMATCHES
 from ..models import BaseEvent
 
 _CR = ord("\r")
@@ -23,13 +22,7 @@ def encode_sse(
     event: BaseEvent | Mapping[str, Any], limits: Limits = DEFAULT_LIMITS
 ) -> bytes:
     """Return an event, or its wire form, as one frame of server-sent events."""
-    try:
-        data = f"data: {EVENT_WRITERS[type(event)](event)}\n\n".encode()
-        if len(data) <= limits.max_frame_bytes and limits.max_depth >= WRITTEN_DEPTH:
-            return data
-    except MISMATCHES:
-        pass
-    return frame(encode_event(event, limits))
+    return b"data: %b\n\n" % encode_event(event, limits)
 
 
 def frame(data: bytes, number: int | None = None) -> bytes:

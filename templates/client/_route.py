@@ -22,7 +22,9 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"(?![ \t])[\t -~\x80-\xff]*(?<![ \t])")
 _SECRET_NAME = re.compile("auth|cookie|credential|key|pass|secret|session|sig|token")
 # A cookie's name and a scheme such as "Bearer" are no secrets.
-_SECRET_WORD = re.compile(r'^(?:Basic|Bearer|Token) |[^\s;,="]{1,6}=(?=[^=])|([^\s;,="]+)')
+_SECRET_WORD = re.compile(
+    r'^(?:Basic|Bearer|Token) |[^\s;,="]{1,6}=(?=[^=])|([^\s;,="]+)'
+)
 _LONGEST_COMMON_WORD = 6
 
 

@@ -5,8 +5,10 @@ from typing import Any, Protocol, TypedDict, Unpack
 from .._errors import DecodeError, WarningHandler, WarningLog, show
 from .._json import load_json
 from .._limits import DEFAULT_LIMITS
-from .._shapes import Shape, as_json, as_written_back, check_encodable, read
+from .._shapes import Shape, as_json, check_encodable, read
+from .._shapes.written_back import as_written_back
 from ..models import ActivityDeltaEvent, ActivityMessage, ActivitySnapshotEvent, Message
+from ._differences import PayloadFindings
 
 
 class Conversation(Protocol):
@@ -39,9 +41,10 @@ def typed(
         raise TypeError(f"unexpected keyword {min(unknown)!r}")
     is_strict, defaults = options.get("strict", True), options.get("defaults", False)
     warn = None if is_strict else options.get("on_warning") or WarningLog()
-    value = read(
-        shape, as_json(data), label, warn, defaults=defaults, remembers=is_written_back
+    findings = PayloadFindings(
+        defaults=defaults, remembers=is_written_back, removes=not is_strict
     )
+    value = findings.whole(read(shape, as_json(data), label, warn, findings=findings))
     # If nothing is left, a strict reading says why.
     return read(shape, as_json(data), label) if warn and value is None else value
 

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Literal, overload
 
-from .._codec import EVENT_WRITERS, WRITTEN_DEPTH, decode, schema, to_wire
+from .. import _schema as schema
+from .._codec import decode, to_wire
 from .._codec import encode_event as encode_json
+from .._codec.encoder import first_pass
 from .._errors import DecodeError, EncodeLimitError, WarningHandler, WarningLog
+from .._fast import write_event
 from .._json import Json, too_deep, too_large
 from .._limits import DEFAULT_LIMITS, Limits
-from .._shapes import MISMATCHES, read
+from .._shapes import read
 from ..models import BaseEvent, Event
 from ._encoding import Malformed
 from ._messages import EVENT
@@ -30,11 +33,8 @@ def encode_event(
 
 def _checked(event: object, limits: Limits) -> object:
     """Return an event that is known to hold only JSON, or else its wire form."""
-    try:
-        if EVENT_WRITERS[type(event)](event) and limits.max_depth >= WRITTEN_DEPTH:
-            return event
-    except MISMATCHES:
-        pass
+    if first_pass(write_event, event, limits):
+        return event
     # By way of an object, which reads 1.0 as 1 where an integer belongs.
     return to_wire(
         decode(Event, encode_json(event, limits), limits=limits), limits=limits

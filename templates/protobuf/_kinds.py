@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
 
-from .._codec import schema
+from .. import _schema as schema
 from .._errors import DecodeError
 from .._json import Json, JsonObject
 from .._shapes import class_shape, read

@@ -3,8 +3,8 @@
 from types import NoneType
 from typing import Any
 
+from .. import _schema as schema
 from .. import _shapes as shapes
-from .._codec import schema
 from ._response import AgentResponse
 
 _TYPES = {
@@ -56,15 +56,13 @@ def _outline(shape: shapes.Shape, *around: shapes.Shape) -> dict[str, Any]:
     """
 
     def inner(part: shapes.Shape) -> dict[str, Any]:
-        return {} if part in around else _outline(part, shape, *around)
+        return {} if part.target() in around else _outline(part, shape, *around)
 
-    match shape:
-        case shapes.Later():
-            return inner(shape.target())
+    match shape := shape.target():
         case shapes.Tagged():
             return {"anyOf": [inner(member) for member in shape.members.values()]}
-        case shapes.AnyOf():
-            return {"anyOf": [inner(member) for member in shape.members]}
+        case shapes.TextOr():
+            return {"anyOf": [{"type": "string"}, inner(shape.array)]}
         case shapes.Object():
             return {
                 "type": "object",
@@ -74,11 +72,8 @@ def _outline(shape: shapes.Shape, *around: shapes.Shape) -> dict[str, Any]:
             }
         case shapes.Map():
             return {"type": "object", "additionalProperties": inner(shape.values)}
-        case shapes.Array():
-            return {
-                "type": "array",
-                "items": {} if shape.prefix else inner(shape.items),
-            }
+        case shapes.Array() if type(shape) is shapes.Array:
+            return {"type": "array", "items": inner(shape.items)}
         case shapes.Constant():
             return {"enum": shapes.as_json(list(shape.values))}
         case shapes.Integer():

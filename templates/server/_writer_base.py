@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from .. import models
-from .._codec import decode_event, encode, tool_content
+from .._codec import decode_event, encode
+from .._codec.tool_output import tool_content
 from .._errors import show
 from .._json import Json, member
-from .._shapes import as_json, as_written_back
+from .._shapes import as_json
+from .._shapes.written_back import as_written_back
 from ..models import Event
 from ._writer_answers import approval_id
 from ._writer_ledger import Ledger

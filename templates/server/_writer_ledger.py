@@ -11,9 +11,10 @@ from contextlib import suppress
 from typing import Any
 
 from .. import models
+from .._codec.own_objects import without_dicts
 from .._errors import EncodeError, LimitError
 from .._json import Json, member
-from .._shapes import as_json, without_dicts
+from .._shapes import as_json
 from ..models import Event
 from ._open_items import OpenItems
 

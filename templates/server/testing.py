@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
+from .. import _schema as schema
 from .. import models
-from .._codec import encode, schema, tool_content
+from .._codec import encode
+from .._codec.tool_output import tool_content
 from .._consumer import Consumer
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits

@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -38,8 +39,8 @@ def generated_state(agui, backend, file):
 @pytest.mark.every_backend
 def test_the_suite(tmp_path, backend):
     agui = build(tmp_path, backend=backend)
-    rules = (ROOT / "templates/_shapes/rules.py").read_bytes()
-    (Path(agui.__file__).parent / "_shapes/rules.py").write_bytes(rules)
+    for name in "_shapes/rules.py", "_shapes/alternatives.py":
+        shutil.copy(ROOT / "templates" / name, Path(agui.__file__).parent / name)
     right, wrong = 0, []
     for path in sorted(SUITE.glob("draft2020-12/*.json")):
         for index, group in enumerate(load(path)):

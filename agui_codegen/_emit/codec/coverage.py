@@ -1,7 +1,7 @@
-"""Decides what the first pass covers: the plain forms that AG-UI's traffic is made of.
+"""Decides what the first pass covers with msgspec, which reads by the annotations.
 
-It gives up on anything else, such as a fork's recursive field, and the second pass
-takes over. So the compiled code stays short, and a new keyword needs no compiling.
+It covers the plain forms that AG-UI's traffic is made of, and gives up on anything else,
+such as a fork's recursive field. For the other backends, see `templates/_fast/source.py`.
 """
 
 import re
@@ -27,31 +27,21 @@ from ..layout import Layout
 ROOTS = ("Event", "Message", "RunAgentInput")
 _OPEN_OBJECT = Map(Anything(), STRING, {})
 _WORD = re.compile(r"[A-Za-z][\w.-]*", re.ASCII)
-_MOST_NESTED = 15  # With an array around each, within WRITTEN_DEPTH of writing.py.
-_LEAST_SHARED = 3
 
 
 class Coverage:
     """The classes and tagged unions of the first pass, each after those that it uses."""
 
-    def __init__(self, layout: Layout, most_constants: int | None = None) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self._model = layout.model
-        self._most_constants = most_constants
-        self._heights: dict[str, int] = {}
+        self._covered: set[str] = set()
         self._left_out: set[tuple[str, str]] = set()
         self.classes: dict[str, list[Field]] = {}
         self.unions: dict[str, Tagging] = {}
         for name in dependency_order(layout.dependencies())[0]:
             self._consider(name)
         self._keep_only_reachable()
-        self.lone = {
-            used
-            for name, fields in self.classes.items()
-            for field in fields
-            if self.covers(name, field) and (used := self.class_in(field.node))
-        }
-        """The classes that a field holds outside any union."""
 
     def covers(self, name: str, field: Field) -> bool:
         return (name, field.key) not in self._left_out
@@ -60,8 +50,8 @@ class Coverage:
         """Return the covered class or union that a node stands for, through aliases."""
         while isinstance(node, Ref):
             body = self._model.definitions[node.name].body
-            if node.name in self._heights or isinstance(body, Record):
-                return node.name if node.name in self._heights else None
+            if node.name in self._covered or isinstance(body, Record):
+                return node.name if node.name in self._covered else None
             node = body
         return None
 
@@ -73,18 +63,6 @@ class Coverage:
     def tag(self, name: str) -> Field | None:
         fields = self.classes.get(name, [])
         return next((field for field in fields if self._model.constant(field)), None)
-
-    def shared(self, name: str) -> list[Field]:
-        """Return the optional fields that end a class's parent, if it has them as is."""
-        parent = self.layout.parents.get(name, name)
-        record = self._model.record(parent)
-        fields = list(record.fields.values()) if record and parent != name else []
-        last = max((i for i, field in enumerate(fields) if field.required), default=-1)
-        run = fields[last + 1 :]
-        own = [(f.key, f.node, f.required) for f in self.classes[name][last + 1 :]]
-        is_same = own[: len(run)] == [(f.key, f.node, f.required) for f in run]
-        is_covered = all(self.covers(n, f) for f in run for n in (name, parent))
-        return run if len(run) >= _LEAST_SHARED and is_same and is_covered else []
 
     def _consider(self, name: str) -> None:
         body = self._model.definitions[name].body
@@ -98,20 +76,15 @@ class Coverage:
         nullable = list(filter(self.layout.tells_null_from_absent, fields))
         left_out = [f for f in fields if f in nullable or not self._is_plain(f.node)]
         self._left_out.update((name, field.key) for field in left_out)
-        constants = [field for field in fields if self._model.constant(field)]
         if (
             not self.layout.is_base(name)
             and not nullable  # The first pass takes None for absence.
             and not any(field.required for field in left_out)
             and all(_WORD.fullmatch(f.key) and f.key != "extraMembers" for f in fields)
-            and len(constants) <= (self._most_constants or len(constants))
             and replace(record.others, values=Anything()) == _OPEN_OBJECT
         ):
             self.classes[name] = fields
-            inner = (self._named_in(field.node) or "" for field in fields)
-            self._heights[name] = 1 + max(
-                (self._heights.get(used, 0) for used in inner), default=0
-            )
+            self._covered.add(name)
 
     def _consider_union(self, name: str, tagging: Tagging) -> None:
         covered = {
@@ -126,13 +99,13 @@ class Coverage:
         if is_whole or name == "Event":
             self.unions[name] = Tagging(tagging.key, covered, ())
         if is_whole and name != "Event":
-            self._heights[name] = max(self._heights[cls] for cls in covered.values())
+            self._covered.add(name)
 
     def _is_plain(self, node: Node, is_item: bool = False) -> bool:
         if self._model.has_rules(node):
             return False
-        if name := self.named(node):
-            return self._heights[name] < _MOST_NESTED
+        if self.named(node):
+            return True
         match self._model.resolve(node):
             case _ if node == Ref("EventType"):
                 return False

@@ -1,6 +1,6 @@
 """Annotates the covered classes so that msgspec accepts only what is valid.
 
-`ExactModel`, in `templates/_backend_msgspec.py`, explains the annotations.
+`templates/_exact.py` explains the annotations.
 """
 
 from ..._schema.model import Anything, Array, Field, Node, Record, Scalar
@@ -43,6 +43,9 @@ class ExactClasses:
         if field == self._coverage.tag(name):
             value = self._layout.constant(name, field)
             return self.unread(annotation), f"{self._imported('tag')}({value})"
+        constant = self._layout.constant(name, field)
+        if constant and name in self._coverage.classes:
+            default = f"{self._imported('filled')}({constant})"
         if self._coverage.covers(name, field):
             annotation = self._exact(field.node, annotation)
         else:
@@ -53,23 +56,6 @@ class ExactClasses:
 
     def unread(self, annotation: str) -> str:
         return f"{self._imported('Unread')}[{annotation}]"
-
-    def settling_tag(self, name: str, overrides: bool) -> list[str]:
-        """Return the lines of `__post_init__` that keep a tag out of msgspec's dumps."""
-        record = self._model.record(name)
-        fields = record.fields.values() if record else ()
-        own = (f for f in fields if self._layout.is_tag(name, f.key))
-        tag = self._coverage.tag(name) or next(own, None)
-        is_inherited = tag and self._layout.is_tag(
-            self._layout.parents.get(name, ""), tag.key
-        )
-        if tag is None or (is_inherited and not overrides):
-            return []
-        held = f"self.{tag.attribute}"
-        settle = f"{held} = {self._imported('TAGS')}.get({held}, {held})"
-        if name == "BaseEvent" or name in self._layout.event_types:
-            return [f"if type({held}) is str:", f"    {settle}"]
-        return [settle]
 
     def _exact(self, node: Node, annotation: str) -> str:
         resolved = self._model.resolve(node)

@@ -1,7 +1,8 @@
-"""Writes the shape of each definition, for the second pass."""
+"""Writes the shape of each definition, which both passes go by."""
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._schema.graph import dependency_order
@@ -9,7 +10,6 @@ from ..._schema.model import (
     STRING,
     Anything,
     Array,
-    Constraints,
     Field,
     Map,
     Node,
@@ -20,10 +20,11 @@ from ..._schema.model import (
     Union,
     Values,
 )
-from ..._schema.names import snake_case
 from ..._schema.patterns import to_python
 from ..layout import Layout
 from ..source import call, literal
+
+_RANGE = "minimum", "maximum"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class ShapeWriter:
         self._layout = layout
         self._model = layout.model
         self._written: set[str] = set()
+        self.has_rules = False
 
     def write(self) -> list[Assignment]:
         """Return one assignment for each definition, each after those that it uses."""
@@ -67,9 +69,7 @@ class ShapeWriter:
         return self._shape(node)
 
     def _object(self, name: str, record: Record) -> str:
-        options = self._member_options(record.others)
-        if record.is_open:
-            options = {"extra": self._shape(record.others.values), **options}
+        options = {"extra": self._shape(record.others.values)} if record.is_open else {}
         fields = list(record.fields.values())
         if presets := [
             field.attribute for field in fields if self._layout.preset(field)
@@ -82,8 +82,8 @@ class ShapeWriter:
         }
         if defaults and not self._layout.event_types:
             options["defaults"] = literal(defaults)
-        if record.others.rules:
-            options["rule"] = _rule(record.others)
+        if rule := self._rule(record.others):
+            options["rule"] = rule
         parent = self._layout.parents.get(name)
         if (
             parent in self._written
@@ -109,20 +109,39 @@ class ShapeWriter:
         return call("required" if field.required else "optional", arguments)
 
     def _shape(self, node: Node) -> str:
-        return _ruled(self._plain_shape(node), node)
+        shape, rule = self._plain_shape(node), self._rule(node)
+        return call("ruled", [shape, rule]) if rule else shape
+
+    def _rule(self, node: Node) -> str:
+        """Return the check of all that a node's shape leaves out, if there is any."""
+        schemas = [*_bounds_without_shape(node), *map(json.loads, node.rules)]
+        self.has_rules |= bool(schemas)
+        rule = [call("rules", map(literal, schemas))] if schemas else []
+        if isinstance(node, Map) and node.keys != STRING:
+            return call("keyed", [self._shape(node.keys), *rule])
+        return "".join(rule)
 
     def _plain_shape(self, node: Node) -> str:
         match node:
             case Ref():
                 is_ready = node.name in self._written
-                return node.name if is_ready else f"shapes.Later(lambda: {node.name})"
+                return (
+                    node.name
+                    if is_ready
+                    else f"alternatives.Later(lambda: {node.name})"
+                )
             case Anything():
                 return "shapes.ANY" if node.nullable else "shapes.NOT_NULL"
             case Nothing():
                 return "shapes.NOTHING"
-            case Scalar() if node.constraints or node.type in ("integer", "number"):
+            case Scalar("integer" | "number", constraints):
+                bounds = {
+                    k: literal(constraints[k]) for k in _RANGE if k in constraints
+                }
+                return call(f"shapes.{node.type.title()}", [], **bounds)
+            case Scalar("string", {"pattern": [pattern, *_]}):
                 return call(
-                    f"shapes.{node.type.title()}", [], **_options(node.constraints)
+                    "shapes.Pattern", map(literal, (pattern, to_python(pattern)))
                 )
             case Scalar():
                 return f"shapes.{node.type.upper()}"
@@ -130,24 +149,26 @@ class ShapeWriter:
                 kind = "shapes.Choice" if node.extensible else "shapes.Constant"
                 return call(kind, map(literal, node.values))
             case Array():
-                options = _options(node.constraints)
-                if node.prefix:
-                    options["prefix"] = f"[{', '.join(map(self._shape, node.prefix))}]"
-                if node.is_tuple:
-                    options["is_tuple"] = "True"
-                return call("shapes.Array", [self._shape(node.items)], **options)
+                return self._array(node)
             case Map():
-                values = self._shape(node.values)
-                return call("shapes.Map", [values], **self._member_options(node))
+                return call("shapes.Map", [self._shape(node.values)])
             case Union():
                 return self._union(node)
 
-    def _member_options(self, node: Map) -> dict[str, str]:
-        keys = {} if node.keys == STRING else {"keys": self._shape(node.keys)}
-        return keys | _options(node.constraints)
+    def _array(self, node: Array) -> str:
+        least, items = node.constraints.get("minItems"), self._shape(node.items)
+        options = {"min_items": literal(int(least))} if least else {}
+        if not node.prefix:
+            return call("shapes.Array", [items], **options)
+        prefix = f"[{', '.join(map(self._shape, node.prefix))}]"
+        options |= {"is_tuple": "True"} if node.is_tuple else {}
+        return call("alternatives.Positions", [prefix, items], **options)
 
     def _union(self, union: Union, tagged_kind: str = "shapes.Tagged") -> str:
-        kind = "shapes.OneOf" if union.exclusive else "shapes.AnyOf"
+        match union.members:
+            case [text, Array() as array] if text == STRING and not self._rule(array):
+                return call("shapes.TextOr", [self._array(array)])
+        kind = "alternatives.OneOf" if union.exclusive else "alternatives.AnyOf"
         tagging = self._model.tagging(union)
         if tagging is None:
             return call(kind, map(self._shape, union.members))
@@ -163,23 +184,12 @@ class ShapeWriter:
         )
 
 
-def _rule(node: Node) -> str:
-    return call("rules", (literal(json.loads(rule)) for rule in node.rules))
-
-
-def _ruled(shape: str, node: Node) -> str:
-    return call("ruled", [shape, _rule(node)]) if node.rules else shape
-
-
-def _options(constraints: Constraints) -> dict[str, str]:
-    options = {}
+def _bounds_without_shape(node: Node) -> Iterator[dict[str, object]]:
+    constraints = node.constraints if isinstance(node, Scalar | Array | Map) else {}
     for keyword, value in constraints.items():
         if keyword == "pattern":
-            options["patterns"] = literal(
-                {source: to_python(source) for source in value}
-            )
+            yield from ({keyword: to_python(source)} for source in value[1:])
         elif keyword == "multipleOf":
-            options["multiples"] = repr(value)
-        else:
-            options[snake_case(keyword)] = literal(value)
-    return options
+            yield from ({keyword: step} for step in value)
+        elif keyword not in (*_RANGE, "minItems"):
+            yield {keyword: value}

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
+from ..._codec.own_objects import without_dicts
 from ..._order.chunks import ChunkExpander
 from ..._order.faults import Faults
-from ..._shapes import without_dicts
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
 from .._events import as_event

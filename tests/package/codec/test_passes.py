@@ -97,13 +97,10 @@ def outcome(agui, function, argument):
 @contextmanager
 def second_pass_only(agui):
     """Take away every compiled reader and writer."""
-    shapes = vars(submodule(agui, "_codec.schema")).values()
+    shapes = vars(submodule(agui, "_schema")).values()
     compiled = {s: s.compiled for s in shapes if getattr(s, "compiled", None)}
-    writers = submodule(agui, "_codec.writers")
-    with (
-        mock.patch.dict(writers.WRITERS, clear=True),
-        mock.patch.dict(writers.EVENT_WRITERS, clear=True),
-    ):
+    with mock.patch.object(submodule(agui, "_codec.encoder"), "first_pass") as written:
+        written.return_value = b""
         try:
             for shape in compiled:
                 shape.compiled = None
@@ -153,8 +150,8 @@ def test_readers_agree_with_the_second_pass(agui):
     with second_pass_only(agui):
         decode = partial(agui.decode, agui.Event)
         expected = [outcome(agui, decode, data) for _, data in cases]
-    from_text = submodule(agui, "_codec").read_event_text
-    from_data = submodule(agui, "_codec.schema").Event.compiled
+    from_text = submodule(agui, "_fast").read_event
+    from_data = submodule(agui, "_schema").Event.compiled
     ways = Counter()
     for (form, data), exact in zip(cases, expected, strict=True):
         assert outcome(agui, agui.decode_event, data) == exact, data
@@ -193,20 +190,29 @@ def events_to_write(agui):
             yield spoilt
 
 
+def in_order(text):
+    return json.dumps(json.loads(text), sort_keys=True)
+
+
 def test_writers_agree_with_the_second_pass(agui):
     events = list(events_to_write(agui))
 
     def outcomes(value):
-        writes = agui.encode_sse, agui.encode, agui.to_wire
+        # The passes may order members differently.
+        writes = (
+            lambda v: in_order(agui.encode_sse(v).removeprefix(b"data: ")),
+            lambda v: in_order(agui.encode(v)),
+            lambda v: in_order(json.dumps(agui.to_wire(v))),
+        )
         return [outcome(agui, write, value) for write in writes]
 
     with second_pass_only(agui):
         expected = list(map(outcomes, events))
-    writers = submodule(agui, "_codec.writers").EVENT_WRITERS
+    write = submodule(agui, "_fast").write_event
     ways = Counter()
     for value, exact in zip(events, expected, strict=True):
         assert outcomes(value) == exact
-        ways[exact[0][0], takes(agui, writers[type(value)], value)] += 1
+        ways[exact[0][0], takes(agui, write, value)] += 1
     assert ways["accepted", True] > 1000
     assert ways["accepted", False] > 30
     assert ways["refused", False] > 300

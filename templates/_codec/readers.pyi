@@ -1,8 +1,0 @@
-"""Stands in for `readers.py.jinja`."""
-
-from collections.abc import Callable
-from typing import Any
-
-from ..models import Event
-
-EVENT_READERS: dict[str, Callable[[Any], Event]]

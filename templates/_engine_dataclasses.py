@@ -1,0 +1,59 @@
+"""What the codec needs of the class library: here, the standard library."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from json.scanner import make_scanner
+from typing import Any
+
+REFUSALS: tuple[type[Exception], ...] = (
+    TypeError,
+    ValueError,
+    RecursionError,
+    StopIteration,
+)
+"""How the library turns something down. That is never the verdict."""
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_PARSER: Any = json.JSONDecoder(parse_constant=_finite, parse_float=_finite)
+_scan = make_scanner(_PARSER)
+_WRITER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":")
+)
+
+
+def parse(text: Any) -> Any:
+    """Parse JSON. `json.loads` would take twice as long over a small event."""
+    text = text if type(text) is str else text.decode()
+    value, end = _scan(text, 0)
+    if end < len(text) and text[end:].strip(" \t\n\r"):
+        raise ValueError(end)
+    return value
+
+
+def dump(data: object) -> str:
+    """Write data that is known to be JSON."""
+    return _WRITER.encode(data)
+
+
+def builder(cls: type) -> Callable[..., object]:
+    """Return a function that makes an instance from attributes known to be valid."""
+    return cls
+
+
+def source_for_instance(
+    cls: Any, values: Mapping[str, str], is_open: bool, name: Callable[[object], str]
+) -> list[str]:
+    """Return lines that make an instance, in half the time of a call by keyword."""
+    return [
+        f"instance = {name(object.__new__)}({name(cls)})",
+        *(f"instance.{attribute} = {value}" for attribute, value in values.items()),
+        *(["instance.extra_members = None"] if is_open else []),
+        "return instance",
+    ]

@@ -1,0 +1,90 @@
+"""From JSON data to objects: a reader for each class."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from .. import _schema as schema
+from .. import _shapes as shapes
+from .._engine import parse, source_for_instance
+from ..models import Event
+from .source import Lazy, Source, give_up, is_covered
+
+_Reader = Callable[[Any], Any]
+
+
+@cache
+def _reader(shape: shapes.Shape) -> _Reader:
+    if not (isinstance(shape, shapes.Object) and is_covered(shape)):
+        return give_up
+    source = Source("data")
+    variables = {key: f"field_{index}" for index, key in enumerate(shape.fields)}
+    given = [shape.fields[key].attribute for key in shape.required]
+    always = ["if type(data) is not dict: give_up()"]
+    always.append(f"given = {set(given)!r}" if given else "given = set()")
+    if_more = []
+    for key, field in shape.fields.items():
+        value = _reading(source, field.shape, "value")
+        read = f"value = data[{key!r}]; {variables[key]} = {value}"
+        if field.required:
+            always.append(read)
+        else:
+            always.append(f"{variables[key]} = {source.name(field.absent)}")
+            note = f"given.add({field.attribute!r})"
+            if_more.append(f"    if {key!r} in data: {read}; {note}")
+    attributes = {shape.fields[key].attribute: name for key, name in variables.items()}
+    source.lines += [
+        *always,
+        f"if len(data) > {len(given)}:",
+        *if_more,
+        "    if len(data) > len(given): give_up()",
+        *source_for_instance(shape.cls, attributes, shape.is_open, source.name),
+    ]
+    return source.function()
+
+
+@cache
+def _readers(union: shapes.Tagged) -> Lazy[str, _Reader]:
+    return Lazy(lambda tag: _reader(union.members[tag]))
+
+
+def _reading(source: Source, shape: shapes.Shape, value: str) -> str:
+    """Return an expression for what the JSON in a variable stands for."""
+    if not is_covered(shape):
+        return "give_up()"
+    match shape:
+        case shapes.Object():
+            return f"{source.name(_reader(shape))}({value})"
+        case shapes.Tagged():
+            return f"{source.name(_readers(shape))}[{value}[{shape.tag!r}]]({value})"
+        case shapes.Constant():
+            return f"{source.name({str(v): v for v in shape.values})}[{value}]"
+        case shapes.Array():
+            each = _reading(source, shape.items, f"{value}_item")
+            return source.items(shape, value, each)
+        case shapes.TextOr():
+            array = _reading(source, shape.array, value)
+            return f"({value} if type({value}) is str else {array})"
+        case _:
+            return source.checked(shape, value)
+
+
+def _serve(shape: shapes.Shape) -> None:
+    """Let whoever reads by this shape try its reader first."""
+    if isinstance(shape, shapes.Tagged):
+        readers, tag = _readers(shape), shape.tag
+        shape.compiled = lambda data: readers[data[tag]](data)
+    elif isinstance(shape, shapes.Object):
+        shape.compiled = lambda data: _reader(shape)(data)
+
+
+for _shape in vars(schema).values():
+    _serve(_shape)
+_EVENT_READERS = _readers(schema.Event)
+
+
+def read_event(text: Any) -> Event:
+    """Read JSON text that is within the limits."""
+    data = parse(text)
+    event: Event = _EVENT_READERS[data["type"]](data)
+    return event

@@ -1,0 +1,109 @@
+"""The shapes that AG-UI itself does without: recursion, tuples, and any other union."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any
+
+from .._errors import show
+from .._json import Json
+from .containers import Array, Object
+from .findings import Finding, Findings, Mismatch, Place
+from .scalars import ALL_KINDS, Choice, Constant, Shape
+
+
+class Later(Shape):
+    """A shape that is defined further down, as in a recursive schema."""
+
+    def __init__(self, find: Callable[[], Shape]) -> None:
+        self._find = find
+
+    def target(self) -> Shape:
+        return self._find().target()
+
+    def read(self, data: Json, place: Place, findings: Findings) -> object:
+        return self._find().read(data, place, findings)
+
+
+class Positions(Array):
+    """An array whose first items each have a shape of their own."""
+
+    def __init__(
+        self,
+        prefix: Sequence[Shape],
+        items: Shape,
+        min_items: int = 0,
+        is_tuple: bool = False,
+    ) -> None:
+        super().__init__(items, min_items)
+        self._prefix = prefix
+        self._is_tuple = is_tuple
+
+    def read(self, data: Json, place: Place, findings: Findings) -> Any:
+        values = super().read(data, place, findings)
+        return tuple(values) if self._is_tuple and isinstance(data, list) else values
+
+    def _shapes(self) -> Iterable[Shape]:
+        return chain(self._prefix, super()._shapes())
+
+    def _can_remove(self, index: int) -> bool:
+        return index >= len(self._prefix)  # Or the others would shift.
+
+
+class AnyOf(Shape):
+    """The first member that fits."""
+
+    _is_exclusive = False
+
+    def __init__(self, *members: Shape) -> None:
+        self.members = members
+        self.kinds = frozenset[type]().union(*(member.kinds for member in members))
+        self.expected = " or ".join(dict.fromkeys(m.expected for m in members))
+        self._candidates = {
+            kind: [member for member in members if kind in member.kinds]
+            for kind in ALL_KINDS
+        }
+
+    def read(self, data: Json, place: Place, findings: Findings) -> object:
+        candidates = self._candidates[type(data)]
+        if not candidates:
+            return super().read(data, place, findings)
+        if len(candidates) == 1:
+            return candidates[0].read(data, place, findings)
+        matches = findings.trials.get(key := (id(self), id(data)))
+        if matches is None:
+            matches = findings.trials[key] = []
+            for member in candidates:
+                if self._is_exclusive or not matches:
+                    matches += findings.try_out(member.read, data)
+        if not matches:
+            if findings.is_trial:  # Nobody asks why.
+                raise Mismatch
+            closest = min(candidates, key=lambda member: _distance(member, data))
+            return closest.read(data, place, findings)
+        if len(matches) > 1:
+            problem = f"{show(data)} fits several alternatives, and may fit only one"
+            findings.fault(Finding("invalid-value", place, problem))
+        return matches[0]
+
+
+class OneOf(AnyOf):
+    """The only member that fits."""
+
+    _is_exclusive = True
+
+
+def _distance(shape: Shape, data: Json) -> tuple[int, int]:
+    """Judge from its top level alone how badly data fits: fatal faults, then others."""
+    shape = shape.target()
+    if type(data) not in shape.kinds:
+        return 1 << 30, 0
+    if not (isinstance(shape, Object) and isinstance(data, dict)):
+        return (0 if isinstance(shape, Choice) else 1), 0
+    fatal = sum(key not in data for key in shape.required)
+    for key, field in shape.fields.items():
+        if key in data:
+            if type(data[key]) not in field.shape.kinds:
+                fatal += 1
+            elif type(field.shape) is Constant:
+                fatal += field.shape.unmet(data[key]) is not None
+    return fatal, len(data.keys() - shape.fields.keys())

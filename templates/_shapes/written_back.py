@@ -1,0 +1,25 @@
+"""Writes a typed state or activity back with only the changes that were made to it."""
+
+from .._json import Json
+from .instances import as_json, members_of
+
+
+class Remembered:
+    """What reading removed from a payload and filled in. `payloads` defines it."""
+
+    def undo(self, value: object) -> Json:
+        raise NotImplementedError
+
+
+def as_written_back(value: object) -> Json:
+    """Do what `as_json` does, but undo what reading removed and filled in."""
+    # A payload that is a map or an array would pass for plain JSON.
+    whole = _undone(value) if hasattr(value, "_differences") else value
+    return as_json(whole, convert=_undone)
+
+
+def _undone(value: object) -> object:
+    differences = getattr(value, "_differences", None)
+    if isinstance(differences, Remembered):
+        return differences.undo(value)
+    return members_of(value)
