@@ -1,6 +1,6 @@
 """How much input is accepted."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +18,6 @@ class Limits:
 
     max_state_bytes: int = 64 * 1024 * 1024
     """The size of the state, and that of all activities together, roughly as in memory."""
-
-    def __setstate__(self, state: dict[str, int] | list[int]) -> None:
-        """Open an older pickle too: a list, whose missing fields keep their defaults."""
-        if isinstance(state, list):
-            state = {f.name: n for f, n in zip(fields(self), state, strict=False)}
-        vars(self).update(state)
 
 
 DEFAULT_LIMITS = Limits()
