@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ._features import EXTRA_NAMES
+from ._features import EXTRA_NAMES, PART_NAMES
 from ._files import STDIN, display_name
 from ._generate import run
 from ._options import BACKEND_NAMES, Options, load_options, requirements
@@ -107,6 +107,13 @@ def generate(
             help="The class library; by default pydantic.",
         ),
     ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="|".join(PART_NAMES),
+            help="Write this part and what it needs, not all five. Can be repeated.",
+        ),
+    ] = None,
     extras: Annotated[
         list[str] | None,
         typer.Option(
@@ -138,6 +145,7 @@ def generate(
         schema=schema,
         out=out,
         backend=backend,
+        only=tuple(only) if only else None,
         extras=tuple(extras) if extras else None,
         license_header=license_header,
         field_numbers=field_numbers,

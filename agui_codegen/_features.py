@@ -1,8 +1,14 @@
-"""The optional parts of the package. Each is a folder of templates with a feature.toml."""
+"""What a package can be made of: the parts of `--only`, and the features of `--with`.
+
+The parts are declared in parts.toml. A feature is a folder with a feature.toml. Neither
+lists its files: those are its public modules, and whatever they import.
+"""
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from ._resources import TEMPLATES
 
@@ -19,17 +25,26 @@ BACKEND_REQUIREMENTS = {
 
 @dataclass(frozen=True)
 class Feature:
-    """What a feature.toml can say. The feature's files are those of its folder."""
+    """What a feature or a part can declare."""
 
     name: str
     requires: Sequence[str] = ()
     """What it needs installed, each as `name>=oldest,<limit`. CI tests both ends."""
 
-    brings: Sequence[str] = ()
-    """The features that it imports."""
+    optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What only some of its uses need installed, by the name of a project's extra."""
 
-    root_files: Sequence[str] = ()
-    """Its templates outside its folder."""
+    brings: Sequence[str] = ()
+    """The parts and features that it imports."""
+
+    only_with: Mapping[str, str] = field(default_factory=dict)
+    """Its public modules that come only with some part, and that part."""
+
+    exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names that it adds to the package's root, by module."""
+
+    yielding_exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """More of those, which give way if a fork defines the same name."""
 
     is_configured: bool = False
     """Whether a table of the configuration asks for it, rather than `--with`."""
@@ -41,17 +56,25 @@ class Feature:
     """The classes that its code constructs, and so must know every required field of."""
 
 
+def _read(path: Path) -> dict[str, Any]:
+    return tomllib.loads(path.read_text("utf-8"))
+
+
+PARTS = {
+    name: Feature(name, **table)
+    for name, table in _read(TEMPLATES / "parts.toml").items()
+}
 FEATURES = {
-    path.parent.name: Feature(
-        path.parent.name, **tomllib.loads(path.read_text("utf-8"))
-    )
+    path.parent.name: Feature(path.parent.name, **_read(path))
     for path in sorted(TEMPLATES.glob(f"*/{DECLARATION}"))
 }
+PART_NAMES = tuple(PARTS)
 EXTRA_NAMES = tuple(name for name, f in FEATURES.items() if not f.is_configured)
 
 
 def with_those_brought(names: Iterable[str]) -> list[Feature]:
+    known = PARTS | FEATURES
     wanted = list(dict.fromkeys(names))
     for name in wanted:
-        wanted += [other for other in FEATURES[name].brings if other not in wanted]
-    return [feature for name, feature in FEATURES.items() if name in wanted]
+        wanted += [other for other in known[name].brings if other not in wanted]
+    return [feature for name, feature in known.items() if name in wanted]

@@ -89,7 +89,11 @@ def _inputs_digest(options: Options, referred: list[str]) -> str:
         for folder in dict.fromkeys(path.parent for path in paths if referred)
     ]
     settings = dataclasses.replace(
-        options, schema="", out=None, extras=tuple(sorted(set(options.extras)))
+        options,
+        schema="",
+        out=None,
+        only=(),
+        extras=tuple(feature.name for feature in options.features),
     )
     contents = [_content(path) for path in paths]
     if options.field_numbers:

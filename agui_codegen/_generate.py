@@ -28,6 +28,7 @@ def generate(
     *,
     out: str | PathLike[str] | None = None,
     backend: str | None = None,
+    only: Iterable[str] | None = None,
     extras: Iterable[str] | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
@@ -43,6 +44,7 @@ def generate(
         schema: A path, or a bundled version such as "1.0".
         out: The package's own folder.
         backend: "pydantic", "msgspec" or "dataclasses".
+        only: The parts to write, as for `--only`; by default, all.
         extras: The features to add, as for `--with`.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
@@ -52,18 +54,23 @@ def generate(
     Raises:
         CodegenError: The job cannot be done. The folder is as it was.
     """
-    if isinstance(extras, str):
-        extras = [extras]
     packages = load_options(None if config is None else Path(config)).selected(
         schema=None if schema is None else Path(schema),
         out=out,
         backend=backend,
-        extras=None if extras is None else tuple(extras),
+        only=_names(only),
+        extras=_names(extras),
         license_header=license_header,
         field_numbers=None if field_numbers is None else Path(field_numbers),
     )
     outcomes = run(packages, check=check)
     return outcomes[0].changes if len(outcomes) == 1 else _combined(outcomes)
+
+
+def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def run(packages: Iterable[Options], *, check: bool) -> list[Outcome]:

@@ -8,7 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._features import BACKEND_REQUIREMENTS, EXTRA_NAMES, Feature, with_those_brought
+from ._features import (
+    BACKEND_REQUIREMENTS,
+    EXTRA_NAMES,
+    PART_NAMES,
+    Feature,
+    with_those_brought,
+)
 from ._files import read_text
 from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
@@ -20,6 +26,7 @@ _KEYS = {
     "schema": str,
     "out": str,
     "backend": str,
+    "only": list,
     "with": list,
     "payloads": dict,
     "refs": dict,
@@ -80,6 +87,7 @@ class Options:
     schema: str | Path = DEFAULT_SCHEMA
     out: Path | None = None
     backend: str = BACKEND_NAMES[0]
+    only: tuple[str, ...] = PART_NAMES
     extras: tuple[str, ...] = ()
     payloads: Payloads = field(default_factory=Payloads)
     sources: Sources = NO_SOURCES
@@ -92,7 +100,9 @@ class Options:
 
     @property
     def features(self) -> list[Feature]:
-        return with_those_brought([*self.extras, *["payloads"] * bool(self.payloads)])
+        """The parts and the features that are chosen, and those that they bring."""
+        configured = ["payloads"] if self.payloads else []
+        return with_those_brought([*self.only, *self.extras, *configured])
 
     def selected(self, **given: Any) -> "list[Options]":
         """Return each package to generate, overridden. A given `out` picks one."""
@@ -115,6 +125,7 @@ class Options:
             given["out"] = Path(given["out"])
         options = replace(self, **{k: v for k, v in given.items() if v is not None})
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
+        problems += _only_problems("only", options.only)
         problems += _choice_problems("with", options.extras, EXTRA_NAMES)
         problems += _header_problems(options.license_header)
         if problems:
@@ -189,6 +200,7 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
     payloads = table.get("payloads", {})
     _check_keys(payloads, _PAYLOAD_KEYS, f"{place}.payloads")
     problems = _choice_problems(f"{place}.with", table.get("with", ()), EXTRA_NAMES)
+    problems += _only_problems(f"{place}.only", table.get("only", PART_NAMES))
     if "backend" in table:
         problems += _choice_problems(
             f"{place}.backend", [table["backend"]], BACKEND_NAMES
@@ -223,6 +235,7 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         schema=schema if schema in BUNDLED_SCHEMAS else path.parent / schema,
         out=path.parent / table["out"] if "out" in table else None,
         backend=table.get("backend", BACKEND_NAMES[0]),
+        only=tuple(table.get("only", PART_NAMES)),
         extras=tuple(table.get("with", ())),
         license_header=table.get("license-header", ""),
         field_numbers=(
@@ -278,6 +291,12 @@ def _header_problems(text: str) -> list[Problem]:
     else:
         return []
     return [Problem("license-header", message, "remove that")]
+
+
+def _only_problems(place: str, given: Sequence[Any]) -> list[Problem]:
+    if not given:
+        return [Problem(place, "it is empty", "name a part, or leave it out for all")]
+    return _choice_problems(place, given, PART_NAMES)
 
 
 def _choice_problems(

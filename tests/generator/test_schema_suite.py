@@ -24,7 +24,8 @@ def generated_state(agui, backend, file):
     """Add one schema's modules to a package, which is far quicker than a whole one."""
     sources = Sources(refs={"http://localhost:1234/": SUITE / "remotes"})
     plan = plan_payloads(Payloads(state=Source(file, "")), sources)
-    files, name = payload_modules(plan, BACKENDS[backend]), file.parent.name
+    writers, name = payload_modules(plan, BACKENDS[backend]), file.parent.name
+    files = {path: write() for path, write in writers.items()}
     folder = Path(agui.__file__).parent
     (folder / name).mkdir()
     (folder / f"{name}_models.py").write_text(files["_payload_models.py"], "utf-8")
