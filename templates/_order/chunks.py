@@ -147,6 +147,11 @@ class ChunkExpander:
                     self._on_cut_off(end.tool_call_id)
         return (*ends, event)
 
+    def has_open(self, opener: str, item_id: str) -> bool:
+        """Tell whether a chunk stands for this type of opener, with this id."""
+        kind = _KINDS.get(opener.replace("_START", "_CHUNK"))
+        return kind is not None and item_id in self._items[kind]
+
     def close_all(self) -> list[Event]:
         return [end for lane in list(self._lanes) for end in self._close(lane)]
 

@@ -1,13 +1,15 @@
 """Checks the order of events, for receivers and senders alike."""
 
+from collections.abc import Sequence
+
 from .._codec.own_objects import without_dicts
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog
 from ..models import Event, RunAgentInput
-from .chunks import ChunkExpander
 from .faults import FaultHandler, Faults
 from .producer import ProducerRules
 from .producer_warnings import ProducerWarnings
 from .rules import OrderRules
+from .tracker import TRACKED, Tracker
 
 
 class Verifier:
@@ -31,7 +33,7 @@ class Verifier:
         on_warning: WarningHandler | None = None,
     ) -> None:
         faults = Faults(on_fault)
-        self._expander = ChunkExpander(faults)
+        self.tracker = Tracker(faults)
         self._order = OrderRules(faults)
         self._producer = ProducerRules(faults, request) if producer else None
         warn = on_warning or WarningLog()
@@ -39,15 +41,25 @@ class Verifier:
 
     def check(self, event: Event) -> None:
         """Raise `SequenceError` if the event may not come next."""
+        self.follow(without_dicts(event))
+
+    def follow(self, event: Event) -> Sequence[Event]:
+        """Check an event that holds no dicts for objects; return its explicit events."""
         if event.type == "RUN_ERROR":
             # It abandons all that is open, even a chunk that was refused.
-            self._expander.close_all()
-        for explicit in self._expander.expand(without_dicts(event)):
+            self.tracker.chunks.close_all()
+        explicit_events = self.tracker.chunks.expand(event)
+        for explicit in explicit_events:
             self._order.rules[explicit.type](explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
             if self._warnings is not None:
                 self._warnings.check(explicit)
+            if explicit.type in TRACKED:
+                self.tracker.note(explicit)
+            elif explicit.type == "RUN_STARTED":
+                self.tracker.start_run()
+        return explicit_events
 
     def close(self) -> None:
         """Raise `TruncatedStreamError` if the stream may not end here."""
