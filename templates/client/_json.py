@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, Literal
 
-from .._thread.calls import is_whole_json
+from .._reducer.calls import is_whole_json
 
 _MAX_DEPTH = 200
 _NOTHING: Any = object()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import models
-from .._thread.reducer import ThreadView
+from .._reducer.reducer import ThreadView
 from ..models import Event
 
 _STARTS = (models.TextMessageStartEvent, models.ReasoningMessageStartEvent)

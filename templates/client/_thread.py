@@ -11,9 +11,9 @@ from .._codec import decode, encode
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog, show
 from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits
+from .._reducer.reconcile import keep_results_with_calls
 from .._run import Run
 from .._shapes import as_json
-from .._thread.reconcile import keep_results_with_calls
 from .._wire.bindings import PROTOBUF, SSE, binding_for
 from .._wire.requests import decode_input
 from ..models import Event, Message

@@ -2,7 +2,7 @@
 
 from .._consumer import Consumer
 from .._json import Json
-from .._thread.reducer import store_of
+from .._reducer.reducer import store_of
 
 
 class View(Consumer):

@@ -22,9 +22,9 @@ from .._consumer import Consumer
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
+from .._reducer.history import History
 from .._run import Run
 from .._shapes import Shape, as_json, read
-from .._thread.history import History
 from ..models import Event, Message, RunAgentInput
 from ._events import AnyEvent, as_sent
 from ._run import AnyAgent
