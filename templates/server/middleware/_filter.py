@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..._codec import to_wire
+from ..._json import member
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
 from ._stage import Middleware, Stage, middleware, without_raw
@@ -35,6 +36,9 @@ class _Filter(Stage):
         self._tools: dict[str, str] = {}
         self._tools_of_run: dict[str, str] = {}
         self._hidden_messages: set[str] = set()
+        self._frontend_tools = {tool.name for tool in member(request, "tools") or ()}
+        self._awaited: set[str] = set()
+        """The calls that only the client can answer, which a run need not list."""
         self._visible(to_wire([m for m in request.messages if m.role == "assistant"]))
 
     def take(self, event: Any) -> Iterable[Event]:
@@ -42,12 +46,17 @@ class _Filter(Stage):
             return ()
         if event.type == "RUN_STARTED":
             self._tools |= self._tools_of_run
-            self._tools_of_run = {}
+            self._tools_of_run, self._awaited = {}, set()
         elif event.type == "TOOL_CALL_START":
             self._tools_of_run[event.tool_call_id] = event.tool_call_name
-        if event.type.startswith("TOOL_CALL_") and self._is_hidden(event.tool_call_id):
+            if event.tool_call_name in self._frontend_tools:
+                self._awaited.add(event.tool_call_id)
+        # An event of a fork, or one that we do not know, may name a call too.
+        unknown = whole_event(event) if event.type == "RAW" else {}
+        if self._is_hidden(getattr(event, "tool_call_id", unknown.get("toolCallId"))):
             if event.type == "TOOL_CALL_RESULT":
                 self._hidden_messages.add(event.message_id)
+                self._awaited.discard(event.tool_call_id)
             return ()
         if event.type == "REASONING_ENCRYPTED_VALUE":
             if event.subtype == "tool-call":
@@ -62,8 +71,8 @@ class _Filter(Stage):
             return (event_from(self._without_hidden(whole_event(event))),)
         return (event,)
 
-    def _is_hidden(self, call_id: str | None) -> bool:
-        if call_id is None:
+    def _is_hidden(self, call_id: object) -> bool:
+        if not isinstance(call_id, str):
             return False
         return self._hides(self._tools_of_run.get(call_id, self._tools.get(call_id)))
 
@@ -74,12 +83,11 @@ class _Filter(Stage):
         if self._is_hidden(wire.get("parentToolCallId")):
             del wire["parentToolCallId"]
         outcome = wire.get("outcome", {})
-        if pending := outcome.get("pendingToolCallIds"):
-            pending[:] = [call for call in pending if not self._is_hidden(call)]
-            if not pending:
-                del outcome["pendingToolCallIds"]
-        for asked in outcome.get("interrupts", ()):
-            if self._is_hidden(call := asked.get("toolCallId")):
+        awaited = [asked.get("toolCallId") for asked in outcome.get("interrupts", ())]
+        if wire["type"] == "RUN_FINISHED" and outcome.get("type") in (None, "success"):
+            awaited += outcome.get("pendingToolCallIds", self._awaited)
+        for call in awaited:
+            if self._is_hidden(call):
                 raise RuntimeError(
                     f"the run waits for an answer about the call {call!r},"
                     " which filter_tool_calls hides from the client"
@@ -94,6 +102,7 @@ class _Filter(Stage):
         visible: list[Any] = []
         for message in messages:
             is_hidden = self._is_hidden(message.get("toolCallId"))
+            self._awaited.discard(message.get("toolCallId"))
             if calls := message.get("toolCalls"):
                 calls[:] = [call for call in calls if not self._hides(_tool_of(call))]
                 if not calls:

@@ -1,6 +1,5 @@
 """Keeps the matches of a pattern out of a stream."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,25 +13,20 @@ from ...models import Event
 from .._failures import sole_cause
 from ._masks import JsonMask, Rule, TextMask
 from ._stage import DELTAS, Middleware, Stage, middleware, without_raw
+from ._values import masked, masked_payload, masked_unknown
 
 _RELEASING = ("RUN_FINISHED", "RUN_ERROR", "SUBAGENT_FINISHED", "SUBAGENT_ERROR")
 _FAMILIES = ("TEXT_MESSAGE", "REASONING_MESSAGE", "TOOL_CALL")
-# What ties a stream together, or means nothing once it is changed.
-_STRUCTURE = re.compile(
-    r"id|type|name|role|subtype|op|path|from|source|status|reason|code|parameters"
-    r"|encryptedValue|protocolVersion|expiresAt|responseSchema|.*(Ids?|Name|Type)"
-)
-# The application's own JSON, in which no key has a meaning to the protocol.
-_PAYLOADS = {
-    *("snapshot", "state", "value", "result", "event"),
-    *("metadata", "forwardedProps", "payload"),
-}
 
 
 def redact(
-    pattern: str | re.Pattern[str], replacement: str = "[redacted]"
+    pattern: str | re.Pattern[str],
+    replacement: str = "[redacted]",
+    max_length: None = None,
 ) -> Middleware:
     """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
+    if max_length is not None:
+        raise TypeError("delete max_length: redact finds a match of any length")
     rule = Rule(re.compile(pattern), replacement)
     return middleware(lambda request: _Redactor(rule, to_wire(request.messages)))
 
@@ -63,7 +57,7 @@ class _Redactor(Stage):
         family, _, phase = event.type.rpartition("_")
         key = family, wire.get("toolCallId" if family == "TOOL_CALL" else "messageId")
         text = wire.pop("delta") if event.type in DELTAS else None
-        clean = self._clean(wire)
+        clean = (masked_unknown if event.type == "RAW" else masked)(self._rule, wire)
         if family in _FAMILIES and phase != "RESULT":
             if key not in self._items:
                 kind = DELTAS[_FAMILIES.index(family)]
@@ -103,9 +97,9 @@ class _Redactor(Stage):
     def fail(self, error: BaseException) -> None:
         cause: Any = sole_cause(error)
         if isinstance(cause, HTTPException):
-            cause.detail = self._clean(cause.detail, "value")
+            cause.detail = masked_payload(self._rule, cause.detail)
         elif isinstance(cause, Refusal):
-            cause.body = self._clean(cause.body)
+            cause.body = masked(self._rule, cause.body)
         # The server applies these to what `on_error` makes of the error.
         vars(cause).setdefault("agui_masks", []).append(
             lambda event: next(_Redactor(self._rule, []).take(event))
@@ -138,27 +132,6 @@ class _Redactor(Stage):
                 self._earlier[key] = holder[name]
         return self._release(unlisted)
 
-    def _clean(self, value: Any, key: str = "", is_payload: bool = False) -> Any:
-        """Mask all that a value holds. Arguments and results that were JSON stay so."""
-        is_payload |= key in _PAYLOADS or (key == "content" and type(value) is dict)
-        if not is_payload and _STRUCTURE.fullmatch(key):
-            return value
-        if type(value) is list:
-            return [self._clean(item, "", is_payload) for item in value]
-        if type(value) is dict:
-            clean = {k: self._clean(item, k, is_payload) for k, item in value.items()}
-            is_prose = not is_payload and value.get("role", "tool") != "tool"
-            if is_prose and type(value.get("content")) is str:
-                clean["content"] = self._rule.apply(value["content"])
-            return clean
-        if type(value) is str and (key == "arguments" or _is_json(value)):
-            mask = JsonMask(self._rule)
-            return mask.feed(value) + mask.flush()
-        if type(value) is str or (is_payload and type(value) in (int, float)):
-            masked = self._rule.apply(str(value))
-            return value if masked == str(value) else masked
-        return value
-
 
 def _texts(messages: list[Any]) -> Iterator[tuple[tuple[str, str], Any, str]]:
     """Yield each item that deltas could add to, and where its text is."""
@@ -169,10 +142,3 @@ def _texts(messages: list[Any]) -> Iterator[tuple[tuple[str, str], Any, str]]:
         for call in message.get("toolCalls", ()):
             if "function" in call:
                 yield ("TOOL_CALL", call["id"]), call["function"], "arguments"
-
-
-def _is_json(text: str) -> bool:
-    try:
-        return text.lstrip().startswith(("{", "[", '"')) and json.loads(text) != ""
-    except (ValueError, RecursionError):
-        return False

@@ -80,7 +80,8 @@ def verify(agui, events):
 def legal_cases(agui):
     for seed in range(150):
         case = random_case(random.Random(seed), legal=True)
-        read = (agui.decode_event(e, False, lambda _: None) for e in case.events)
+        lenient = {"strict": False, "on_warning": lambda _: None}
+        read = (agui.decode_event(e, **lenient) for e in case.events)
         case.events = [agui.to_wire(one) for one in read if one]
         with suppress(agui.SequenceError):
             verify(agui, case.events)
@@ -132,8 +133,7 @@ def test_a_hidden_call_leaves_no_trace(agui, ware):
         snapshot(
             caller("secret", "secret2"), message("m", "tool", toolCallId="secret2")
         ),
-        FINISH
-        | {"outcome": {"type": "success", "pendingToolCallIds": ["secret1", "a"]}},
+        FINISH | {"outcome": {"type": "success", "pendingToolCallIds": ["a"]}},
         *(START, *call("secret3"), *call("b", name="shown")),
         FINISH | {"outcome": {"type": "interrupt", "interrupts": asked}},
     ]
@@ -153,9 +153,9 @@ def cut(rng, whole):
 
 
 def test_redaction_does_not_depend_on_the_cuts(agui, ware):
-    pattern = r"\bsk-\d+|77777"
+    pattern = r"\bsk-\d+|77777|😀a"
     middleware, rng = ware.redact(pattern, '"x"'), random.Random(0)
-    words = ["sk-", "12", " ", "a", "\n", '"', "é", "\\", "sk-" + "1" * 40]
+    words = ["sk-", "12", " ", "a", "\n", '"', "é", "😀", "\\", "sk-" + "1" * 40]
     for _ in range(60):
         whole = "".join(rng.choices(words, k=12))
         clean = re.sub(pattern, '"x"', whole)
@@ -289,6 +289,68 @@ def test_an_approval_of_a_hidden_call_fails_the_run(agui, ware):
     finish = FINISH | {"outcome": {"type": "interrupt", "interrupts": asked}}
     with pytest.raises(RuntimeError, match="'c', which filter_tool_calls hides"):
         through(agui, ware.filter_tool_calls(deny="tool"), [START, *call("c"), finish])
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_hidden_frontend_call_fails_the_run(agui, ware, is_listed):
+    pending = {"outcome": {"type": "success", "pendingToolCallIds": ["c"]}}
+    asked = request(agui)
+    asked.tools = [] if is_listed else [agui.Tool(name="tool", description="")]
+
+    async def agent(_):
+        for one in START, *call("c"), FINISH | (pending if is_listed else {}):
+            yield one
+
+    hiding = ware.filter_tool_calls(deny="tool")(agent)
+    with pytest.raises(RuntimeError, match="'c', which filter_tool_calls hides"):
+        collect(agui, lambda _: hiding(asked))
+
+
+def test_a_match_may_span_a_key_and_its_value_in_a_payload(agui, ware):
+    secret = {"password": "hunter2", "keys": ["hunter3"], "n": 1}
+    steps = [
+        {"op": "replace", "path": "/a/password", "value": "hunter4"},
+        {"op": "add", "path": "/a/keys/-", "value": "hunter5"},
+        {"op": "replace", "path": "/a/n", "value": 2},
+    ]
+    events = run(
+        event("STATE_SNAPSHOT", snapshot={"a": secret}),
+        event("STATE_DELTA", delta=steps),
+        event("ACTIVITY_SNAPSHOT", messageId="m", activityType="t", content=secret),
+        event("CUSTOM", name="n", value=[secret]),
+    )
+    middleware = ware.redact(r'"password":\s*"[^"]*"|"keys": \[.*?\]', "#")
+    seen = through(agui, middleware, events)
+    assert "hunter" not in json.dumps(seen)
+    state = consume(agui, seen).state
+    assert state == {"a": {"password": "#", "keys": ["#", "#"], "n": 2}}
+
+
+def test_an_interrupt_and_an_error_are_masked_whole(agui, ware):
+    asked = {"id": "i", "reason": "sk-1", "responseSchema": {"default": "sk-1"}}
+    finish = FINISH | {"outcome": {"type": "interrupt", "interrupts": [asked]}}
+    events = [START, finish, START, ERROR | {"code": "sk-1"}]
+    assert "sk-" not in json.dumps(through(agui, ware.redact(KEY), events))
+
+
+def test_an_unknown_event_hides_the_same(agui, ware):
+    forwarding = submodule(agui, "_wire.forwarding")
+    wire = {"type": "NEW", "toolCallId": "c", "status": "1234", "card": 1234}
+    events = run(*call("c"), forwarding.event_from(wire))
+    seen = through(agui, ware.redact(r"\d{4}", "#"), events)
+    assert seen[-2] == wire | {"status": "#", "card": "#"}
+    assert through(agui, ware.filter_tool_calls(deny="tool"), events) == run()
+
+
+def test_a_long_number_is_masked_across_deltas(agui, ware):
+    events = run(*call("c", "[", *["12"] * 2000, "7", "7, 1", "2]"))
+    seen = through(agui, ware.redact("77", "#"), events)
+    assert json.loads("".join(deltas(seen))) == ["12" * 2000 + "#", 12]
+
+
+def test_max_length_is_refused_with_the_remedy(ware):
+    with pytest.raises(TypeError, match="delete max_length"):
+        ware.redact(KEY, max_length=128)
 
 
 @pytest.mark.parametrize("ending", [ERROR, LookupError()])
