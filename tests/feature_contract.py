@@ -17,6 +17,8 @@ def forbidden_imports(graph, container):
     for importer in sorted({container, *graph.find_descendants(container)}):
         own = feature_of(importer, container)
         allowed = {None, *(f.name for f in with_those_brought([own] if own else []))}
+        if importer == f"{container}._bindings":
+            allowed.add("protobuf")  # It is rendered for the features that were chosen.
         for imported in sorted(graph.find_modules_directly_imported_by(importer)):
             if feature_of(imported, container) not in allowed:
                 yield f"{importer} -> {imported}"

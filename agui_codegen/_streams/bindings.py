@@ -49,8 +49,8 @@ class Bindings:
 
     def new_framer(self) -> Any:
         """Return what the package's consumer cuts server-sent events with."""
-        sse = importlib.import_module("._wire.sse", self.agui.__name__)
-        return sse.Framer(MAX_BYTES)
+        framer = importlib.import_module("._wire.framer", self.agui.__name__)
+        return framer.Framer(MAX_BYTES)
 
     def new_route(self, url: str, headers: Mapping[str, str]) -> Any:
         """Return what the package's client checks headers and follows redirects with."""

@@ -1,28 +1,27 @@
 """Carries what the schema does not know through a gateway, which decoding would strip.
 
-The classes have no place for it, so it travels beside them, in the request's context.
+The classes have no place for it. So a request or an event from which decoding removed
+something is an instance of a subclass, which holds the JSON that it came from.
 """
 
+import json
 from collections import defaultdict, deque
-from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass, is_dataclass
+from functools import cache
+from types import new_class
+from typing import Any, cast
 
 from .. import _schema as schema
 from .._codec import decode_event, to_wire
-from .._errors import AguiError
+from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog
 from .._json import Json, dump_json, load_json
 from .._limits import Limits
-from .._shapes import read
+from .._shapes import class_shape, read
 from ..models import Event, RunAgentInput
 from .legacy import Translator
+from .requests import decode_input
 
-_EVENTS_IN_FLIGHT = 256
 _NAMING_KEYS = ("id", "interruptId", "name", "description", "path", "type")
-
-_request = ContextVar[tuple[RunAgentInput, bytes, Limits] | None](
-    "request", default=None
-)
-_events = ContextVar[dict[int, tuple[Event, Any, Any]] | None]("events", default=None)
 
 
 class Refusal(AguiError):
@@ -33,56 +32,104 @@ class Refusal(AguiError):
     retry_after: str
 
 
-def keep_request(request: RunAgentInput, body: bytes | None, limits: Limits) -> None:
-    """Note the body of a request, or None if decoding took nothing from it."""
-    _request.set(None if body is None else (request, body, limits))
+class ReceivedInput(RunAgentInput):
+    """A request with its body. That is declared as a field, so that copies keep it."""
+
+    _body: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RunAgentInput) and _fields(self) == _fields(other)
+
+
+if is_dataclass(RunAgentInput):
+    dataclass(eq=False, repr=False)(ReceivedInput)
+
+
+def request_from(
+    body: bytes, on_warning: WarningHandler | None, limits: Limits
+) -> RunAgentInput:
+    """Do what `decode_input` does, and keep the body if anything was not taken as is."""
+    report, is_whole = on_warning or WarningLog(), True
+
+    def warn(warning: ProtocolWarning) -> None:
+        nonlocal is_whole
+        is_whole = False
+        report(warning)
+
+    request = decode_input(body, on_warning=warn, limits=limits)
+    if is_whole:
+        return request
+    received = ReceivedInput(**_fields(request))
+    received._body = dump_json(load_json(body, limits)).decode()
+    return received
 
 
 def whole_request(request: RunAgentInput, limits: Limits) -> Any:
     """Return a request's wire form, with what decoding took from it or its original."""
     current = to_wire(request, limits=limits)
-    if (kept := _request.get()) is None:
+    if not (body := getattr(request, "_body", "")):
         return current
-    decoded, body, limits = kept
-    if request.run_id != decoded.run_id and request.messages is not decoded.messages:
-        return current
-    original, translate = load_json(body, limits), Translator(_ignore).translate_input
+    original, translate = json.loads(body), Translator(_ignore).translate_input
     as_decoded = read(schema.RunAgentInput, original, "", _ignore, translate)
     known = to_wire(as_decoded, limits=limits)
     if dump_json(known) == dump_json(current):
-        return load_json(body, limits)
+        return json.loads(body)
+    if all(known[key] != current[key] for key in ("runId", "messages")):
+        return current  # It is a new request.
     return _restore(original, known, current)
-
-
-def keep_events() -> None:
-    """From here on, keep in this context what `event_from` takes from events."""
-    _events.set({})
 
 
 def event_from(wire: Any) -> Event:
     """Decode an event, and keep what is unknown. An unknown type becomes a RAW event."""
     removals: list[object] = []
-    event: Event | None = read(schema.Event, wire, "", removals.append)
-    known = to_wire(event) if event and removals else None
-    event = event or decode_event({"type": "RAW", "event": wire})
-    if removals and (kept := _events.get()) is not None:
-        kept[id(event)] = event, wire, known
-        if len(kept) > _EVENTS_IN_FLIGHT:
-            del kept[next(iter(kept))]
+    known: Event | None = read(schema.Event, wire, "", removals.append)
+    event = known or decode_event({"type": "RAW", "event": wire})
+    if removals:
+        received = _received_class(type(event))(**_fields(event))
+        received._original = dump_json(wire)
+        return cast(Event, received)
     return event
 
 
-def has_unknown(event: Event) -> bool:
-    return id(event) in (_events.get() or ())
+def has_unknown(event: object) -> bool:
+    return isinstance(event, _ReceivedEvent) and hasattr(event, "_original")
 
 
-def whole_event(event: Event) -> Any:
+def whole_event(event: Any) -> Any:
     """Return an event's wire form, with what `event_from` took from it."""
     current = to_wire(event)
-    if (kept := (_events.get() or {}).get(id(event))) is None:
+    if not has_unknown(event):
         return current
-    _, original, known = kept
-    return current["event"] if known is None else _restore(original, known, current)
+    original = json.loads(event._original)
+    known = read(schema.Event, original, "", _ignore)
+    return _restore(original, to_wire(known), current) if known else current["event"]
+
+
+class _ReceivedEvent:
+    """Holds its JSON in `_original`. That is no field, so a copy goes without it."""
+
+    __slots__ = ()
+
+
+@cache
+def _received_class(cls: type) -> Any:
+    members: dict[str, Any] = {
+        "__module__": __name__,
+        "__eq__": lambda a, b: isinstance(b, cls) and _fields(a) == _fields(b),
+        "__reduce__": lambda event: (decode_event, (to_wire(event),)),
+    }
+    options = {}
+    if hasattr(cls, "__struct_fields__"):  # msgspec allows no slots of our own.
+        options = {"dict": True, "gc": True}
+    else:
+        members["__slots__"] = ("_original",)
+    bases = cls, _ReceivedEvent
+    return new_class(cls.__name__, bases, options, lambda body: body.update(members))
+
+
+def _fields(instance: object) -> dict[str, Any]:
+    shape: Any = class_shape(type(instance))
+    return {name: getattr(instance, name) for name in shape.keys_by_attribute}
 
 
 def _restore(original: Any, known: Json, current: Json) -> Json:

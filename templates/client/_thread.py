@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 from .. import models
+from .._bindings import FRAMERS
 from .._codec import decode, encode
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog, show
 from .._json import dump_json
@@ -14,7 +15,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._reducer.reconcile import keep_results_with_calls
 from .._run import Run
 from .._shapes import as_json
-from .._wire.bindings import PROTOBUF, SSE, binding_for
+from .._wire.bindings import PROTOBUF, SSE
 from .._wire.requests import decode_input
 from ..models import Event, Message
 from ._answers import check_resume
@@ -74,7 +75,7 @@ class Thread:
             on_warning: Hears of what was removed or skipped. The default logs it.
             limits: Bounds on the size and nesting of what comes back.
         """
-        if protobuf and not binding_for(PROTOBUF):
+        if protobuf and PROTOBUF not in FRAMERS:
             raise ValueError("protobuf needs a package generated --with protobuf")
         self._media_types = (PROTOBUF, SSE) if protobuf else (SSE,)
         self.url = url

@@ -87,7 +87,9 @@ def _ends_in_half(text: str) -> bool:
     return "\ud800" <= text[-1:] < "\udc00"
 
 
-class _Framer:
+class Framer:
+    """Takes the bytes of a stream in any split, and yields each event as JSON data."""
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._unread = bytearray()
@@ -113,4 +115,4 @@ class _Framer:
         return b""
 
 
-BINDING = Binding(PROTOBUF, lambda: StreamEncoder().encode, _Framer)
+BINDING = Binding(PROTOBUF, lambda: StreamEncoder().encode)

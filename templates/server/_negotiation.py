@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Scope
 
-from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding, binding_for
+from .._bindings import WRITERS
+from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding
 
 _QUALITY = re.compile(r";\s*q=([01](\.\d*)?)\s*(;|$)")
-_BINARY = binding_for(PROTOBUF)
+_BINARY = WRITERS.get(PROTOBUF)
 
 
 def negotiate(

@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from .._codec import encode
 from .._errors import AguiError, LimitError, WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
-from .._wire.requests import decode_input
+from .._wire.forwarding import request_from
 from ..models import RunAgentInput
 from ._access import foreign_origin
 from ._run import Settings
@@ -125,4 +125,4 @@ def _check_size(size: int, settings: Settings) -> None:
 
 
 def _decode(body: bytes, settings: Settings) -> RunAgentInput:
-    return decode_input(body, on_warning=settings.on_warning, limits=settings.limits)
+    return request_from(body, settings.on_warning, settings.limits)

@@ -23,7 +23,7 @@ from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._wire.bindings import SSE_BINDING, Binding
-from .._wire.forwarding import has_unknown, keep_events, whole_event
+from .._wire.forwarding import has_unknown, whole_event
 from .._wire.sse import data_of
 from ..models import Event, RunAgentInput, RunStartedEvent
 from ._events import AnyEvent, as_sent
@@ -222,7 +222,6 @@ class Relay:
 
     async def _run_agent(self) -> None:
         events = None
-        keep_events()
         try:
             verifier = Verifier(
                 producer=True,
