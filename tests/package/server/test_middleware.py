@@ -9,6 +9,7 @@ import sys
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
 
+import httpx
 import pytest
 from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
@@ -26,6 +27,7 @@ from tests.helpers import (
     result,
     run,
     snapshot,
+    sse,
     submodule,
     text,
 )
@@ -334,12 +336,22 @@ def test_an_interrupt_and_an_error_are_masked_whole(agui, ware):
 
 
 def test_an_unknown_event_hides_the_same(agui, ware):
-    forwarding = submodule(agui, "_wire.forwarding")
     wire = {"type": "NEW", "toolCallId": "c", "status": "1234", "card": 1234}
-    events = run(*call("c"), forwarding.event_from(wire))
-    seen = through(agui, ware.redact(r"\d{4}", "#"), events)
-    assert seen[-2] == wire | {"status": "#", "card": "#"}
-    assert through(agui, ware.filter_tool_calls(deny="tool"), events) == run()
+    body, headers = sse(run(*call("c"), wire)), {"content-type": "text/event-stream"}
+    mock = httpx.MockTransport(
+        lambda _: httpx.Response(200, content=body, headers=headers)
+    )
+
+    def served(middleware):
+        upstream = submodule(agui, "client").remote_agent(
+            "http://upstream.test", http_client=httpx.AsyncClient(transport=mock)
+        )
+        app = submodule(agui, "server").agent_app(middleware(upstream))
+        return TestClient(app).post("/", json=agui.to_wire(request(agui))).text
+
+    assert '"status":"#","card":"#"' in served(ware.redact(r"\d{4}", "#"))
+    hidden = served(ware.filter_tool_calls(deny="tool"))
+    assert ("RUN_FINISHED" in hidden, "NEW" in hidden) == (True, False)
 
 
 def test_a_long_number_is_masked_across_deltas(agui, ware):
