@@ -4,4 +4,3 @@ from ._engine_dataclasses import REFUSALS as REFUSALS
 from ._engine_dataclasses import builder as builder
 from ._engine_dataclasses import dump as dump
 from ._engine_dataclasses import parse as parse
-from ._engine_dataclasses import source_for_instance as source_for_instance

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from json.scanner import make_scanner
 from typing import Any
 
@@ -45,15 +45,3 @@ def dump(data: object) -> str:
 def builder(cls: type) -> Callable[..., object]:
     """Return a function that makes an instance from attributes known to be valid."""
     return cls
-
-
-def source_for_instance(
-    cls: Any, values: Mapping[str, str], is_open: bool, name: Callable[[object], str]
-) -> list[str]:
-    """Return lines that make an instance, in half the time of a call by keyword."""
-    return [
-        f"instance = {name(object.__new__)}({name(cls)})",
-        *(f"instance.{attribute} = {value}" for attribute, value in values.items()),
-        *(["instance.extra_members = None"] if is_open else []),
-        "return instance",
-    ]

@@ -42,9 +42,7 @@ def _convert(classes: dict[str, Any], tag: str, data: Any) -> Any:
     return msgspec.convert(data, classes[data[tag]])
 
 
-def _written(
-    decoders: dict[type, Callable[[bytes], object]], instance: object
-) -> bytes:
+def _written(decoders: dict[type, Callable[[Any], Any]], instance: object) -> bytes:
     """What comes back equal has the right types, no NaN, and only text as keys."""
     decode, text = decoders[type(instance)], _encode(instance)
     if decode(text) != instance:

@@ -51,10 +51,11 @@ class Backend(ABC):
         }
         if self.is_engine:
             return {**own, "_exact.py": "_exact.py", "_fast.py": "_fast_msgspec.py"}
-        compilers = (
-            f"_fast/{n}.py" for n in ("__init__", "readers", "source", "writers")
+        shared = (
+            f"_fast/{n}.py" for n in ("__init__", "coverage", "source", "writers")
         )
-        return own | {name: name for name in compilers}
+        own["_fast/readers.py"] = f"_fast/readers_{self.name}.py"
+        return own | {name: name for name in shared}
 
     @abstractmethod
     def bases(self, parent: str | None, is_open: bool) -> list[str]: ...

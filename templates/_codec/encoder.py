@@ -35,8 +35,7 @@ def encode(value: object, *, limits: Limits = DEFAULT_LIMITS) -> bytes:
 
 def encode_event(event: object, limits: Limits) -> bytes:
     """Do what `encode` does, but only for an event or its wire form."""
-    text = first_pass(write_event, event, limits)
-    if text and len(text) <= limits.max_frame_bytes:
+    if text := first_pass(write_event, event, limits):
         return text
     wire = _checked(event, limits)
     check_encodable(schema.Event, wire)
@@ -49,8 +48,12 @@ def first_pass(writer: Callable[[Any], bytes], value: object, limits: Limits) ->
         text = writer(value)
     except MISMATCHES:
         return b""
-    is_long = len(text) > 2 * limits.max_depth
-    return b"" if is_long and nests_deeper(text, limits.max_depth) else text
+    size, depth = len(text), limits.max_depth
+    if size > limits.max_frame_bytes or (
+        size > 2 * depth and nests_deeper(text, depth)
+    ):
+        return b""
+    return text
 
 
 def _write_any(value: Any) -> bytes:

@@ -4,9 +4,10 @@ Text from the schema enters the source only through `repr`.
 """
 
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from .. import _shapes as shapes
+from .coverage import give_up
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -22,27 +23,6 @@ class Lazy(dict[_K, _V]):
         return self.setdefault(key, self._make(key))
 
 
-def give_up(*values: object) -> NoReturn:
-    raise shapes.Mismatch
-
-
-def is_covered(shape: shapes.Shape) -> bool:
-    """Tell whether the first pass has code for a shape. No other place decides that.
-
-    These are the forms that AG-UI itself is made of. A subclass is never one of them,
-    so a further kind of check cannot be passed over.
-    """
-    if type(shape) is shapes.Object:
-        return shape.rule is None
-    if type(shape) is shapes.Constant or type(shape) is shapes.Choice:
-        return shape.kinds == {str}
-    if type(shape) is shapes.Map:
-        return shape.values is shapes.ANY
-    kinds = shapes.Array, shapes.Integer, shapes.Pattern, shapes.Tagged, shapes.TextOr
-    singles = shapes.STRING, shapes.BOOLEAN, shapes.ANY, shapes.NOT_NULL
-    return type(shape) in kinds or shape in singles
-
-
 class Source:
     """The body of one function, and the objects that it names."""
 
@@ -52,6 +32,9 @@ class Source:
         self._names: dict[str, Any] = {"give_up": give_up}
 
     def name(self, value: object) -> str:
+        """Return an expression for an object."""
+        if value is None or type(value) is int:
+            return repr(value)
         name = f"named_{len(self._names)}"
         self._names[name] = value
         return name

@@ -169,3 +169,24 @@ def test_the_root_needs_only_its_backend(agui, backend):
     )
     assert "protocol.models" in modules
     assert found == {backend} - {"dataclasses"}
+
+
+def test_a_class_has_its_signature_before_first_use(agui):
+    program = f"""
+import inspect, {agui.__name__} as agui
+print(*inspect.signature(agui.ToolMessage).parameters)
+"""
+    names = python("-c", program, cwd=Path(agui.__file__).parents[3]).stdout.split()
+    assert {"id", "content", "tool_call_id"} <= set(names)
+
+
+@pytest.mark.parametrize("other", BACKENDS)
+def test_an_event_of_another_package_is_read_as_its_wire_form(agui, packages, other):
+    patch = [{"op": "add", "path": "/a", "value": None}]
+    theirs = packages[other].StateDeltaEvent(delta=patch)
+    ours = agui.StateDeltaEvent(delta=patch)
+    assert agui.decode_event(theirs) == ours
+    assert json.loads(agui.encode_sse(theirs)[len("data:") :]) == agui.to_wire(ours)
+    reducer = agui.Reducer()
+    reducer.apply(theirs)
+    assert reducer.state == {"a": None}

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ..._schema.graph import dependency_order
 from ..._schema.model import (
@@ -184,7 +185,7 @@ class ShapeWriter:
         )
 
 
-def _bounds_without_shape(node: Node) -> Iterator[dict[str, object]]:
+def _bounds_without_shape(node: Node) -> Iterator[dict[str, Any]]:
     constraints = node.constraints if isinstance(node, Scalar | Array | Map) else {}
     for keyword, value in constraints.items():
         if keyword == "pattern":

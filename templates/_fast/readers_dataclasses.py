@@ -6,9 +6,10 @@ from typing import Any
 
 from .. import _schema as schema
 from .. import _shapes as shapes
-from .._engine import parse, source_for_instance
+from .._engine import parse
 from ..models import Event
-from .source import Lazy, Source, give_up, is_covered
+from .coverage import give_up, is_covered
+from .source import Lazy, Source
 
 _Reader = Callable[[Any], Any]
 
@@ -18,28 +19,23 @@ def _reader(shape: shapes.Shape) -> _Reader:
     if not (isinstance(shape, shapes.Object) and is_covered(shape)):
         return give_up
     source = Source("data")
-    variables = {key: f"field_{index}" for index, key in enumerate(shape.fields)}
-    given = [shape.fields[key].attribute for key in shape.required]
-    always = ["if type(data) is not dict: give_up()"]
-    always.append(f"given = {set(given)!r}" if given else "given = set()")
-    if_more = []
-    for key, field in shape.fields.items():
-        value = _reading(source, field.shape, "value")
-        read = f"value = data[{key!r}]; {variables[key]} = {value}"
-        if field.required:
-            always.append(read)
-        else:
-            always.append(f"{variables[key]} = {source.name(field.absent)}")
-            note = f"given.add({field.attribute!r})"
-            if_more.append(f"    if {key!r} in data: {read}; {note}")
-    attributes = {shape.fields[key].attribute: name for key, name in variables.items()}
+    new = f"{source.name(object.__new__)}({source.name(shape.cls)})"
     source.lines += [
-        *always,
-        f"if len(data) > {len(given)}:",
-        *if_more,
-        "    if len(data) > len(given): give_up()",
-        *source_for_instance(shape.cls, attributes, shape.is_open, source.name),
+        "if type(data) is not dict: give_up()",
+        f"instance, unread = {new}, len(data) - {len(shape.required)}",
+        "instance.extra_members = None" if shape.is_open else "",
     ]
+    for key, field in shape.fields.items():
+        store = f"instance.{field.attribute} ="
+        read = (
+            f"value = data[{key!r}]; {store} {_reading(source, field.shape, 'value')}"
+        )
+        if field.required:
+            source.lines.append(read)
+        else:
+            source.lines.append(f"if unread and {key!r} in data: {read}; unread -= 1")
+            source.lines.append(f"else: {store} {source.name(field.absent)}")
+    source.lines.append("return give_up() if unread else instance")
     return source.function()
 
 
