@@ -10,6 +10,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from tests.building import BACKENDS
 from tests.helpers import bundled_schema, message, python
 
 pytestmark = pytest.mark.every_backend
