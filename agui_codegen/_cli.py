@@ -122,6 +122,13 @@ def generate(
             help="Add a module. Can be repeated.",
         ),
     ] = None,
+    project: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Also write a pyproject.toml beside DIR, so that it installs as NAME.",
+        ),
+    ] = None,
     check: Annotated[
         bool,
         typer.Option("--check", help="Write nothing; exit 1 if DIR is out of date."),
@@ -147,6 +154,7 @@ def generate(
         backend=backend,
         only=tuple(only) if only else None,
         extras=tuple(extras) if extras else None,
+        project=project,
         license_header=license_header,
         field_numbers=field_numbers,
     )

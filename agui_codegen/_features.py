@@ -49,8 +49,11 @@ class Feature:
     is_configured: bool = False
     """Whether a table of the configuration asks for it, rather than `--with`."""
 
+    uses: Sequence[str] = ()
+    """Which definitions of `_schema.demands.FIELDS` its code uses. "*" is any text."""
+
     relies_on: Mapping[str, str] = field(default_factory=dict)
-    """The fields that its code uses, by definition, written as in `_schema.reliance`."""
+    """Further fields that its code uses, by definition, written as those are."""
 
     makes: Sequence[str] = ()
     """The classes that its code constructs, and so must know every required field of."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from ._digests import digest, generator_digest
 from ._files import STDIN, read_text
-from ._meaning import meaning
+from ._normal_form import normal_form
 from ._options import Options
 from ._output import compare, generated_files
 from ._problems import CodegenError
@@ -37,7 +37,7 @@ def fingerprint(
         "referred": referred,
         "inputs": _inputs_digest(options, referred),
         "text": _files_digest(files, str),
-        "meaning": _files_digest(files, meaning),
+        "normal_form": _files_digest(files, normal_form),
     }
     return {FILE: f"{json.dumps(record, indent=2)}\n".encode()}
 
@@ -52,7 +52,7 @@ def is_unchanged(options: Options, folder: Path) -> bool:
         files = {name: p.generated for name, p in generated_files(folder).items()}
         return (
             record["text"] == _files_digest(files, str)
-            or record["meaning"] == _files_digest(files, meaning)
+            or record["normal_form"] == _files_digest(files, normal_form)
         ) and not compare(files, folder)
     except (CodegenError, KeyError, TypeError, ValueError):
         return False

@@ -1,5 +1,6 @@
 """The main job, for build scripts and the command line."""
 
+import posixpath
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -30,6 +31,7 @@ def generate(
     backend: str | None = None,
     only: Iterable[str] | None = None,
     extras: Iterable[str] | None = None,
+    project: str | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
     license_header: str | None = None,
@@ -46,6 +48,7 @@ def generate(
         backend: "pydantic", "msgspec" or "dataclasses".
         only: The parts to write, as for `--only`; by default, all.
         extras: The features to add, as for `--with`.
+        project: Also write a pyproject.toml beside `out`, to install it by this name.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
         license_header: Text for the top of each file, as comments.
@@ -60,6 +63,7 @@ def generate(
         backend=backend,
         only=_names(only),
         extras=_names(extras),
+        project=project,
         license_header=license_header,
         field_numbers=None if field_numbers is None else Path(field_numbers),
     )
@@ -103,7 +107,7 @@ def _outcome(options: Options, check: bool) -> Outcome:
 def _combined(outcomes: list[Outcome]) -> Changes:
     def paths(kind: str) -> tuple[str, ...]:
         return tuple(
-            (each.folder / name).as_posix()
+            posixpath.normpath((each.folder / name).as_posix())
             for each in outcomes
             for name in getattr(each.changes, kind)
         )

@@ -22,6 +22,15 @@ class Parts(NamedTuple):
     generated: str
 
 
+def project_title(package: str) -> str:
+    """What a pyproject.toml calls itself. Other packages beside it leave it alone."""
+    return f"pyproject.toml of {package}"
+
+
+def is_project(text: str) -> bool:
+    return bool(re.search("^" + _marker(project_title(r"\w+")), text, re.MULTILINE))
+
+
 def header(name: str, schema: str, licence: str = "") -> str:
     """Few files name the generator or the schema, so that a new one changes few."""
     lines = [

@@ -1,5 +1,6 @@
 """What to generate, from flags, arguments or `[tool.agui-codegen]`."""
 
+import keyword
 import os
 import re
 import tomllib
@@ -16,6 +17,7 @@ from ._features import (
     with_those_brought,
 )
 from ._files import read_text
+from ._header import is_project
 from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 
@@ -28,6 +30,7 @@ _KEYS = {
     "backend": str,
     "only": list,
     "with": list,
+    "project": str,
     "payloads": dict,
     "refs": dict,
     "names": dict,
@@ -89,6 +92,9 @@ class Options:
     backend: str = BACKEND_NAMES[0]
     only: tuple[str, ...] = PART_NAMES
     extras: tuple[str, ...] = ()
+    project: str | None = None
+    """The name under which the package installs, if it is to have a pyproject.toml."""
+
     payloads: Payloads = field(default_factory=Payloads)
     sources: Sources = NO_SOURCES
     license_header: str = ""
@@ -127,6 +133,7 @@ class Options:
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
         problems += _only_problems("only", options.only)
         problems += _choice_problems("with", options.extras, EXTRA_NAMES)
+        problems += _project_problems(options.project, options.out)
         problems += _header_problems(options.license_header)
         if problems:
             raise CodegenError(*problems)
@@ -140,10 +147,13 @@ def requirements(options: Options) -> list[str]:
 
 
 def find_config() -> Path | None:
-    """Return the nearest pyproject.toml, from the working directory upwards."""
+    """Return the nearest pyproject.toml, from here upwards, that `--project` did not write."""
     here = Path.cwd()
-    files = (folder / "pyproject.toml" for folder in (here, *here.parents))
-    return next((Path(os.path.relpath(file)) for file in files if file.is_file()), None)
+    for folder in here, *here.parents:
+        file = Path(os.path.relpath(folder / "pyproject.toml"))
+        if file.is_file() and not is_project(read_text(file, _MAX_CONFIG_BYTES)):
+            return file
+    return None
 
 
 def load_options(config: Path | None) -> Options:
@@ -191,6 +201,11 @@ def _packages(
         if any(folder.is_relative_to(f) or f.is_relative_to(folder) for f in packages):
             message = "its folder overlaps another package's"
             raise failure(own_place, message, "give each a folder of its own")
+        if package.project and any(
+            other.project and f.parent == folder.parent for f, other in packages.items()
+        ):
+            message = "its pyproject.toml would be another package's too"
+            raise failure(own_place, message, "give each project a folder of its own")
         packages[folder] = package
     return tuple(packages.values())
 
@@ -237,6 +252,7 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         backend=table.get("backend", BACKEND_NAMES[0]),
         only=tuple(table.get("only", PART_NAMES)),
         extras=tuple(table.get("with", ())),
+        project=table.get("project"),
         license_header=table.get("license-header", ""),
         field_numbers=(
             path.parent / table["field-numbers"] if "field-numbers" in table else None
@@ -291,6 +307,19 @@ def _header_problems(text: str) -> list[Problem]:
     else:
         return []
     return [Problem("license-header", message, "remove that")]
+
+
+def _project_problems(name: str | None, out: Path | None) -> list[Problem]:
+    if name is None or out is None:
+        return []
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?", name):
+        remedy = 'use letters and digits, with "-", "_" or "." between them'
+        return [Problem("project", f"{quote(name)} cannot name a project", remedy)]
+    package = out.resolve().name
+    if not package.isidentifier() or keyword.iskeyword(package):
+        message = f"Python cannot import a package named {quote(package)}"
+        return [Problem("out", message, f"name a folder inside it, as in {out}/agui")]
+    return []
 
 
 def _only_problems(place: str, given: Sequence[Any]) -> list[Problem]:

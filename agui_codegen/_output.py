@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ._header import Parts, newer_release, split
-from ._meaning import meaning
+from ._header import Parts, newer_release, project_title, split
+from ._normal_form import normal_form
 from ._problems import CodegenError, Problem, failure
 from ._resources import VERSION
-from ._writing import folders_of, replace
+from ._writing import PROJECT_FILE, folders_of, path_of, replace
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,14 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
     changed = [n for n in files if n in present and _differ(present[n], files[n])]
     missing = [name for name in files if name not in present]
     stale = [name for name in present if name not in files]
+    if PROJECT_FILE in missing and os.path.lexists(
+        path := path_of(folder, PROJECT_FILE)
+    ):
+        raise failure(
+            path,
+            "it is in the way, and agui-codegen did not write it for this package",
+            "give the project a folder of its own, as in --out libs/protocol/agui",
+        )
     obstacles = [name for name in missing if os.path.lexists(folder / name)]
     obstacles += [
         name
@@ -65,20 +73,22 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
     if problems:
         raise CodegenError(*problems)
     diffs = (
-        _diff(folder / name, present.get(name, ""), files.get(name, ""))
+        _diff(path_of(folder, name), present.get(name, ""), files.get(name, ""))
         for name in sorted([*changed, *missing, *stale])
     )
     return Changes(tuple(changed), tuple(missing), tuple(stale), "".join(diffs))
 
 
 def _differ(old: str, new: str) -> bool:
-    return old != new and meaning(old) != meaning(new)
+    return old != new and normal_form(old) != normal_form(new)
 
 
 def generated_files(root: Path, folders: Collection[str] = ()) -> dict[str, Parts]:
     """Read the generator's files, in the folders that the package has or once had."""
     files = {}
     try:
+        if parts := _if_generated(root, PROJECT_FILE):
+            files[PROJECT_FILE] = parts
         pending = [root] if root.exists() else []
         for folder in pending:
             for path in sorted(p for p in folder.iterdir() if not p.is_symlink()):
@@ -95,11 +105,15 @@ def generated_files(root: Path, folders: Collection[str] = ()) -> dict[str, Part
 
 
 def _if_generated(root: Path, name: str) -> Parts | None:
-    path = root / name
-    if path.suffix not in (".py", ".typed") or not os.path.isfile(path):
+    path, title = path_of(root, name), name
+    if name == PROJECT_FILE:
+        title = project_title(root.resolve().name)
+    elif path.suffix not in (".py", ".typed"):
+        return None
+    if not os.path.isfile(path):
         return None
     # Text mode reads a CRLF checkout as the LF that was written.
-    return split(name, path.read_text("utf-8-sig", "surrogateescape"))
+    return split(title, path.read_text("utf-8-sig", "surrogateescape"))
 
 
 def _diff(path: Path, old: str, new: str) -> str:

@@ -9,14 +9,24 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+PROJECT_FILE = "../pyproject.toml"
+"""The one file that lies outside the package's folder."""
+
 _STAGING = ".agui-codegen-staging-"
 _STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
+
+def path_of(folder: Path, name: str) -> Path:
+    """Return where a file is, even if the package's folder is not there yet."""
+    if name == PROJECT_FILE:
+        return Path(os.path.relpath(folder.resolve().parent / "pyproject.toml"))
+    return folder / name
 
 
 def folders_of(names: Iterable[str]) -> list[str]:
     """Return the folders that files are in, each after its parent."""
     parents = (parent for name in names for parent in PurePosixPath(name).parents[:-1])
-    return sorted(set(map(str, parents)))
+    return sorted(set(map(str, parents)) - {".."})
 
 
 @contextmanager
@@ -52,26 +62,29 @@ def replace(folder: Path, fresh: Mapping[str, bytes], stale: Collection[str]) ->
 def _swap(
     folder: Path, staging: Path, fresh: Mapping[str, bytes], stale: Collection[str]
 ) -> None:
+    def staged(name: str) -> Path:
+        return staging / name.removeprefix("../")
+
     with ExitStack() as undo:
         for name in folders_of([*fresh, *stale]):
             (staging / name).mkdir()
             (folder / name).mkdir(exist_ok=True)
         for name, content in fresh.items():
-            (staging / name).write_bytes(content)
+            staged(name).write_bytes(content)
         for name in sorted(fresh, key=_outside_in):
-            target, backup = folder / name, staging / f"{name}.old"
+            target, backup = folder / name, staged(f"{name}.old")
             if existed := target.exists():
                 shutil.copy2(target, backup)
             _remove_bytecode(target)
-            os.replace(staging / name, target)
+            os.replace(staged(name), target)
             if existed:
                 undo.callback(os.replace, backup, target)
             else:
                 undo.callback(target.unlink)
         for name in sorted(stale, key=_outside_in, reverse=True):
             _remove_bytecode(folder / name)
-            os.replace(folder / name, staging / name)
-            undo.callback(os.replace, staging / name, folder / name)
+            os.replace(folder / name, staged(name))
+            undo.callback(os.replace, staged(name), folder / name)
         undo.pop_all()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import codec, commands, consumer, costs, protobuf, runs, server, startup
+from . import codec, commands, consumer, costs, protobuf, runs, server, sizes, startup
 from .report import BACKENDS, line, update_docs
 
 MEASURES = {
@@ -28,6 +28,7 @@ MEASURES = {
         commands.checking,
         commands.debugging,
         costs.costs,
+        sizes.sizes,
     )
 }
 

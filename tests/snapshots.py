@@ -5,11 +5,15 @@ import tempfile
 from pathlib import Path
 
 import agui_codegen
+from agui_codegen._emit.project import optional_libraries, project_file
+from agui_codegen._header import header, project_title
+from agui_codegen._options import Options, requirements
 from agui_codegen._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from agui_codegen._streams import prebuilt
 from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"
+PROJECT = ROOT / "generated/pyproject.toml"
 OTHER_BACKENDS = ROOT / "generated/backends"
 EXTRAS = ("client", "openai", "protobuf", "runs", "server")
 REFRESH = "python -m tests.snapshots"
@@ -34,6 +38,17 @@ def version_files(version):
     return {n: t for n, t in files.items() if t != base.get(n)}
 
 
+def project_text():
+    """As `--project` writes it, but each feature's libraries are left to an extra."""
+    always = requirements(Options())
+    extras = optional_libraries(Options(extras=EXTRAS).features)
+    for name in EXTRAS:
+        needed = requirements(Options(extras=(name,)))
+        extras[name] = [library for library in needed if library not in always]
+    text = project_file("agui", DEFAULT.name, always, extras)
+    return header(project_title(DEFAULT.name), "") + text
+
+
 def _store(files, target):
     shutil.rmtree(target, ignore_errors=True)
     for name, text in files.items():
@@ -52,6 +67,7 @@ def refresh():
                 _store(differing_files(Path(fresh)), OTHER_BACKENDS / backend)
     for version in BUNDLED_SCHEMAS.keys() - {DEFAULT_SCHEMA}:
         _store(version_files(version), prebuilt.GENERATED / prebuilt.layer_of(version))
+    PROJECT.write_bytes(project_text().encode())
     prebuilt.STAMP.write_bytes(prebuilt.stamp().encode())
 
 

@@ -25,7 +25,7 @@ from .._schema.model import (
 from .changes import BREAKS, Change, payload_breaks
 from .constraints import constraint_changes
 from .kinds import Kind, aligned, by_kind, describe
-from .rules import Rulebook, Stated, rule_changes
+from .rule_changes import Rulebook, Stated, rule_changes
 
 
 @dataclass(frozen=True)

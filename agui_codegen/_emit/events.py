@@ -13,6 +13,7 @@ class EventPlan:
     member: str
     cls: str
     handler: str
+    description: str
 
 
 def plan_events(protocol: Protocol, layout: Layout) -> list[EventPlan]:
@@ -23,6 +24,12 @@ def plan_events(protocol: Protocol, layout: Layout) -> list[EventPlan]:
         is_usual_event_type,
     )
     return [
-        EventPlan(kind, layout.event_members[kind], cls, handlers[kind])
+        EventPlan(
+            kind,
+            layout.event_members[kind],
+            cls,
+            handlers[kind],
+            protocol.model.definitions[cls].notes.description,
+        )
         for kind, cls in protocol.events.items()
     ]

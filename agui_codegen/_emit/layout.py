@@ -6,6 +6,7 @@ from functools import cached_property
 
 from .._features import FEATURES
 from .._problems import failure, quote
+from .._schema.demands import FIELDS
 from .._schema.model import Anything, Field, Model, Record, Scalar, Values, references
 from .._schema.names import (
     attribute_name,
@@ -14,7 +15,6 @@ from .._schema.names import (
     member_name,
 )
 from .._schema.protocol import Protocol
-from .._schema.reliance import CORE
 from .source import literal
 
 # Other mixins are merged in: slots and structs allow one base that has fields.
@@ -103,7 +103,7 @@ class Layout:
     @cached_property
     def _relied_on(self) -> set[str]:
         """The places of the protocol's own fields, where null can only mean absent."""
-        tables = [CORE, *(feature.relies_on for feature in FEATURES.values())]
+        tables = [FIELDS, *(feature.relies_on for feature in FEATURES.values())]
         return {
             record.fields[key].place
             for table in (tables if self.event_types else ())

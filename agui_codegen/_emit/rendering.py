@@ -19,12 +19,13 @@ _ENVIRONMENT = jinja2.Environment(
 _ENVIRONMENT.filters.update(
     literal=source.literal,
     docstring=source.docstring,
+    in_import_order=lambda names: sorted(names, key=source.import_order),
     as_imports=lambda names: ", ".join(sorted(names, key=source.import_order)),
     as_exports=lambda names: source.literal(sorted(names, key=source.export_order)),
 )
 
 
-def render(name: str, **facts: Any) -> str:
+def render(name: str, /, **facts: Any) -> str:
     """Render a template. Its `imports` block can ask which names its `body` uses."""
     template = _ENVIRONMENT.get_template(f"{name}.jinja")
     used: set[str] = set()

@@ -2,35 +2,44 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
 
-from .._features import Feature
+from .._features import PARTS, Feature
 from .._problems import CodegenError, Problem, quote
+from .demands import DEFAULTS, EVENTS, FIELDS
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
 from .protocol import Protocol
-from .reliance import CORE, DEFAULTS, EVENTS, MADE
 
 _REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
 
 
 def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
     """Refuse a schema that the fixed code of these features would not work with."""
-    needs = dict(CORE)
+    patterns = [pattern for feature in features for pattern in feature.uses]
+    needs = {
+        name: fields
+        for name, fields in FIELDS.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    problems = [*_event_problems(protocol, needs), *_default_problems(protocol, needs)]
+    if any(name.endswith("Message") for name in needs):
+        problems += _message_problems(protocol, needs)
+    if PARTS["consumer"] in features:
+        problems += _text_problems(protocol)
+    if "ToolMessage" in needs and "ContentPart" not in protocol.model.definitions:
+        problems.append(_missing(protocol, "ContentPart"))
     for feature in features:
         for name, fields in feature.relies_on.items():
             needs[name] = f"{needs.get(name, '')} {fields}"
-    built = {*MADE, *(name for feature in features for name in feature.makes)}
-    problems = [*_event_problems(protocol), *_message_problems(protocol)]
-    problems += [*_text_problems(protocol), *_default_problems(protocol)]
+    built = {name for feature in features for name in feature.makes}
     for name, fields in needs.items():
         problems += _record_problems(protocol, name, fields.split(), name in built)
-    if "ContentPart" not in protocol.model.definitions:
-        problems.append(_missing(protocol, "ContentPart"))
     if problems:
         raise CodegenError(*problems)
 
 
-def _event_problems(protocol: Protocol) -> Iterator[Problem]:
+def _event_problems(protocol: Protocol, used: Collection[str]) -> Iterator[Problem]:
     definitions = protocol.model.definitions
     enum = definitions["EventType"]
     listed = enum.body.values if isinstance(enum.body, Values) else ()
@@ -49,26 +58,24 @@ def _event_problems(protocol: Protocol) -> Iterator[Problem]:
             yield Problem(definitions[name].place, message, "define an event for each")
     for name in EVENTS:
         kind = attribute_name(name).upper()
-        if protocol.events.get(kind) != f"{name}Event":
-            message = f"the reducer relies on {kind}, as {name}Event"
+        if f"{name}Event" in used and protocol.events.get(kind) != f"{name}Event":
+            message = f"the generated code relies on {kind}, as {name}Event"
             yield Problem(definitions["Event"].place, message, _REMEDY)
 
 
-def _message_problems(protocol: Protocol) -> Iterator[Problem]:
+def _message_problems(protocol: Protocol, used: Collection[str]) -> Iterator[Problem]:
     if "Message" not in protocol.model.definitions:
         yield _missing(protocol, "Message")
         return
     members = protocol.model.alternatives(Ref("Message"))
     place = protocol.model.definitions["Message"].place
-    for name in CORE:
+    for name in used:
         if name.endswith("Message") and Ref(name) not in members:
             yield Problem(
-                place, f"the reducer relies on {name} being a Message", _REMEDY
+                place, f"the generated code relies on {name} being a Message", _REMEDY
             )
     if protocol.model.classes_by("Message", "role") is None:
-        message = (
-            "the reducer relies on messages being objects that their role tells apart"
-        )
+        message = "the generated code relies on messages being objects that their role tells apart"
         yield Problem(place, message, _REMEDY)
     for member in members:
         if isinstance(member, Ref):
@@ -83,7 +90,7 @@ def _text_problems(protocol: Protocol) -> Iterator[Problem]:
         return
     roles = model.resolve(start.fields["role"].node)
     for role, name in (model.classes_by("Message", "role") or {}).items():
-        if isinstance(roles, Values) and role in roles.values and name not in CORE:
+        if isinstance(roles, Values) and role in roles.values and name not in FIELDS:
             record = model.record(name)
             content = record.fields.get("content") if record else None
             mark = "" if content and content.required else "?"
@@ -91,12 +98,14 @@ def _text_problems(protocol: Protocol) -> Iterator[Problem]:
             yield from _record_problems(protocol, name, needs, True)
 
 
-def _default_problems(protocol: Protocol) -> Iterator[Problem]:
+def _default_problems(protocol: Protocol, used: Collection[str]) -> Iterator[Problem]:
     for (name, key), default in DEFAULTS.items():
         record = protocol.model.record(name)
         field = record.fields.get(key) if record else None
-        if field and field.notes.default not in (None, default):
-            message = f"the reducer relies on an absent {name}.{key} meaning {default}"
+        if name in used and field and field.notes.default not in (None, default):
+            message = (
+                f"the generated code relies on an absent {name}.{key} meaning {default}"
+            )
             yield Problem(field.place, message, _REMEDY)
 
 

@@ -37,7 +37,7 @@ from .model import (
 from .names import attribute_name, class_name, distinct_names, pascal_case
 from .naming import Hint, Names, is_anonymous, is_property, name_of
 from .places import Place
-from .rules import Rules
+from .rule_collector import Rules
 
 MAX_COMBINATIONS = 10_000
 _MOST_MULTIPLIED = 64

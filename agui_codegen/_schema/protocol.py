@@ -11,8 +11,8 @@ from .._problems import Problem, failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
 from .documents import Documents
+from .fork_warnings import fork_warnings
 from .interpreter import Interpreter
-from .loose_ends import loose_ends
 from .model import Model, Ref
 from .overlay import base_version, laid_over
 from .places import Document
@@ -97,7 +97,7 @@ def protocol_in(
     )
     interpreter.declare_all(root)
     model = interpreter.finish()
-    warnings += [*model.warnings, *loose_ends(model)]
+    warnings += [*model.warnings, *fork_warnings(model)]
     return Protocol(
         model=replace(model, warnings=tuple(warnings)),
         events=_events(model),

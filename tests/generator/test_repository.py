@@ -208,7 +208,7 @@ def test_several_packages(tmp_path, monkeypatch):
     assert quick_cli("generate", cwd=tmp_path).returncode == 2
     assert not (tmp_path / "a").exists()
     save(tmp_path / "s.json", bundled_schema())
-    assert {"a/_codec/readers.py", "b/models.py"} <= set(generate().missing)
+    assert {"a/_engine.py", "b/models.py"} <= set(generate().missing)
     assert "msgspec" in (tmp_path / "b/_backend.py").read_text("utf-8")
     assert passes_without_generating(tmp_path, "generate", "--check")
     (tmp_path / "a/_run.py").unlink()

@@ -8,12 +8,6 @@ from tests import snapshots
 from tests.building import build
 from tests.helpers import SHARED, bundled_schema, load, needs_shared
 
-OF_EVERY_BACKEND = {"__init__.py", "models.py", "_backend.py", "_codec/engine.py"}
-OF_ONE_BACKEND = {
-    "dataclasses": {"_codec/readers.py", "_codec/reading.py"},
-    "msgspec": {"_library.py"},
-}
-
 
 @pytest.mark.every_backend
 def test_committed_output_is_fresh(tmp_path, backend):
@@ -24,8 +18,13 @@ def test_committed_output_is_fresh(tmp_path, backend):
     else:
         expected = snapshots.differing_files(fresh)
         committed = snapshots.OTHER_BACKENDS / backend
-        assert expected.keys() == OF_EVERY_BACKEND | OF_ONE_BACKEND[backend]
+        assert not [name for name in expected if name.split("/")[0] in snapshots.EXTRAS]
     assert snapshots.files_in(committed) == expected, f"run `{snapshots.REFRESH}`"
+
+
+def test_the_committed_project_is_fresh():
+    committed = snapshots.PROJECT.read_text("utf-8")
+    assert committed == snapshots.project_text(), f"run `{snapshots.REFRESH}`"
 
 
 def without_annotations(schema, names_only=False):

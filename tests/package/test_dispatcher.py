@@ -31,3 +31,8 @@ def test_dispatch_calls_the_handler_of_the_type(agui):
         Handlers().dispatch(event)
         asyncio.run(AsyncHandlers().dispatch(event))
     assert seen == [1, -1, "RUN_ERROR"]
+
+
+def test_a_handler_has_its_events_description(agui):
+    for dispatcher in agui.Dispatcher, agui.AsyncDispatcher:
+        assert dispatcher.on_raw.__doc__.split() == agui.RawEvent.__doc__.split()

@@ -1,7 +1,9 @@
 """What a module says, apart from what formatters and a linter's safe fixes rearrange."""
 
 import ast
+import json
 import re
+import tomllib
 from itertools import groupby
 from typing import Any
 
@@ -15,12 +17,15 @@ _ANNOTATIONS = ("annotation", "returns")
 _GENERATORS = ("Generator", "AsyncGenerator")
 
 
-def meaning(text: str) -> str:
+def normal_form(text: str) -> str:
     """Return a text that is the same for two layouts of one module, on any Python."""
     try:
         code = _plain(ast.parse(text))
     except (SyntaxError, ValueError, RecursionError):
-        return text
+        try:  # A project's pyproject.toml.
+            code = json.dumps(tomllib.loads(text), sort_keys=True, default=repr)
+        except (ValueError, RecursionError):
+            return text
     comments = sorted("".join(words.split()) for _, words in _COMMENT.findall(text))
     return ascii([code, [comment for comment in comments if comment]])
 

@@ -1,4 +1,7 @@
-"""What the generated package's fixed code relies on in a schema. Features add to it."""
+"""What the generated package's fixed code demands of a schema.
+
+A part or a feature is held only to the definitions that it `uses`, and may add its own.
+"""
 
 # Each field is "name:kind", or just "name" for a string; "?" marks an optional one.
 # A kind is a JSON type, "map", "any", "text" (a string, among others) or a definition,
@@ -41,7 +44,7 @@ EVENTS = {
     "SubagentFinished": "subagentRunId result?:any outcome?:object",
     "SubagentError": "subagentRunId message code?",
 }
-CORE = {
+FIELDS = {
     **{f"{name}Event": fields for name, fields in EVENTS.items()},
     "BaseEvent": "type",
     "AssistantMessage": f"{_MESSAGE} content? toolCalls?:ToolCall[] encryptedValue?",
@@ -64,15 +67,6 @@ CORE = {
     "CopyOperation": "op path from",
     "TestOperation": "op path value:any",
 }
-
-# The classes that the fixed code makes, and so must know every required field of.
-MADE = (
-    *(f"TextMessage{part}Event" for part in ("Start", "Content", "End")),
-    *(f"ReasoningMessage{part}Event" for part in ("Start", "Content", "End")),
-    *(f"ToolCall{part}Event" for part in ("Start", "Args", "End")),
-    *("StateSnapshotEvent", "MessagesSnapshotEvent", "ToolCall", "FunctionCall"),
-    *("AssistantMessage", "ToolMessage", "ActivityMessage", "ReasoningMessage"),
-)
 
 # What the reducer takes an absent field to mean, as JSON text.
 DEFAULTS = {

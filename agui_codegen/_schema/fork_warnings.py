@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from .._problems import Problem, quote
+from .demands import CHUNKS, OUTCOMES
 from .model import Field, Model, Node, Ref, Scalar, Values
-from .reliance import CHUNKS, OUTCOMES
 
 
-def loose_ends(model: Model) -> list[Problem]:
+def fork_warnings(model: Model) -> list[Problem]:
     return [*_roles(model), *_outcomes(model), *_chunk_fields(model)]
 
 
