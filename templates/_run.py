@@ -1,16 +1,14 @@
 """What is known of a run, apart from its messages and state."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
+from ._order.tracker import CallStatus, ItemKey, OpenItem
 from .models import Interrupt, TokenUsage
 
 RunStatus = Literal[
     "idle", "running", "succeeded", "interrupted", "cancelled", "failed", "truncated"
 ]
-CallFlaw = Literal["unended", "cut"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,26 +67,20 @@ class Run:
 
     usage: list[TokenUsage] = field(default_factory=list[TokenUsage])
     subagents: dict[str, Subagent] = field(default_factory=dict[str, Subagent])
-    _steps: dict[Step, None] = field(default_factory=dict[Step, None], repr=False)
-    _pending: dict[str, CallFlaw | None] = field(
-        default_factory=dict[str, CallFlaw | None], repr=False
+    # The tracker's own records of this run.
+    _open: dict[ItemKey, OpenItem] = field(
+        default_factory=dict[ItemKey, OpenItem], repr=False, compare=False
+    )
+    _unanswered: dict[str, CallStatus] = field(
+        default_factory=dict[str, CallStatus], repr=False
     )
 
     @property
     def open_steps(self) -> list[Step]:
         """The steps that have not finished, oldest first."""
-        return list(self._steps)
+        return [Step(name, owner) for noun, name, owner in self._open if noun == "step"]
 
     @property
     def pending_tool_call_ids(self) -> list[str]:
         """The calls of this run that have no result, in order, less any cut short."""
-        broke_off = self.status in ("failed", "cancelled", "truncated")
-        flaws = ("unended", "cut") if broke_off else ("cut",)
-        return [call_id for call_id, flaw in self._pending.items() if flaw not in flaws]
-
-
-steps_of: Callable[[Run], dict[Step, None]] = attrgetter("_steps")
-"""Returns the record behind `open_steps`, which only this package writes."""
-
-calls_of: Callable[[Run], dict[str, CallFlaw | None]] = attrgetter("_pending")
-"""Returns the record behind `pending_tool_call_ids`, likewise."""
+        return [call for call, status in self._unanswered.items() if status != "cut"]

@@ -1,32 +1,56 @@
-"""What tool events do to the messages, and to the calls that the run waits on."""
+"""What tool events do to the messages, and which calls are whole."""
 
 import copy
-import json
 
 from .. import models
 from .._errors import show
-from .._run import CallFlaw, calls_of
+from .._order.tracker import Tracker, is_cut_json
 from .._shapes import make
 from ..models import ToolCall
-from .additions import carry_additions
 from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, sendable
 from .conversation import Conversation, merge_metadata
-from .run_tracker import RunTracker
 
 
 class Calls:
-    def __init__(self, conversation: Conversation, tracker: RunTracker) -> None:
+    def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._history = conversation.history
         self._arguments = conversation.arguments
-        self._tracker = tracker
-        self._of_run: set[str] = set()
+        self.tracker = Tracker(arguments_of=self._arguments_of)
+        self.whole: set[str] = set()
+        """The calls that a run has finished with, whatever their arguments."""
+        self._cut_earlier: set[str] = set()
+        self._statuses = self.tracker.unanswered
         self._to_restate: set[str] = set()
-        self._cut_off: set[str] = set()
+
+    def is_cut(self, call: ToolCall) -> bool:
+        """Tell whether a call with no result, of any run, is cut or still streams."""
+        if (
+            call.id in self._cut_earlier
+            or self._statuses.get(call.id, "ended") != "ended"
+        ):
+            return True
+        self._arguments.flush(call.id)
+        return call.id not in self.whole and is_cut_json(call.function.arguments)
+
+    def accept(self, call_id: str) -> None:
+        """Take a call as whole, and as an earlier run's."""
+        self.whole.add(call_id)
+        self._cut_earlier.discard(call_id)
+        self._statuses.pop(call_id, None)
 
     def start_run(self) -> None:
-        self._of_run.clear()
+        self._cut_earlier.update(c for c, s in self._statuses.items() if s != "ended")
         self._to_restate.clear()
+        self.tracker.start_run()
+        self._statuses = self.tracker.unanswered
+
+    def finish_run(self, event: models.RunFinishedEvent) -> None:
+        listed = getattr(event.outcome, "pending_tool_call_ids", None) or ()
+        self.whole.update(
+            listed, (c for c, s in self._statuses.items() if s == "ended")
+        )
+        self._cut_earlier.difference_update(listed)
 
     def start(self, event: models.ToolCallStartEvent) -> None:
         metadata = self._conversation.metadata(event, AROUND_CALL_FIELD)
@@ -37,7 +61,7 @@ class Calls:
             call = make(ToolCall, id=call_id, function=function)
             self._place(call, event)
         else:
-            if call_id not in self._of_run:
+            if call_id not in self.tracker.calls:
                 # A resumed run sends the arguments again, from their start.
                 self._to_restate.add(call_id)
             if call.function.name != name:
@@ -46,12 +70,9 @@ class Calls:
                 self._conversation.warn(event, "tool-renamed", problem, "/toolCallName")
                 call.function.name = name
         merge_metadata(call, metadata)
-        carry_additions(self._conversation, event, call)
-        pending = calls_of(self._tracker.run)
-        if call_id in pending or call_id not in self._of_run:
-            pending[call_id] = "unended"
-        self._of_run.add(call_id)
-        self._cut_off.discard(call_id)
+        self._conversation.carry_additions(event, call)
+        self.whole.discard(call_id)
+        self._cut_earlier.discard(call_id)
 
     def append(self, event: models.ToolCallArgsEvent) -> None:
         call_id, call = event.tool_call_id, self._target(event)
@@ -69,7 +90,6 @@ class Calls:
         self._target(event)
         self._arguments.flush(call_id)
         self._to_restate.discard(call_id)
-        self._mark(call_id, "cut" if self.was_cut_off(call_id) else None)
 
     def add_result(self, event: models.ToolCallResultEvent) -> None:
         conversation, history = self._conversation, self._history
@@ -93,39 +113,11 @@ class Calls:
             result.content, result.subagent_run_id = content, event.subagent_run_id
             conversation.overwrite(held, result)
         merge_metadata(result, metadata)
-        carry_additions(conversation, event, result)
-        calls_of(self._tracker.run).pop(event.tool_call_id, None)
+        conversation.carry_additions(event, result)
 
-    def arguments_from(self, call_id: str, start: int = 0) -> str | None:
-        """Return a call's arguments from a position on, at the cost of just those."""
-        call = self._history.calls.get(call_id)
-        return self._arguments.tail(call_id, call.function, start) if call else None
-
-    def cut_off(self, call_id: str) -> None:
-        """Note that a call's end is only made up, ahead of a failure or a cancel."""
-        self._cut_off.add(call_id)
-
-    def was_cut_off(self, call_id: str) -> bool:
-        """Tell whether a call's end was made up, with its arguments incomplete."""
-        if call_id not in self._cut_off:
-            return False
-        return not is_whole_json(self.arguments_from(call_id) or "")
-
-    def mark_cut(self) -> None:
-        """An end proves nothing here: producers close what is open when they stop."""
-        for call_id in self._tracker.run.pending_tool_call_ids:
-            text = self.arguments_from(call_id) or ""
-            if text.lstrip().startswith(("{", "[", '"')) and not is_whole_json(text):
-                self._mark(call_id, "cut")
-
-    def drop_answered(self) -> None:
-        run = self._tracker.run
-        for call_id in filter(self._history.is_answered, run.pending_tool_call_ids):
-            del calls_of(run)[call_id]
-
-    def _mark(self, call_id: str, flaw: CallFlaw | None) -> None:
-        if call_id in (pending := calls_of(self._tracker.run)):
-            pending[call_id] = flaw
+    def _arguments_of(self, call_id: str) -> str | None:
+        call = self._conversation.find_call(call_id)
+        return call.function.arguments if call else None
 
     def _target(
         self, event: models.ToolCallArgsEvent | models.ToolCallEndEvent
@@ -155,11 +147,3 @@ class Calls:
         history.append(
             make(holder, id=holder_id, tool_calls=[call], subagent_run_id=tag)
         )
-
-
-def is_whole_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True

@@ -57,21 +57,6 @@ class GrowingTexts:
         for key in list(self._backlogs):
             self.flush(key)
 
-    def tail(self, key: str, holder: object, start: int) -> str:
-        """Return a text from `start` on, without a copy of what comes before."""
-        backlog = self._backlogs.get(key)
-        if backlog is None:
-            text: str = getattr(holder, self._attribute)
-            return text[start:]
-        wanted = backlog.length - start
-        parts: list[str] = []
-        for piece in reversed(backlog.pieces):
-            if wanted <= 0:
-                break
-            parts.append(piece[-wanted:])
-            wanted -= len(piece)
-        return "".join(reversed(parts))
-
 
 def _join_surrogates(text: str, delta: str) -> tuple[str, str]:
     """Mend a character that a JavaScript producer cut in two between deltas."""

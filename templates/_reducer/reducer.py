@@ -1,4 +1,4 @@
-"""What users see of a thread, and the reducer, which fills one without checks."""
+"""A thread: what each event does to it, what users see of it, and the reducer."""
 
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
@@ -8,13 +8,68 @@ from .. import models
 from .._codec.own_objects import without_dicts
 from .._errors import WarningHandler, WarningLog
 from .._limits import DEFAULT_LIMITS, Limits
-from .._order.chunks import ChunkExpander
-from .._order.faults import Faults
+from .._order.tracker import TRACKED
 from .._run import Run
 from .._shapes import as_json
 from ..models import Event, Message
-from .conversation import VERBATIM_KEY
-from .store import Store
+from .calls import Calls
+from .conversation import VERBATIM_KEY, Conversation
+from .documents import Activities, SharedState
+from .lifecycle import Lifecycle
+from .texts import Texts
+
+
+class Store:
+    """All that is known of a thread. Users read it through a `ThreadView`."""
+
+    def __init__(
+        self,
+        messages: Iterable[object],
+        state: object,
+        warn: WarningHandler,
+        limits: Limits,
+    ) -> None:
+        self.limits = limits
+        self.conversation = conversation = Conversation(messages, warn, limits)
+        self.state = SharedState(state, warn, limits)
+        self.calls = calls = Calls(conversation)
+        self.tracker = calls.tracker
+        self.lifecycle = lifecycle = Lifecycle(conversation, calls, warn)
+        texts, activities = Texts(conversation), Activities(conversation, warn)
+        # Steps and reasoning spans concern only the tracker. RAW, CUSTOM and whatever
+        # a newer schema adds have no effect.
+        self.effects: dict[str, Callable[[Any], None]] = {
+            "RUN_STARTED": lifecycle.start,
+            "RUN_FINISHED": lifecycle.finish,
+            "RUN_ERROR": lifecycle.fail,
+            "SUBAGENT_STARTED": lifecycle.start_subagent,
+            "SUBAGENT_FINISHED": lifecycle.finish_subagent,
+            "SUBAGENT_ERROR": lifecycle.fail_subagent,
+            "TEXT_MESSAGE_START": texts.start_text,
+            "TEXT_MESSAGE_CONTENT": texts.append,
+            "TEXT_MESSAGE_END": texts.end,
+            "REASONING_MESSAGE_START": texts.start_reasoning,
+            "REASONING_MESSAGE_CONTENT": texts.append,
+            "REASONING_MESSAGE_END": texts.end,
+            "REASONING_ENCRYPTED_VALUE": conversation.set_encrypted_value,
+            "TOOL_CALL_START": calls.start,
+            "TOOL_CALL_ARGS": calls.append,
+            "TOOL_CALL_END": calls.end,
+            "TOOL_CALL_RESULT": calls.add_result,
+            "ACTIVITY_SNAPSHOT": activities.take_snapshot,
+            "ACTIVITY_DELTA": activities.patch,
+            "MESSAGES_SNAPSHOT": conversation.take_snapshot,
+            "STATE_SNAPSHOT": self.state.take_snapshot,
+            "STATE_DELTA": self.state.patch,
+        }
+
+    def apply(self, event: Event) -> None:
+        """Hand an explicit event to the part that it changes, and to the tracker."""
+        kind = event.type
+        if effect := self.effects.get(kind):
+            effect(event)
+        if kind in TRACKED:
+            self.tracker.note(event)
 
 
 class ThreadView:
@@ -53,7 +108,7 @@ class ThreadView:
     @property
     def run(self) -> Run:
         """The latest run."""
-        return self._store.tracker.run
+        return self._store.lifecycle.run
 
     def find_message(self, message_id: str) -> Message | None:
         """Return the first message with this id."""
@@ -87,21 +142,10 @@ class Reducer(ThreadView):
         limits: Bounds on the size and nesting of what it holds.
     """
 
-    def __init__(
-        self,
-        messages: Iterable[Message | Mapping[str, Any]] = (),
-        state: Any = ...,
-        *,
-        on_warning: WarningHandler | None = None,
-        limits: Limits = DEFAULT_LIMITS,
-    ) -> None:
-        super().__init__(messages, state, on_warning=on_warning, limits=limits)
-        self._chunks = ChunkExpander(Faults(), self._store.calls.cut_off)
-
     def apply(self, event: Event) -> None:
         """Apply one event. A malformed chunk raises `SequenceError`."""
-        for explicit in self._chunks.expand(without_dicts(event)):
-            self._store.effects[explicit.type](explicit)
+        for explicit in self._store.tracker.chunks.expand(without_dicts(event)):
+            self._store.apply(explicit)
 
 
 store_of: Callable[[ThreadView], Store] = attrgetter("_store")

@@ -7,7 +7,6 @@ from .. import models
 from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message
-from .additions import carry_additions
 from .conversation import Conversation, merge_metadata
 
 _Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
@@ -70,7 +69,7 @@ class Texts:
             )
         message = self._writable(event)
         merge_metadata(message, metadata)
-        carry_additions(self._conversation, event, message)
+        self._conversation.carry_additions(event, message)
 
     def _writable(self, event: _Start | _Content | _End) -> Message | None:
         """Return an event's message, up to date, or warn that it has none."""

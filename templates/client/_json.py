@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any, Literal
 
-from .._reducer.calls import is_whole_json
-
 _MAX_DEPTH = 200
 _NOTHING: Any = object()
 _LITERALS = {"true": True, "false": False, "null": None}
@@ -162,8 +160,6 @@ class PartialJson:
 
 def is_cut_json(text: str) -> bool:
     """Tell whether a text is the start of a JSON value, and not all of it."""
-    if is_whole_json(text):
-        return False
     reader = PartialJson()
     reader.feed(text)
     return reader.is_midway

@@ -12,7 +12,8 @@ class View(Consumer):
         store_of(self).state.replace(state)
 
     def was_cut_off(self, call_id: str) -> bool:
-        return store_of(self).calls.was_cut_off(call_id)
+        return store_of(self).tracker.unanswered.get(call_id) == "cut"
 
     def arguments_from(self, call_id: str, start: int) -> str | None:
-        return store_of(self).calls.arguments_from(call_id, start)
+        call = self.find_tool_call(call_id)
+        return call.function.arguments[start:] if call else None

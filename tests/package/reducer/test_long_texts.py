@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from tests.helpers import ERROR, FINISH, START, event, submodule
+from tests.helpers import ERROR, FINISH, START, event
 
 LONG = "x" * 40_000
 
@@ -33,8 +33,8 @@ def push(consumer, *events):
         consumer.push(one)
 
 
-def begun(agui, *texts, view=None):
-    consumer = view or agui.Consumer()
+def begun(agui, *texts):
+    consumer = agui.Consumer()
     push(consumer, *OPENING)
     held = consumer.find_message("m")
     for text in texts:
@@ -100,15 +100,6 @@ def test_collected_deltas_do_not_outlive_a_snapshot(agui):
     messages = [{"id": "m", "role": "assistant", "content": LONG + "new"}]
     push(consumer, event("MESSAGES_SNAPSHOT", messages=messages), deltas("b")[0])
     assert consumer.messages[0].content == LONG + "newb"
-
-
-def test_the_client_reads_the_end_of_arguments_without_joining_them(agui):
-    view = submodule(agui, "client._view").View()
-    _, held = begun(agui, LONG, "ab", "c\ud83d", "\ude00", view=view)
-    whole = LONG + "abc😀"
-    for start in 0, *range(len(LONG) - 1, len(whole) + 1):
-        assert view.arguments_from("c", start) == whole[start:]
-    assert texts_of(held) == {LONG}
 
 
 @pytest.mark.parametrize(

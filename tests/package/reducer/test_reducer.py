@@ -247,7 +247,7 @@ def test_every_type_is_handled_or_ignored_on_purpose(agui):
     chunks = {kind for kind in agui.EventType if kind.endswith("_CHUNK")}
     store = submodule(agui, "_reducer.reducer").store_of(agui.Reducer())
     ignored = set(agui.EventType) - store.effects.keys() - chunks
-    assert ignored == {"RAW", "CUSTOM", "REASONING_START", "REASONING_END"}
+    assert ignored - submodule(agui, "_order.tracker").TRACKED == {"RAW", "CUSTOM"}
 
 
 def test_the_input_echo_adds_unseen_messages(agui):

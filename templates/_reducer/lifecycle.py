@@ -1,36 +1,50 @@
-"""Follows the lifecycle events of a stream in a `Run`."""
+"""What the events that start and end runs and subagents do to the `Run`."""
 
 import copy
+from typing import Any
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler
-from .._limits import Limits
-from .._run import Run, RunFailure, Step, Subagent, calls_of, steps_of
+from .._run import Run, RunFailure, Subagent
 from .._shapes import as_json
+from .budget import sendable
+from .calls import Calls
+from .conversation import Conversation
 
 
-class RunTracker:
-    def __init__(self, warn: WarningHandler, limits: Limits) -> None:
+class Lifecycle:
+    def __init__(
+        self, conversation: Conversation, calls: Calls, warn: WarningHandler
+    ) -> None:
+        self._conversation, self._calls, self._warn = conversation, calls, warn
+        self._max_depth = conversation.limits.max_depth
         self.run = Run()
-        self._is_of_earlier_stream = False
-        self._warn = warn
-        self._max_depth = limits.max_depth
+        self._begin()
 
-    def start_stream(self) -> None:
-        self._is_of_earlier_stream = True
+    def _begin(self, **fields: Any) -> None:
+        self._calls.start_run()
+        self.is_of_earlier_stream = False
+        self.run = Run(
+            interrupts=list(self.run.interrupts),
+            _open=self._calls.tracker.open,
+            _unanswered=self._calls.tracker.unanswered,
+            **fields,
+        )
 
     def start(self, event: models.RunStartedEvent) -> None:
-        self._is_of_earlier_stream = False
-        self.run = Run(
+        self._begin(
             status="running",
             thread_id=event.thread_id,
             run_id=event.run_id,
             parent_run_id=event.parent_run_id,
             protocol_version=event.protocol_version,
-            interrupts=list(self.run.interrupts),
         )
+        self._conversation.add_missing(event.input.messages if event.input else ())
 
     def finish(self, event: models.RunFinishedEvent) -> None:
+        # The outcome's interrupts are sent again with the thread.
+        sendable(event.outcome, self._conversation.limits, 1)
+        self._conversation.flush()
         run = self.run
         run.result = as_json(event.result, self._max_depth)
         run.usage = copy.deepcopy(event.usage or [])
@@ -40,9 +54,6 @@ class RunTracker:
                 run.status, run.interrupts = "interrupted", copy.deepcopy(interrupts)
             case models.RunFinishedCancelledOutcome():
                 run.status = "cancelled"
-            case models.RunFinishedSuccessOutcome(pending_tool_call_ids=[_, *_] as ids):
-                calls_of(run).clear()
-                calls_of(run).update(dict.fromkeys(ids))
             case models.RunFinishedSuccessOutcome() | None:
                 pass
             case _:
@@ -51,24 +62,28 @@ class RunTracker:
                     f"{event.type} /outcome: no status stands for it; read as success"
                 )
                 self._warn(ProtocolWarning("unknown-value", message, "/outcome"))
+        if run.status != "cancelled":
+            self._calls.finish_run(event)
 
     def fail(self, event: models.RunErrorEvent) -> None:
-        if self._is_of_earlier_stream:  # This run failed before it could start.
-            self.run = Run(interrupts=list(self.run.interrupts))
+        self._conversation.flush()
+        if self.is_of_earlier_stream:  # This run failed before it could start.
+            self._begin()
         run = self.run
         run.status, run.error = "failed", RunFailure(event.message, event.code)
-        steps_of(run).clear()
         for subagent in run.subagents.values():
             if subagent.status == "running":
                 subagent.status = "abandoned"
         if event.usage is not None:
             run.usage = copy.deepcopy(event.usage)
 
-    def start_step(self, event: models.StepStartedEvent) -> None:
-        steps_of(self.run)[Step(event.step_name, event.subagent_run_id)] = None
-
-    def finish_step(self, event: models.StepFinishedEvent) -> None:
-        steps_of(self.run).pop(Step(event.step_name, event.subagent_run_id), None)
+    def break_off(self) -> None:
+        """Note that the stream was cut or rejected."""
+        self._conversation.flush()
+        if self.run.status == "running":
+            self._calls.tracker.break_off()
+        if self.run.status != "failed":
+            self.run.status = "truncated"
 
     def start_subagent(self, event: models.SubagentStartedEvent) -> None:
         self.run.subagents[event.subagent_run_id] = Subagent(

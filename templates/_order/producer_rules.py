@@ -5,54 +5,58 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import models
-from .._errors import show
-from ..models import Event, EventType
+from .._errors import ProtocolWarning, WarningHandler, show
+from ..models import Event
 from .faults import Faults
+from .tracker import CLOSERS, Tracker
 
-# A subagent's end closes none of its items, and the run cannot finish with any open.
-_CLOSERS = {
-    EventType.STEP_FINISHED,
-    EventType.TEXT_MESSAGE_END,
-    EventType.TOOL_CALL_END,
-    EventType.REASONING_MESSAGE_END,
-    EventType.REASONING_END,
-}
 _ABOUT_A_SUBAGENT = {"SUBAGENT_STARTED", "SUBAGENT_FINISHED", "SUBAGENT_ERROR"}
 
 
 class ProducerRules:
-    """Checks one stream, against the request that began it if that is known."""
+    """Checks one stream, against the request that began it if that is known.
 
-    def __init__(self, faults: Faults, request: models.RunAgentInput | None) -> None:
-        self._faults = faults
+    A breach that a run survives is only warned of.
+    """
+
+    def __init__(
+        self,
+        faults: Faults,
+        tracker: Tracker,
+        warn: WarningHandler,
+        request: models.RunAgentInput | None,
+    ) -> None:
+        self._faults, self._tracker, self._warn = faults, tracker, warn
         self._request = request
         self._thread_id = request.thread_id if request else None
         self._started: models.RunStartedEvent | None = None
-        self._unanswered: dict[str, None] = {}
-        self._left_from_before: set[str] = set()
+        self._frontend_tools = _tool_names(request)
+        self._tools_by_call: dict[str, str] = {}
+        self._answered: set[str] = set()
+        self._activities: set[str] = set()
         self._tags_used: set[str] = set()
         self._subagents_ended: set[str] = set()
         self._openers: dict[tuple[str, str], tuple[object, ...]] = {}
         self._rules: dict[str, Callable[[Any], None]] = {
-            EventType.RUN_STARTED: self._start_run,
-            EventType.RUN_FINISHED: self._finish_run,
-            EventType.SUBAGENT_STARTED: self._announce,
-            EventType.SUBAGENT_FINISHED: self._end_subagent,
-            EventType.SUBAGENT_ERROR: self._end_subagent,
-            EventType.TEXT_MESSAGE_START: self._start_text,
-            EventType.TOOL_CALL_START: self._start_call,
-            EventType.TOOL_CALL_RESULT: self._note_result,
-            EventType.MESSAGES_SNAPSHOT: self._note_snapshot,
+            "RUN_STARTED": self._start_run,
+            "RUN_FINISHED": self._finish_run,
+            "SUBAGENT_STARTED": self._announce,
+            "SUBAGENT_FINISHED": self._end_subagent,
+            "SUBAGENT_ERROR": self._end_subagent,
+            "TEXT_MESSAGE_START": self._start_text,
+            "TOOL_CALL_START": self._start_call,
+            "TOOL_CALL_RESULT": self._check_result,
+            "MESSAGES_SNAPSHOT": self._note_snapshot,
+            "ACTIVITY_SNAPSHOT": self._note_activity,
+            "ACTIVITY_DELTA": self._check_activity,
         }
-        if request is not None:
-            self._note_history(request.messages)
+        self._note_history(request.messages if request else ())
 
     def check(self, event: Event) -> None:
         tag = getattr(event, "subagent_run_id", None)
         if tag is not None and event.type not in _ABOUT_A_SUBAGENT:
             self._check_tag(event, tag)
-        rule = self._rules.get(event.type)
-        if rule is not None:
+        if rule := self._rules.get(event.type):
             rule(event)
 
     def close(self) -> None:
@@ -64,12 +68,10 @@ class ProducerRules:
     def _start_run(self, event: models.RunStartedEvent) -> None:
         self._check_thread(event)
         self._started = event
-        self._left_from_before.update(self._unanswered)
-        for of_run in self._unanswered, self._tags_used, self._subagents_ended:
+        self._frontend_tools = _tool_names(self._request) | _tool_names(event.input)
+        for of_run in self._tags_used, self._subagents_ended, self._openers:
             of_run.clear()
-        self._openers.clear()
-        if event.input is not None:
-            self._note_history(event.input.messages)
+        self._note_history(event.input.messages if event.input else ())
 
     def _finish_run(self, event: models.RunFinishedEvent) -> None:
         self._check_thread(event)
@@ -109,19 +111,19 @@ class ProducerRules:
     def _check_pending(self, listed: list[str] | None) -> None:
         if listed is None:
             return
-        own = [c for c in listed if c in self._unanswered or not self._is_excused(c)]
-        if own != list(self._unanswered):
+        unanswered = self._tracker.unanswered
+        own = [c for c in listed if c in unanswered or not self._is_excused(c)]
+        if own != list(unanswered):
             self._faults.report(
                 "wrong-pending-calls",
                 "RUN_FINISHED: expected pendingToolCallIds to be the unanswered calls in"
-                f" order, {_show_all(self._unanswered)}, got {_show_all(listed)}",
+                f" order, {_show_all(unanswered)}, got {_show_all(listed)}",
             )
 
     def _is_excused(self, call: str) -> bool:
         """Tell whether a call is an earlier run's, or its missing start was reported."""
-        return call in self._left_from_before or self._faults.is_known(
-            ("tool call", call)
-        )
+        is_earlier = call in self._tools_by_call and call not in self._answered
+        return is_earlier or ("tool call", call) in self._faults.subjects
 
     def _announce(self, event: models.SubagentStartedEvent) -> None:
         subagent = event.subagent_run_id
@@ -139,7 +141,8 @@ class ProducerRules:
         self._subagents_ended.add(event.subagent_run_id)
 
     def _check_tag(self, event: Event, tag: str) -> None:
-        if tag in self._subagents_ended and event.type not in _CLOSERS:
+        # A subagent's end closes none of its items, so their ends may still follow.
+        if tag in self._subagents_ended and event.type not in CLOSERS:
             self._faults.report(
                 "subagent-ended",
                 f"{event.type}: subagent {show(tag)} has already ended",
@@ -154,14 +157,39 @@ class ProducerRules:
     def _start_call(self, event: models.ToolCallStartEvent) -> None:
         call = event.tool_call_id
         if (event.type, call) not in self._openers:
-            self._unanswered[call] = None
+            self._answered.discard(call)
         opener = event.tool_call_name, event.parent_message_id
         self._check_reopening(event, call, "name and parent", opener)
+        self._tools_by_call[call] = event.tool_call_name
 
-    def _note_result(self, event: models.ToolCallResultEvent) -> None:
-        self._answer(event.tool_call_id)
+    def _check_result(self, event: models.ToolCallResultEvent) -> None:
+        self._answered.add(event.tool_call_id)
+        if (
+            tool := self._tools_by_call.get(event.tool_call_id)
+        ) in self._frontend_tools:
+            message = (
+                f"{event.type}: call {show(event.tool_call_id)} is to the frontend tool"
+                f" {show(tool)}; expected the client to answer it"
+            )
+            self._warn(ProtocolWarning("frontend-result", message, "/toolCallId"))
+
+    def _note_activity(self, event: models.ActivitySnapshotEvent) -> None:
+        self._activities.add(event.message_id)
+
+    def _check_activity(self, event: models.ActivityDeltaEvent) -> None:
+        if event.message_id not in self._activities:
+            self._activities.add(event.message_id)  # One warning is enough.
+            message = (
+                f"{event.type}: there is no activity {show(event.message_id)};"
+                " expected ACTIVITY_SNAPSHOT first"
+            )
+            self._warn(ProtocolWarning("missing-snapshot", message, "/messageId"))
 
     def _note_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
+        # As in the reducer, activities outlive a snapshot that has none.
+        if any(message.role == "activity" for message in event.messages):
+            self._activities.clear()
+        self._activities.difference_update(message.id for message in event.messages)
         self._note_history(event.messages)
 
     def _check_reopening(
@@ -178,13 +206,17 @@ class ProducerRules:
     def _note_history(self, messages: Iterable[models.Message]) -> None:
         for message in messages:
             if isinstance(message, models.ToolMessage):
-                self._answer(message.tool_call_id)
+                self._answered.add(message.tool_call_id)
+            elif isinstance(message, models.ActivityMessage):
+                self._activities.add(message.id)
             elif isinstance(message, models.AssistantMessage):
-                self._left_from_before.update(c.id for c in message.tool_calls or ())
+                for call in message.tool_calls or ():
+                    self._tools_by_call[call.id] = call.function.name
+                    self._answered.discard(call.id)
 
-    def _answer(self, call: str) -> None:
-        self._unanswered.pop(call, None)
-        self._left_from_before.discard(call)
+
+def _tool_names(request: models.RunAgentInput | None) -> set[str]:
+    return {tool.name for tool in getattr(request, "tools", None) or ()}
 
 
 def _show_all(ids: Iterable[str]) -> str:
