@@ -27,10 +27,23 @@ async def _agent(agui: Any, request: Any) -> AsyncIterator[Any]:
     ids = {"thread_id": request.thread_id, "run_id": request.run_id}
     yield agui.RunStartedEvent(**ids)
     yield agui.TextMessageStartEvent(message_id="message-1", role="assistant")
-    for delta in _DELTAS:
+    async for delta in _model():
         yield agui.TextMessageContentEvent(message_id="message-1", delta=delta)
     yield agui.TextMessageEndEvent(message_id="message-1")
     yield agui.RunFinishedEvent(**ids)
+
+
+async def _model() -> AsyncIterator[str]:
+    for delta in _DELTAS:
+        yield delta
+
+
+async def _writing_agent(server: Any, request: Any) -> AsyncIterator[Any]:
+    run = server.RunWriter(request)
+    yield run.start()
+    async for event in run.stream_text(_model()):
+        yield event
+    yield run.finish()
 
 
 async def _peer_endpoint(request: Request) -> StreamingResponse:
@@ -48,13 +61,19 @@ async def _post(app: Starlette) -> None:
 
 
 def serving(packages: Packages) -> Iterator[Row]:
-    apps = {"peer": Starlette(routes=[Route("/", _peer_endpoint, methods=["POST"])])}
+    peer = Starlette(routes=[Route("/", _peer_endpoint, methods=["POST"])])
+    by_hand, with_writer = {"peer": peer}, {"peer": peer}
     for name, package in packages.items():
         server = importlib.import_module(f"{package.__name__}.server")
-        apps[name] = server.agent_app(partial(_agent, package))
+        by_hand[name] = server.agent_app(partial(_agent, package))
+        with_writer[name] = server.agent_app(partial(_writing_agent, server))
+    yield _row("Serve 5,000 deltas", by_hand)
+    yield _row("Serve 5,000 deltas through `RunWriter`", with_writer)
 
+
+def _row(work: str, apps: dict[str, Starlette]) -> Row:
     def serve(app: Starlette) -> None:
         asyncio.run(_post(app))
 
     times = best_times({name: partial(serve, app) for name, app in apps.items()}, 25)
-    yield compared("Serve 5,000 deltas", times, len(_DELTAS))
+    return compared(work, times, len(_DELTAS))

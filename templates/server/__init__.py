@@ -12,12 +12,12 @@ from ._endpoint import Endpoint
 from ._failures import ErrorHandler
 from ._host import GuestApp
 from ._openapi import openapi
+from ._relay import Agent, AnyAgent, Settings
 from ._request import RequestRefused, input_reader, read_input
 from ._response import AgentResponse
-from ._run import Agent, AnyAgent, Settings
-from ._writer import RunWriter
-from ._writer_answers import Answer, Approval, ToolAnswer
-from ._writer_base import SubagentWriter
+from .writer._answers import Answer, Approval, ToolAnswer
+from .writer._content import SubagentWriter
+from .writer._run import RunWriter
 
 __all__ = [
     "Agent",

@@ -11,9 +11,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError
 from ._access import SocketPolicy
+from ._failures import logger
 from ._host import answer
+from ._relay import AnyAgent, Settings
 from ._request import read_message, read_post, refusal, refuse_message
-from ._run import AnyAgent, Settings, logger
 from ._transports import serve_http, serve_websocket
 
 

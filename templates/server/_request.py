@@ -14,7 +14,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import request_from
 from ..models import RunAgentInput
 from ._access import foreign_origin
-from ._run import Settings
+from ._relay import Settings
 
 _CLOSE_REASON_BYTES = 123
 _WRONG_MEDIA_TYPE = "unsupported-media-type"

@@ -124,7 +124,7 @@ def test_an_agent_that_hangs_at_the_end_is_cancelled(served, scheme):
 
 @over_both
 def test_the_stream_ends_while_the_agent_works_on(agui, scheme, monkeypatch, caplog):
-    monkeypatch.setattr(submodule(agui, "server._run"), "_LATE_ERROR_SECONDS", 0.2)
+    monkeypatch.setattr(submodule(agui, "server._relay"), "_LATE_ERROR_SECONDS", 0.2)
     has_left, saved = threading.Event(), threading.Event()
 
     async def agent(request):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .. import models
-from .._json import load_json, member
-from .._limits import DEFAULT_LIMITS
-from .._shapes import as_json
+from ... import models
+from ..._json import load_json, member
+from ..._limits import DEFAULT_LIMITS
+from ..._shapes import as_json
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,19 @@
-"""Writes the events of a well-formed run, so that an agent keeps no ids."""
+"""The writer of a whole run: its start, its ending, and what its request answers."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .. import models
-from .._codec import to_wire
-from .._errors import show
-from ..models import Event
-from ._events import AnyEvent, as_event, as_input
-from ._writer_answers import (
-    Answer,
-    Approval,
-    ToolAnswer,
-    read_answers,
-    read_approvals,
-    read_tool_answers,
-)
-from ._writer_base import Writer
-from ._writer_ledger import Ledger
-from ._writer_link import join_server
+from ... import models
+from ..._codec import to_wire
+from ..._errors import show
+from ..._json import member
+from ...models import Event
+from .._events import AnyEvent, as_event, as_input
+from . import _answers
+from ._answers import Answer, Approval, ToolAnswer
+from ._content import Writer
+from ._ledger import WriterLedger
+from ._provisional import Finish
 
 
 class RunWriter(Writer):
@@ -35,13 +30,11 @@ class RunWriter(Writer):
     """
 
     def __init__(self, request: models.RunAgentInput) -> None:
-        super().__init__(Ledger(request), None)
+        super().__init__(WriterLedger(request), None)
         self._request = request
-        join_server(request, self._ledger)
 
     def start(self) -> models.RunStartedEvent:
         """Open the run."""
-        join_server(self._request, self._ledger)  # It may have been made in a route.
         return models.RunStartedEvent(
             thread_id=self._request.thread_id,
             run_id=self._request.run_id,
@@ -51,15 +44,15 @@ class RunWriter(Writer):
 
     def answers(self) -> dict[str, Answer]:
         """Return the request's answers to interrupts, by the interrupt's id."""
-        return read_answers(as_input(self._request))
+        return _answers.read_answers(as_input(self._request))
 
     def approvals(self) -> list[Approval]:
         """Return the request's answers to `ask_approval`, in the order of the calls."""
-        return read_approvals(as_input(self._request))
+        return _answers.read_approvals(as_input(self._request))
 
     def tool_answers(self) -> list[ToolAnswer]:
         """Return the results of frontend tools that follow the last assistant message."""
-        return read_tool_answers(as_input(self._request))
+        return _answers.read_tool_answers(as_input(self._request))
 
     def messages(self, messages: Iterable[object]) -> Event:
         """Replace the client's conversation with a copy of these messages."""
@@ -67,9 +60,11 @@ class RunWriter(Writer):
         return self.track(wire)
 
     def track(self, event: AnyEvent) -> Event:
-        """Take note of a hand-written event, and return it. Our server does so for you."""
-        own = as_event(event)
-        self._ledger.record(own)
+        """Take note of a hand-written event, and return it."""
+        own = self._ledger.record(as_event(event))
+        is_ending = own.type in ("RUN_FINISHED", "RUN_ERROR")
+        if is_ending and member(own, "run_id") != self._request.run_id:
+            self._ledger.tracker.start_run()  # An earlier run was sent first.
         return own
 
     def finish(
@@ -79,16 +74,17 @@ class RunWriter(Writer):
 
         Our server first closes what is open. Elsewhere, `end` does both.
         """
-        # The client would be invited to run it.
-        if broken := self._ledger.broken.intersection(self._ledger.unanswered):
+        unanswered = self._ledger.tracker.unanswered
+        # As a pending call, the client would be invited to run it.
+        if cut := [call for call, status in unanswered.items() if status == "cut"]:
             raise ValueError(
-                f"the arguments of call {show(min(broken))} broke off;"
+                f"the arguments of call {show(cut[0])} broke off;"
                 " answer it with tool_result, or end with error or cancel"
             )
         event = self._finished(result, usage)
         if interrupts := list(self._ledger.interrupts.values()):
             event.outcome = models.RunFinishedInterruptOutcome(interrupts=interrupts)
-        elif pending := list(self._ledger.unanswered):
+        elif pending := list(unanswered):
             event.outcome = models.RunFinishedSuccessOutcome(
                 pending_tool_call_ids=pending
             )
@@ -127,25 +123,9 @@ class RunWriter(Writer):
     def _finished(
         self, result: Any, usage: Sequence[models.TokenUsage]
     ) -> models.RunFinishedEvent:
-        self._ledger.is_finishing = True
-        return models.RunFinishedEvent(
+        return Finish(
             thread_id=self._request.thread_id,
             run_id=self._request.run_id,
             result=result,
             usage=list(usage) or None,
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle of release 0.1.0 too, which has no ledger."""
-        if "_ledger" not in state:
-            ledger = Ledger(state["_request"])
-            ledger.documents.clear()  # It did not follow the state.
-            ledger.unanswered = state.pop("_unanswered")
-            ledger.calls = dict(ledger.unanswered)
-            ledger.interrupts = {each.id: each for each in state.pop("_interrupts")}
-            if call_id := state.pop("_latest_call_id"):
-                ledger.calls[call_id] = None
-            if message_id := state.pop("_message_id"):
-                ledger.turns[None] = message_id
-            super().__init__(ledger, None)
-        vars(self).update(state)

@@ -1,5 +1,8 @@
 """Runs an agent for one client, and lets out only what makes a legal stream.
 
+An event goes from the agent through these stages, in `_pass_on` and `_frame`: it is made
+one of this package's, completed if a writer made it, encoded, verified and written.
+
 The agent has a task of its own, which also writes its events, so that an event costs no
 switch of tasks. The agent's timeouts and task groups may cancel that task at any time.
 The ending is therefore written by the request's task, which they cannot reach.
@@ -8,25 +11,26 @@ The ending is therefore written by the request's task, which they cannot reach.
 import asyncio
 import copy
 import logging
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from starlette.exceptions import HTTPException
 from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
+from .._codec.own_objects import without_dicts
 from .._errors import WarningHandler
-from .._json import dump_json, load_json
+from .._json import dump_json, load_json, member
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._wire.bindings import SSE_BINDING, Binding
 from .._wire.forwarding import has_unknown, whole_event
 from .._wire.sse import data_of
-from ..models import Event, RunAgentInput, RunStartedEvent
-from ._events import AnyEvent, as_sent
+from ..models import Event, RunAgentInput
+from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
     ErrorHandler,
     chosen_frame,
@@ -36,7 +40,7 @@ from ._failures import (
     sole_cause,
 )
 from ._shutdown import on_shutdown
-from ._writer_link import with_writers
+from .writer._provisional import SentLedger
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
 AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
@@ -44,6 +48,7 @@ AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
 logger = logging.getLogger(f"{__package__}.server")
 
 _TURN_SECONDS = 0.001
+"""How long an agent that never waits may keep other tasks from running."""
 _SHUTDOWN_WRITE_SECONDS = 1
 _LATE_ERROR_SECONDS = 2.0
 """How long the stream stays open after the run, in case the agent yet fails."""
@@ -96,6 +101,10 @@ class Relay:
         self._withdraw = withdraw
         self._binding = binding
         self._encode = binding.writer()
+        self._verifier = Verifier(
+            producer=True, request=copy.copy(request), on_warning=settings.on_warning
+        )
+        self._sent = SentLedger(self._verifier.tracker)
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._error_code: str | None = None
@@ -105,9 +114,10 @@ class Relay:
         self._last_type: str | None = None
         self._is_requested_run = True
         self._client_is_gone = False
-        self._is_closing = False
-        self._spare_seconds: float | None = None
-        self._overtime: asyncio.TimerHandle | None = None
+        self._agent_is_done = False
+        self._late_error_timer: asyncio.TimerHandle | None = None
+        self._seconds_left: float | None = None
+        """How long the agent may still work, once it has outlasted its stream."""
 
     async def run(self, receive: Receive) -> None:
         """Relay until the agent returns or must be stopped, and end the stream."""
@@ -122,15 +132,15 @@ class Relay:
             raise
         finally:
             watcher.cancel()
-            self._cancel_overtime()
-            if self._spare_seconds is None and not self._is_closing:
+            if self._late_error_timer:
+                self._late_error_timer.cancel()
+            if self._seconds_left is None and not self._agent_is_done:
                 agent.cancel()
             try:
                 # This comes first: a stopping process may not wait for the agent.
                 await self._write_ending()
             finally:
-                await self._await_overtime(agent)
-                await self._await_cleanup(agent)
+                await self._await_agent(agent)
 
     def _end(self, error_code: str | None = None) -> None:
         if not self._ended.done():
@@ -158,20 +168,16 @@ class Relay:
         else:
             stop()
 
-    def _start_overtime(self) -> None:
+    def _allow_late_error(self) -> None:
+        """Keep the stream open a little after the run, and then end it."""
         allowed = self._settings.cleanup_timeout
         delay = min(allowed, _LATE_ERROR_SECONDS)
 
         def let_client_go() -> None:
-            self._spare_seconds = allowed - delay
+            self._seconds_left = allowed - delay
             self._end()
 
-        self._overtime = self._loop.call_later(delay, let_client_go)
-
-    def _cancel_overtime(self) -> None:
-        if self._overtime:
-            self._overtime.cancel()
-            self._overtime = None
+        self._late_error_timer = self._loop.call_later(delay, let_client_go)
 
     async def _write_ending(self) -> None:
         if self._client_is_gone:
@@ -204,18 +210,13 @@ class Relay:
             )
         return default_frame(code)
 
-    async def _await_overtime(self, agent: asyncio.Task[None]) -> None:
-        """Give an agent that has outlasted its stream the rest of its time."""
-        if self._spare_seconds is None:
-            return
+    async def _await_agent(self, agent: asyncio.Task[None]) -> None:
+        """Give the agent the rest of its time to work, and then time to clean up."""
         try:
-            await asyncio.wait([agent], timeout=self._spare_seconds)
-        finally:
-            if agent.cancel():
-                logger.warning("%s went on after its end; cancelling", self._name())
-
-    async def _await_cleanup(self, agent: asyncio.Task[None]) -> None:
-        try:
+            if self._seconds_left is not None:
+                await asyncio.wait([agent], timeout=self._seconds_left)
+                if agent.cancel():
+                    logger.warning("%s went on after its end; cancelling", self._name())
             await asyncio.wait([agent], timeout=self._settings.cleanup_timeout)
         finally:
             agent.cancel()
@@ -223,13 +224,8 @@ class Relay:
     async def _run_agent(self) -> None:
         events = None
         try:
-            verifier = Verifier(
-                producer=True,
-                request=copy.copy(self._request),
-                on_warning=self._settings.on_warning,
-            )
-            events = with_writers(aiter(self._agent(self._request)), self._request)
-            await self._relay(events, verifier)
+            events = aiter(self._agent(self._request))
+            await self._pass_on(events)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             self._failure = sole_cause(error)
             cause = passed_on(self._failure)
@@ -239,75 +235,69 @@ class Relay:
                 logger.exception("%s failed", self._name())
             self._end("agent_error")
         finally:
-            self._is_closing = True
+            self._agent_is_done = True
             self._end()
-            if isinstance(events, AsyncGenerator):
-                await self._close(cast("AsyncGenerator[object, None]", events))
+            try:
+                await close_events(events)
+            except Exception:
+                logger.exception("%s failed to clean up", self._name())
 
-    async def _relay(self, events: AsyncIterator[Any], verifier: Verifier) -> None:
+    async def _pass_on(self, events: AsyncIterator[Any]) -> None:
         turn_end = monotonic() + _TURN_SECONDS
         step = anext(events)
         while True:
             try:
-                event = await step
+                yielded = await step
             except StopAsyncIteration:
                 break
-            if self._spare_seconds is not None:
+            if self._seconds_left is not None:
                 logger.warning("%s yielded after its stream had ended", self._name())
             if self._client_is_gone or self._ended.done():
                 return
-            frame = self._frame(event, verifier)
-            is_sent = False
+            is_writing = False
             try:
-                await self._channel.write(frame)
-                is_sent = True
-                if self._has_answered():
-                    self._start_overtime()
-                # An agent that never waits must still give way to other tasks.
+                for event in self._sent.complete(as_sent(yielded)):
+                    frame, is_writing = self._frame(event), True
+                    await self._channel.write(frame)
+                    is_writing = False
+                if self._last_type in _RUN_ENDS and self._has_answered():
+                    self._allow_late_error()
                 if monotonic() > turn_end:
                     await asyncio.sleep(0)
                     turn_end = monotonic() + _TURN_SECONDS
             except (OSError, WebSocketDisconnect):
+                if not is_writing:
+                    raise
                 self._client_is_gone = True
                 return
             except asyncio.CancelledError as cancellation:
-                if not is_sent:
-                    # The event may be lost, so the run cannot go on.
+                if is_writing:  # The event may be lost, so the run cannot go on.
                     self._last_type = None
-                if not issubclass(type(events), AsyncGenerator):
-                    raise
                 # It is meant for the agent, whose timeout or task group knows why.
-                step = cast("AsyncGenerator[Any, None]", events).athrow(cancellation)
-                if not is_sent:
+                step = throw_into(events, cancellation)
+                if is_writing:
                     with suppress(StopAsyncIteration):
                         await step
                     raise
             else:
                 step = anext(events)
         if not self._ended.done():
-            verifier.close()
+            self._verifier.close()
 
-    def _frame(self, yielded: object, verifier: Verifier) -> bytes:
-        """Encode what the agent yielded, if it is an event that may come next."""
-        event = as_sent(yielded)
-        if isinstance(event, RunStartedEvent):
-            self._is_requested_run = event.run_id == self._request.run_id
+    def _frame(self, event: Event) -> bytes:
+        """Encode an event, and raise unless it may come next."""
+        if event.type == "RUN_STARTED":
+            self._is_requested_run = member(event, "run_id") == self._request.run_id
         frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
-        verifier.check(event)
-        self._cancel_overtime()
+        for explicit in self._verifier.follow(without_dicts(event)):
+            self._sent.note(explicit)
+        if self._late_error_timer:  # Another run, or the error, has come.
+            self._late_error_timer.cancel()
         self._has_begun = True
         self._last_type = event.type
         return frame
-
-    async def _close(self, events: AsyncGenerator[Any, Any]) -> None:
-        try:
-            await events.aclose()
-        except* GeneratorExit:
-            pass  # A task group wraps it.
-        except* Exception:
-            logger.exception("%s failed to clean up", self._name())
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"

@@ -3,28 +3,33 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..models import Event, ToolCallStartEvent
-from ._writer_ledger import Ledger
+from ..._order.tracker import ItemKey, key_of
+from ...models import Event, ToolCallStartEvent
+from ._ledger import WriterLedger
 
 
 @dataclass
 class Stream:
     """It opens at the first piece that is not empty."""
 
-    ledger: Ledger
+    ledger: WriterLedger
     openers: Iterator[Event]
     """Made as they are asked for."""
-    make_delta: Callable[[str], Event]
+    make_delta: Callable[..., Event]
     opens_if_empty: bool = False
     _opened: list[Event] = field(default_factory=list[Event])
+    _key: ItemKey | None = None
 
     def write(self, pieces: str | Iterable[str]) -> Iterator[Event]:
         try:
             yield from self._begin()
             for piece in [pieces] if isinstance(pieces, str) else pieces:
+                if piece and not self._opened:
+                    yield from self._open()
                 if self._is_closed():
                     break
-                yield from self._add(piece)
+                if piece:
+                    yield self._delta(piece)
         except Exception:
             self._break_off()
             yield from self._end()
@@ -34,15 +39,18 @@ class Stream:
             raise
         yield from self._end()
 
-    async def relay(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
+    async def stream(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
         try:
             for event in self._begin():
                 yield event
             async for piece in pieces:
+                if piece and not self._opened:
+                    for event in self._open():
+                        yield event
                 if self._is_closed():
                     break
-                for event in self._add(piece):
-                    yield event
+                if piece:
+                    yield self._delta(piece)
         except Exception:
             self._break_off()
             for event in self._end():
@@ -63,19 +71,19 @@ class Stream:
     def _open(self) -> Iterator[Event]:
         for opener in self.openers:
             self._opened.append(opener)
+            self._key = key_of(opener)
             yield opener
             if self._is_closed():
                 return
 
-    def _add(self, piece: str) -> Iterator[Event]:
-        if piece and not self._opened:
-            yield from self._open()
-        if piece and not self._is_closed():
-            yield self.make_delta(piece)
+    def _delta(self, piece: str) -> Event:
+        event = self.make_delta(delta=piece)
+        self.ledger.tracker.chunks.expand(event)  # It ends an item that is in chunks.
+        return event
 
     def _is_closed(self) -> bool:
         """Tell whether something else, such as the end of its subagent, has closed it."""
-        return bool(self._opened) and not self.ledger.open.find(self._opened[-1])
+        return self._key is not None and self._key not in self.ledger.tracker.open
 
     def _end(self) -> Iterator[Event]:
         for opener in reversed(self._opened):
@@ -89,4 +97,4 @@ class Stream:
     def _break_off(self) -> None:
         for opener in self._opened:
             if isinstance(opener, ToolCallStartEvent):
-                self.ledger.broken.add(opener.tool_call_id)
+                self.ledger.tracker.cut(opener.tool_call_id)

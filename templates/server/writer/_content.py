@@ -1,21 +1,25 @@
 """The events that the parent agent and a subagent write alike."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from .. import models
-from .._codec import decode_event, encode
-from .._codec.tool_output import tool_content
-from .._errors import show
-from .._json import Json, member
-from .._shapes import as_json
-from .._shapes.written_back import as_written_back
-from ..models import Event
-from ._writer_answers import approval_id
-from ._writer_ledger import Ledger
-from ._writer_patch import short_patch
-from ._writer_streams import Stream
+from ... import models
+from ..._codec import decode_event, encode
+from ..._codec.tool_output import tool_content
+from ..._errors import show
+from ..._json import Json, member
+from ..._order.tracker import key_of
+from ..._shapes import as_json
+from ..._shapes.written_back import as_written_back
+from ...models import Event
+from . import _provisional as provisional
+from ._answers import approval_id
+from ._ledger import WriterLedger
+from ._patch import short_patch
+from ._provisional import TRACK_ADVICE
+from ._streams import Stream
 
 _E = TypeVar("_E", bound=Event)
 
@@ -23,7 +27,7 @@ _E = TypeVar("_E", bound=Event)
 class Writer:
     """Yield all that a method gives, in order. A misuse raises `ValueError`."""
 
-    def __init__(self, ledger: Ledger, owner: str | None) -> None:
+    def __init__(self, ledger: WriterLedger, owner: str | None) -> None:
         self._ledger = ledger
         self._owner = owner
         self._activity_ids: dict[str, str] = {}
@@ -34,7 +38,7 @@ class Writer:
 
     def stream_text(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
         """Write an assistant message from pieces as they come, such as a model's."""
-        return self._text().relay(pieces)
+        return self._text().stream(pieces)
 
     def reasoning(self, text: str | Iterable[str]) -> Iterator[Event]:
         """Write a span of reasoning, from a string or from its pieces."""
@@ -42,7 +46,7 @@ class Writer:
 
     def stream_reasoning(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
         """Write a span of reasoning from pieces as they come."""
-        return self._reasoning().relay(pieces)
+        return self._reasoning().stream(pieces)
 
     def tool_call(
         self, name: str, arguments: Any, *, tool_call_id: str | None = None
@@ -60,16 +64,19 @@ class Writer:
         self, name: str, pieces: AsyncIterable[str], *, tool_call_id: str | None = None
     ) -> AsyncIterator[Event]:
         """Write a call from the pieces of its arguments, which are JSON text."""
-        return self._call(name, tool_call_id or new_id()).relay(pieces)
+        return self._call(name, tool_call_id or new_id()).stream(pieces)
 
     def tool_result(
         self, content: Any, tool_call_id: str | None = None
     ) -> models.ToolCallResultEvent:
         """Answer a call, by default the only unanswered one, with text, parts or data."""
+        cls = models.ToolCallResultEvent
         if tool_call_id is None:
-            tool_call_id = self._only_call(self._unanswered(), self._resumed())
+            calls = self._ledger.unanswered(self._owner)
+            tool_call_id = self._only_call(calls, self._resumed())
+            cls = provisional.ResultOfOnlyCall
         return self._write(
-            models.ToolCallResultEvent,
+            cls,
             message_id=new_id(),
             tool_call_id=tool_call_id,
             content=tool_content(content),
@@ -95,43 +102,46 @@ class Writer:
         """Add to the arguments of the last chunk's call. A `name` begins a new call."""
         if name is not None:
             fields = self._call_fields(name, tool_call_id)
-        elif opener := self._chunked("TOOL_CALL_START"):
-            if tool_call_id not in (None, opener.tool_call_id):
-                raise ValueError(
-                    f"call {show(tool_call_id)} is not the one that is open"
-                )
-            fields = {"tool_call_id": opener.tool_call_id}
-        else:
+            return self._write(provisional.ChunkInLatestMessage, delta=delta, **fields)
+        if not (opener := self._chunked("TOOL_CALL_START")):
             raise ValueError("there is no call to continue; pass name to begin one")
-        return self._write(models.ToolCallChunkEvent, delta=delta, **fields)
+        if tool_call_id not in (None, opener.tool_call_id):
+            raise ValueError(f"call {show(tool_call_id)} is not the one that is open")
+        cls = models.ToolCallChunkEvent
+        return self._write(cls, delta=delta, tool_call_id=opener.tool_call_id)
 
     def encrypted_value(self, value: str, tool_call_id: str | None = None) -> Event:
         """Attach a provider's opaque value to the latest reasoning, or to a call."""
-        if not tool_call_id and len(self._openers("REASONING_MESSAGE_START")) > 1:
+        # With no owner's tag, the event fits anyone's call.
+        if tool_call_id:
+            return models.ReasoningEncryptedValueEvent(
+                subtype="tool-call", entity_id=tool_call_id, encrypted_value=value
+            )
+        if len(self._ledger.openers("REASONING_MESSAGE_START", self._owner)) > 1:
             raise ValueError("several spans of reasoning are open; let the others end")
-        # A second value would replace the first.
-        entity_id = tool_call_id or self._ledger.thoughts.pop(self._owner, None)
-        if entity_id is None:
-            raise ValueError("no reasoning is waiting for a value; pass tool_call_id")
-        # With no owner's tag, it fits anyone's call.
-        return models.ReasoningEncryptedValueEvent(
-            subtype="tool-call" if tool_call_id else "message",
-            entity_id=entity_id,
-            encrypted_value=value,
+        # It is popped, since a second value would replace the first.
+        if (entity_id := self._ledger.thoughts.pop(self._owner, None)) is None:
+            raise ValueError(
+                f"no reasoning is waiting for a value; pass tool_call_id, or {TRACK_ADVICE}"
+            )
+        return provisional.ValueOfLatestReasoning(
+            subtype="message", entity_id=entity_id, encrypted_value=value
         )
 
     def start_step(self, name: str) -> Event:
         """Open a step. Steps may nest and overlap."""
         if name in self._steps():
-            raise ValueError(f"step {show(name)} is already open")
+            raise ValueError(f"step {show(name)} is already open; {TRACK_ADVICE}")
         return self._write(models.StepStartedEvent, step_name=name)
 
     def finish_step(self, name: str | None = None) -> Event:
         """Close a step, by default the newest that is open."""
         steps = [step for step in self._steps() if name in (None, step)]
         if not steps:
-            raise ValueError(f"no step{f' {show(name)}' if name else ''} is open")
-        return self._write(models.StepFinishedEvent, step_name=steps[-1])
+            named = f" {show(name)}" if name else ""
+            raise ValueError(f"no step{named} is open; {TRACK_ADVICE}")
+        cls = models.StepFinishedEvent if name else provisional.EndOfNewestStep
+        return self._write(cls, step_name=steps[-1])
 
     def state(self, state: Any) -> Event:
         """Send the new state: as a JSON Patch, or whole if that is smaller.
@@ -140,11 +150,8 @@ class Writer:
         """
         is_event = isinstance(state, models.StateSnapshotEvent)
         new = as_written_back(state.snapshot if is_event else state)
-        if (patch := self._patch(None, new)) is None:
-            return self._write(models.StateSnapshotEvent, snapshot=new)
-        event = self._write(models.StateDeltaEvent, delta=patch)
-        self._ledger.documents[None] = new
-        return event
+        patched = self._patched(models.StateDeltaEvent, "delta", new)
+        return patched or self._write(models.StateSnapshotEvent, snapshot=new)
 
     def activity(
         self, activity_type: str, content: Any, *, message_id: str | None = None
@@ -156,13 +163,13 @@ class Writer:
         if message_id is None:
             message_id = self._activity_ids.setdefault(activity_type, new_id())
         ids = {"message_id": message_id, "activity_type": activity_type}
-        patch = self._patch(message_id, new)
         # Only a snapshot may take an activity over from another owner.
-        if patch is None or self._ledger.activities[message_id] != self._owner:
-            return self._write(models.ActivitySnapshotEvent, content=new, **ids)
-        event = self._write(models.ActivityDeltaEvent, patch=patch, **ids)
-        self._ledger.documents[message_id] = new
-        return event
+        is_own = self._ledger.activities.get(message_id) == self._owner
+        if is_own and (
+            event := self._patched(models.ActivityDeltaEvent, "patch", new, **ids)
+        ):
+            return event
+        return self._write(models.ActivitySnapshotEvent, content=new, **ids)
 
     def custom(self, name: str, value: Any) -> Event:
         """Write an event of the application's own."""
@@ -213,12 +220,12 @@ class Writer:
         self, message: str, tool_call_id: str | None = None
     ) -> models.Interrupt:
         """Ask whether a call, by default the only one that waits, may go ahead."""
-        ledger = self._ledger
+        ledger, tracker = self._ledger, self._ledger.tracker
         if tool_call_id is None:
-            calls = self._unanswered()
+            calls = ledger.unanswered(self._owner)
             unasked = [c for c in calls if approval_id(c) not in ledger.interrupts]
             tool_call_id = self._only_call(unasked or calls, [])
-        elif tool_call_id in ledger.calls and tool_call_id not in ledger.unanswered:
+        elif tool_call_id in tracker.calls and tool_call_id not in tracker.unanswered:
             raise ValueError(f"call {show(tool_call_id)} is already answered")
         answer = {"approved": {"type": "boolean"}, "editedArgs": {"type": "object"}}
         schema = {"type": "object", "properties": answer, "required": ["approved"]}
@@ -249,7 +256,7 @@ class Writer:
 
     def close(self) -> list[Event]:
         """Close all that this agent and its subagents have open, newest first."""
-        return self._ledger.close(self._owner)
+        return list(map(self._ledger.record, self._ledger.closers(self._owner)))
 
     def _write(self, cls: type[_E], **fields: Any) -> _E:
         self._check_active()
@@ -262,8 +269,23 @@ class Writer:
         self._check_active()
         if self._owner is not None:
             wire["subagentRunId"] = self._owner
-        event = decode_event(wire)
-        self._ledger.record(event)
+        return self._ledger.record(decode_event(wire))
+
+    def _patched(
+        self, cls: type[Event], attribute: str, new: Json, **ids: str
+    ) -> Event | None:
+        """Write the patch that leads to a new document, unless a snapshot is better."""
+        ledger, key = self._ledger, ids.get("message_id")
+        if key not in ledger.documents:
+            return None
+        if (operations := short_patch(ledger.documents[key], new)) is None:
+            return None
+        revision = ledger.revisions[key]
+        event = self._write(cls, **{attribute: operations}, **ids)
+        patch = provisional.Patch(getattr(event, attribute))
+        patch.result, patch.author, patch.revision = new, ledger, revision
+        setattr(event, attribute, patch)  # A constructor might make it a plain list.
+        ledger.documents[key] = new
         return event
 
     def _tag(self) -> dict[str, Any]:
@@ -292,7 +314,7 @@ class Writer:
     def _call(self, name: str, call_id: str) -> Stream:
         def openers() -> Iterator[Event]:
             fields = self._call_fields(name, call_id)
-            yield self._write(models.ToolCallStartEvent, **fields)
+            yield self._write(provisional.CallInLatestMessage, **fields)
 
         ids = {"tool_call_id": call_id}
         stream = self._stream(openers(), models.ToolCallArgsEvent, ids)
@@ -302,11 +324,7 @@ class Writer:
     def _stream(
         self, openers: Iterator[Event], content: type[Event], ids: dict[str, str]
     ) -> Stream:
-        return Stream(
-            self._ledger,
-            openers,
-            lambda delta: self._write(content, delta=delta, **ids),
-        )
+        return Stream(self._ledger, openers, partial(content, **ids, **self._tag()))
 
     def _call_fields(self, name: str, call_id: str | None) -> dict[str, str]:
         return {
@@ -316,13 +334,9 @@ class Writer:
         }
 
     def _new_call_id(self, given: str | None) -> str:
-        if given in self._ledger.calls:
+        if given in self._ledger.tracker.calls:
             raise ValueError(f"this run already has a call {show(given)}")
         return given or new_id()
-
-    def _unanswered(self) -> list[str]:
-        calls = self._ledger.unanswered
-        return [call_id for call_id, owner in calls.items() if owner == self._owner]
 
     def _resumed(self) -> list[str]:
         """Return the calls of earlier runs that this agent has yet to answer."""
@@ -331,34 +345,30 @@ class Writer:
     def _only_call(self, calls: list[str], rivals: list[str]) -> str:
         """Return the one call of this run that can be meant."""
         if not calls:
-            raise ValueError("this run has no call that is waiting; pass tool_call_id")
+            raise ValueError(
+                f"this run has no call that is waiting; pass tool_call_id, or {TRACK_ADVICE}"
+            )
         if len(waiting := {*calls, *rivals}) > 1:
-            ids = show(sorted(waiting))
+            ids = ", ".join(map(show, sorted(waiting)))
             raise ValueError(f"several calls are waiting, {ids}; pass tool_call_id")
         return calls[0]
 
-    def _openers(self, kind: str) -> list[Any]:
-        openers = (item.opener for item in self._ledger.open)
-        return [
-            o for o in openers if (o.type, o.subagent_run_id) == (kind, self._owner)
-        ]
-
     def _steps(self) -> list[str]:
-        return [opener.step_name for opener in self._openers("STEP_STARTED")]
+        return [o.step_name for o in self._ledger.openers("STEP_STARTED", self._owner)]
 
     def _chunked(self, kind: str) -> Any:
-        items = filter(None, map(self._ledger.open.find, self._openers(kind)))
-        return next((item.opener for item in items if item.is_chunked), None)
-
-    def _patch(self, key: str | None, new: Json) -> object:
-        known = self._ledger.documents
-        return short_patch(known[key], new) if key in known else None
+        """Return the opener of the item that this agent is sending in chunks, if any."""
+        items = self._ledger.tracker.open
+        openers = self._ledger.openers(kind, self._owner)
+        return next((o for o in openers if items[key_of(o)].is_chunked), None)
 
 
 class SubagentWriter(Writer):
     """Makes the events of one subagent, between its `start` and its `end` or `fail`."""
 
-    def __init__(self, ledger: Ledger, started: models.SubagentStartedEvent) -> None:
+    def __init__(
+        self, ledger: WriterLedger, started: models.SubagentStartedEvent
+    ) -> None:
         super().__init__(ledger, started.subagent_run_id)
         self._started = started
 
@@ -368,8 +378,7 @@ class SubagentWriter(Writer):
             raise ValueError("this subagent has already started")
         if not self._ledger.is_active(self._started.parent_subagent_run_id):
             raise ValueError("this subagent's parent has not started, or has ended")
-        self._ledger.record(self._started)
-        return self._started
+        return self._ledger.record(self._started)
 
     def end(self, result: Any = None) -> list[Event]:
         """Close what it has open, and finish: as suspended, if it asked anything."""
