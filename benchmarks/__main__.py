@@ -21,6 +21,7 @@ MEASURES = {
         server.serving,
         runs.storing,
         consumer.consuming,
+        consumer.since_first_release,
         consumer.scaling,
         consumer.memory,
         startup.starting,

@@ -1,19 +1,24 @@
-"""Consuming a stream: beside the official TypeScript client, and as it grows."""
+"""Consuming a stream: beside the TypeScript client and our first release, and as it grows."""
 
+import importlib
 import json
 import subprocess
+import tarfile
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from . import workloads
-from .report import ROOT, Packages, Row, compared
+from .report import ROOT, Packages, Row, compared, folder_of
 from .timing import Job, best_times
 
 _READ_BYTES = 16 * 1024
+_FIRST_RELEASE = "9cb02c8"
 
 # The peer's compiler keeps improving over the first 50,000 events of `chat`, so that
 # stream is reported both early and late.
@@ -64,6 +69,30 @@ def _typescript_client() -> Iterator[Callable[[bytes], Any]]:
             return json.loads(node.stdout.readline())
 
         yield consume
+
+
+def since_first_release(packages: Packages) -> Iterator[Row]:
+    """Each backend's peer is the first release's package on that backend."""
+    stream = workloads.stream("chat")
+    row = [f"Consume `chat`, against {_FIRST_RELEASE}", ""]
+    for backend, package in packages.items():
+        sides = {"peer": _first_release(backend, folder_of(packages)), "ours": package}
+        jobs = {side: partial(_consume, p, stream) for side, p in sides.items()}
+        times = best_times(jobs, 30)
+        row.append(f"{times['peer'] / times['ours']:.2f}x")
+    yield row
+
+
+def _first_release(backend: str, folder: Path) -> Any:
+    """Unpack and import its package. Other backends are files to lay over pydantic's."""
+    name = f"first_{backend}"
+    for part in ["agui"] if backend == "pydantic" else ["agui", f"backends/{backend}"]:
+        tree = f"{_FIRST_RELEASE}:generated/{part}"
+        archive = subprocess.check_output(["git", "archive", tree], cwd=ROOT)
+        with tarfile.open(fileobj=BytesIO(archive)) as tar:
+            tar.extractall(folder / name, filter="data")
+    importlib.invalidate_caches()
+    return importlib.import_module(name)
 
 
 def scaling(packages: Packages) -> Iterator[Row]:
