@@ -79,7 +79,7 @@ def packages(common_folder):
 
 @pytest.fixture(scope="session")
 def releases(common_folder):
-    """A folder with the first release's output and today's, for each backend."""
+    """A folder with each release's output and today's, for each backend."""
     return once(common_folder, "releases", generate_both)
 
 

@@ -1,4 +1,4 @@
-"""The real output of the first release, made by its own generator."""
+"""The real output of each release, made by its own generator."""
 
 import shutil
 import subprocess
@@ -11,33 +11,40 @@ import agui_codegen
 from tests.building import BACKENDS
 from tests.helpers import PAYLOADS_CONFIG, ROOT, python
 
-COMMIT = "9cb02c8"
-OPTIONS = {"extras": ["client", "server"], "config": str(PAYLOADS_CONFIG)}
+FIRST, LATEST = "9cb02c8", "3dfde8b"
+EXTRAS = {
+    FIRST: ["client", "server"],
+    LATEST: ["client", "server", "runs", "openai", "protobuf"],
+}
+OPTIONS = {"extras": EXTRAS[LATEST], "config": str(PAYLOADS_CONFIG)}
 GENERATE = f"""
-import agui_codegen, os
+import agui_codegen, os, sys
 assert agui_codegen.__file__.startswith(os.getcwd())
 for backend in {BACKENDS}:
-    agui_codegen.generate(out=f"../released/{{backend}}/agui", backend=backend, **{OPTIONS})
+    options = {OPTIONS} | {{"extras": sys.argv[1:], "backend": backend}}
+    agui_codegen.generate(out=f"../{{backend}}/agui", **options)
 """
 
 
-def extract(source, *folders):
+def extract(source, *folders, commit=FIRST):
     if not shutil.which("git"):
         pytest.skip("git is not installed, so the released generator cannot be had")
-    command = ["git", "archive", COMMIT, *folders]
+    command = ["git", "archive", commit, *folders]
     archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=False)
     if archive.returncode:
-        pytest.skip(f"this copy of the repository lacks the released commit {COMMIT}")
+        pytest.skip(f"this copy of the repository lacks the released commit {commit}")
     with tarfile.open(fileobj=BytesIO(archive.stdout)) as tar:
         tar.extractall(source, filter="data")
     return source
 
 
 def generate_both(folder):
-    """Write `released/BACKEND/agui` and `current/BACKEND/agui`."""
-    source = extract(folder / "source", "agui_codegen", "templates", "schema")
-    done = python("-c", GENERATE, cwd=source, PYTHONPATH=str(source))
-    assert done.returncode == 0, done.stderr
+    """Write `COMMIT/BACKEND/agui` for each release, and `current/BACKEND/agui`."""
+    for commit, extras in EXTRAS.items():
+        wanted = "agui_codegen", "templates", "schema", "docs", "README.md"
+        source = extract(folder / commit / "source", *wanted, commit=commit)
+        done = python("-c", GENERATE, *extras, cwd=source, PYTHONPATH=str(source))
+        assert done.returncode == 0, done.stderr
     for backend in BACKENDS:
         out = folder / "current" / backend / "agui"
         agui_codegen.generate(out=out, backend=backend, **OPTIONS)

@@ -1,6 +1,7 @@
-"""Programs, folders and threads of the first release keep working."""
+"""Programs, folders and threads of the releases keep working."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -15,7 +16,7 @@ from tests.helpers import (
     quick_cli,
     run,
 )
-from tests.released import OPTIONS, run_program
+from tests.released import FIRST, LATEST, OPTIONS, run_program
 
 pytestmark = pytest.mark.every_backend
 
@@ -38,23 +39,45 @@ def accepts_the_same_calls(old, new):
     )
 
 
-def test_every_public_name_and_signature_stays(releases, backend):
+def documented(interface, source):
+    """Keep the names and the keyword parameters that a release's user docs show."""
+    pages = {source / "README.md", *source.glob("docs/*.md")}
+    pages -= {source / "docs/development.md"}
+    text = "\n".join(page.read_text("utf-8") for page in sorted(pages))
+    code = re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)
+    words = {*re.findall(r"\w+", " ".join(code)), "is", "a"}
+    return {
+        name: [p for p in parameters if p[0] in words or p[1] != "KEYWORD_ONLY" or p[2]]
+        for name, parameters in interface.items()
+        if name.startswith("agui.models.") or words >= set(re.findall(r"\w+", name))
+    }
+
+
+def test_every_documented_name_and_signature_stays(releases, backend):
     old, new = (
         json.loads(run_program(releases / version / backend, "interface"))
-        for version in ("released", "current")
+        for version in (LATEST, "current")
     )
-    assert {"agui.models.Tool", "agui.client.Client.run"} <= old.keys()
+    old = documented(old, releases / LATEST / "source")
+    assert {
+        "agui.models.Tool",
+        "agui.runs.runs_app",
+        "agui.client.Client.run",
+    } <= old.keys()
     assert old.keys() - new.keys() == set()
     changed = {n for n in old if not accepts_the_same_calls(old[n], new[n])}
     assert {name: (old[name], new[name]) for name in changed} == {}
 
 
+@pytest.fixture(params=[FIRST, LATEST])
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-def folder(releases, backend, tmp_path):
+def folder(releases, release, backend, tmp_path):
     """A released package that has been imported, with files of the user's in it."""
-    folder = shutil.copytree(
-        releases / "released" / backend / "agui", tmp_path / "agui"
-    )
+    folder = shutil.copytree(releases / release / backend / "agui", tmp_path / "agui")
     for name, text in OWN_FILES.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
@@ -68,17 +91,15 @@ def contents(folder):
     return {p.relative_to(folder).as_posix(): p.read_text("utf-8") for p in paths}
 
 
-def test_generating_over_a_released_folder(releases, backend, folder):
+def test_generating_over_a_released_folder(releases, release, backend, folder):
     before = contents(folder)
     options = ["--backend", backend, "--config", PAYLOADS_CONFIG, "--out", folder]
-    checked = quick_cli(
-        "generate", "--check", *options, "--with=client", "--with=server"
-    )
+    options += [f"--with={extra}" for extra in OPTIONS["extras"]]
+    checked = quick_cli("generate", "--check", *options)
     assert checked.returncode == 1
-    assert f"--- {folder.as_posix()}/_reducer.py\n+++ /dev/null" in checked.stdout
-    assert (
-        f"--- /dev/null\n+++ {folder.as_posix()}/client/__init__.py" in checked.stdout
-    )
+    gone = {FIRST: "_reducer.py", LATEST: "_pickles.py"}[release]
+    assert f"--- {folder.as_posix()}/{gone}\n+++ /dev/null" in checked.stdout
+    assert f"--- /dev/null\n+++ {folder.as_posix()}/_wire/framer.py" in checked.stdout
     assert "mine.py" not in checked.stdout + checked.stderr
     assert contents(folder) == before
 
@@ -94,7 +115,7 @@ def test_generating_over_a_released_folder(releases, backend, folder):
 
 
 def test_a_new_folder_does_not_hide_a_module_of_the_user(releases, tmp_path):
-    folder = shutil.copytree(releases / "released/dataclasses/agui", tmp_path / "agui")
+    folder = shutil.copytree(releases / FIRST / "dataclasses/agui", tmp_path / "agui")
     (folder / "_wire.py").write_text("mine = 1\n")
     before = contents(folder)
     with pytest.raises(agui_codegen.CodegenError, match=r"_wire\.py"):
@@ -102,7 +123,7 @@ def test_a_new_folder_does_not_hide_a_module_of_the_user(releases, tmp_path):
     assert contents(folder) == before
 
 
-def test_stored_snapshot_events_open(releases, backend, agui):
+def test_stored_snapshot_events_open(releases, release, backend, agui):
     messages = [
         message("u"),
         caller("c", "k", arguments="{}"),
@@ -115,7 +136,7 @@ import agui
 for event in agui.Reducer({messages}, {{"n": [1, None]}}).snapshot_events():
     print(agui.encode(event).decode())
 """
-    stored = python("-c", store, cwd=releases / "released" / backend).stdout
+    stored = python("-c", store, cwd=releases / release / backend).stdout
     opened = consume(agui, run(*map(json.loads, stored.splitlines())))
     assert (opened.messages, opened.state) == (messages, {"n": [1, None]})
     assert (opened.error, opened.warnings) == (None, [])
@@ -136,6 +157,6 @@ print(json.dumps([json.loads(msgspec.json.encode(values)), msgspec.to_builtins(v
 """
     old, new = (
         json.loads(python("-c", program, cwd=releases / version / "msgspec").stdout)
-        for version in ("released", "current")
+        for version in (LATEST, "current")
     )
     assert new == old

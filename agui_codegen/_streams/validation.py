@@ -1,6 +1,7 @@
 """Finds every fault in a recording: against the schema, the order and the state."""
 
 import json
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -16,25 +17,36 @@ CUT_SHORT = "expected the rest of this event, but the stream ended"
 # For other events, a missing target only follows from a fault of order.
 _WARNS_OF_TARGET = "REASONING_ENCRYPTED_VALUE"
 _CLASHES = ("id-conflict", "tool-renamed")
+_NAMES_AN_ITEM = re.compile(
+    r'"(\w+(Id|_id)|step_?[Nn]ame)"|_START|_END|_FINISHED|_ERROR'
+)
 _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently")
 
 
 def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
     validation = _Validation(recording.completed(bindings), recording)
-    for index, frame in enumerate(recording.frames):
-        validation.check(index, frame)
+    for frame in recording.frames:
+        validation.check(frame)
     validation.close()
     return sorted([*recording.faults, *validation.findings], key=lambda f: f.line)
+
+
+def _may_open_or_close(frame: Frame) -> bool:
+    return '"delta"' not in frame.text and bool(_NAMES_AN_ITEM.search(frame.text))
 
 
 class _Validation:
     def __init__(self, bindings: Bindings, recording: Recording) -> None:
         self.findings: list[Finding] = []
-        self._bindings = bindings
         self._agui = agui = bindings.agui
         self._recording = recording
         self._line = self._run_line = 1
         self._is_cut = False
+        self._gaps = 0
+        """Unreadable events that may have opened or closed an item, in this run.
+
+        Each is taken for the cause of one later fault of order.
+        """
         self._is_guess = self._has_read_one = False
         self._is_out_of_order = self._was_skipped = False
         self._state_is_known = bindings.request is not None
@@ -51,14 +63,16 @@ class _Validation:
         )
         self._reducer = agui.Reducer(*bindings.start, on_warning=self._warnings.append)
 
-    def check(self, index: int, frame: Frame) -> None:
+    def check(self, frame: Frame) -> None:
         self._line = frame.line
         if frame.text.strip() == END_MARKER and self._reducer.run.status != "running":
             return
         event = self._decode(frame)
         self._is_guess = event is None
         if event is None and not self._is_cut:
-            event = guess_event(self._bindings, self._recording.frames, index)
+            event = guess_event(self._agui, frame.text)
+            if event is None and _may_open_or_close(frame):
+                self._gaps += 1
         if event is not None:
             self._has_read_one = True
             self._run_line = (
@@ -67,6 +81,8 @@ class _Validation:
             self._is_out_of_order = self._was_skipped = False
             self._verifier.check(event)
             self._reduce(event)
+            if event.type in ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR"):
+                self._gaps = 0
 
     def close(self) -> None:
         last_line, self._line, self._is_guess = self._line, self._run_line, False
@@ -77,7 +93,7 @@ class _Validation:
             is_explained = (faults and not self._has_read_one) or any(
                 fault.code == "truncated" for fault in faults
             )
-            if not (is_explained or self._recording.is_unfinished):
+            if not (is_explained or self._gaps or self._recording.is_unfinished):
                 self._line = last_line
                 self._report(error.code, error.message)
 
@@ -160,8 +176,10 @@ class _Validation:
 
     def _report_order(self, error: Any) -> None:
         self._is_out_of_order = True
-        # A guessed id or name is no evidence of a second fault.
-        if not (self._is_guess and error.code in _DEPEND_ON_VALUES):
+        if self._gaps:
+            self._gaps -= 1
+        # An emptied field is no evidence of a second fault.
+        elif not (self._is_guess and error.code in _DEPEND_ON_VALUES):
             self._report(error.code, error.message)
 
     def _report_breach(self, warning: Any) -> None:

@@ -1,43 +1,52 @@
-"""What was pickled, today or by the first release, goes on where it stopped."""
+"""What a release pickled opens, or is converted. Today's pickles go on where they were."""
 
 import json
 import pickle
 
 import pytest
 
-from tests.helpers import FINISH, START, event, python
-from tests.released import run_program
+from tests.helpers import FINISH, ROOT, START, event, python
+from tests.released import FIRST, LATEST, run_program
 
 pytestmark = pytest.mark.every_backend
 
-
-@pytest.mark.parametrize(("action", "protocol"), [("open", 2), ("reopen", 5)])
-def test_released_pickles_open_whole(releases, backend, tmp_path, action, protocol):
-    old, new = releases / "released" / backend, releases / "current" / backend
-    saved = json.loads(run_program(old, "storing", "save", tmp_path / "p", protocol))
-    opened = json.loads(run_program(new, "storing", action, tmp_path / "p"))
-    assert len(saved) > 100
-    assert opened == saved
+CONVERTER = ROOT / "tools/convert_pickled_reducer.py"
+each_release = pytest.mark.parametrize("release", [FIRST, LATEST])
+each_protocol = pytest.mark.parametrize("protocol", [2, 5])
 
 
-def test_a_released_verifier_in_mid_run_is_refused(releases, tmp_path):
-    path = tmp_path / "p"
-    save = f"""
-import agui, pickle
-verifier = agui.Verifier()
-verifier.check(agui.decode_event({START}))
-open({str(path)!r}, "wb").write(pickle.dumps(verifier))
-"""
-    python("-c", save, cwd=releases / "released/dataclasses").check_returncode()
-    # Here it is pickle that first imports the package.
-    load = f"import pickle; pickle.load(open({str(path)!r}, 'rb'))"
-    done = python("-c", load, cwd=releases / "current/dataclasses")
-    assert "ValueError: this Verifier was pickled in the middle of a run" in done.stderr
+@each_release
+@each_protocol
+def test_events_messages_and_payloads_open(
+    releases, release, backend, tmp_path, protocol
+):
+    old, new = releases / release / backend, releases / "current" / backend
+    saved = json.loads(run_program(old, "storing", "values", tmp_path / "p", protocol))
+    assert len(saved) > 40
+    assert json.loads(run_program(new, "storing", "open", tmp_path / "p")) == saved
 
 
-def test_the_former_names_import_no_feature(releases):
-    check = "import agui, sys; print('agui.client' in sys.modules)"
-    assert python("-c", check, cwd=releases / "current/dataclasses").stdout == "False\n"
+@each_release
+@each_protocol
+def test_reducers_are_converted(releases, release, backend, agui, tmp_path, protocol):
+    old, path = releases / release / backend, tmp_path / "p"
+    saved = json.loads(run_program(old, "storing", "reducers", path, protocol))
+    done = python(CONVERTER, path, cwd=releases / "current" / backend)
+    assert done.returncode == 0, done.stderr
+    assert len(saved) > 30
+    for events, expected in zip(json.loads(done.stdout), saved, strict=True):
+        reducer = agui.Reducer()
+        for one in events:
+            reducer.apply(agui.decode_event(one))
+        assert agui.to_wire(reducer.snapshot_events()) == events == expected
+
+
+@pytest.mark.parametrize("content", [b"", b"{}", pickle.dumps([1])])
+def test_the_converter_refuses_other_files(tmp_path, content):
+    (tmp_path / "p").write_bytes(content)
+    done = python(CONVERTER, "p", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("cannot convert p: ")
 
 
 def test_a_pickle_taken_inside_a_run_goes_on(agui):

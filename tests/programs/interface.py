@@ -18,7 +18,8 @@ def is_ours(value):
 
 
 names = {}
-for path in "agui", "agui.models", "agui.client", "agui.server", "agui.payloads":
+MODULES = "models client server server.middleware server.testing payloads runs openai protobuf"
+for path in "agui", *(f"agui.{name}" for name in MODULES.split()):
     module = import_module(path)
     exported = getattr(module, "__all__", None)
     for name in exported or set(vars(module)) & set(import_module("agui").__all__):

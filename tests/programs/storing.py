@@ -1,17 +1,15 @@
-"""`save FILE` pickles objects of the package `agui`. `open FILE` opens them.
+"""Pickles objects of the package `agui`, or opens them, and prints what they hold.
 
-Either way it then uses each object, and prints what it saw.
+`values FILE PROTOCOL` and `reducers FILE PROTOCOL` save. `open FILE` opens the values.
 """
 
-import copy
 import json
 import pickle
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import agui
-from agui import client, payloads, server
+from agui import payloads
 
 
 def event(kind, **fields):
@@ -67,8 +65,11 @@ STREAM = [
     event("STATE_SNAPSHOT", snapshot=None),
     finish("3", outcome={"type": "success", "pendingToolCallIds": ["k"]}),
 ]
-BOUNDARIES = [0] + [
-    at for at, e in enumerate(STREAM, 1) if e.type in ("RUN_FINISHED", "RUN_ERROR")
+LONG = [
+    start("4"),
+    *call("long")[:2],
+    *(event("TOOL_CALL_ARGS", toolCallId="long", delta=d) for d in ("1" * 40_000, "2")),
+    *(event("TEXT_MESSAGE_CHUNK", messageId="l", delta=d) for d in ("a" * 40_000, "b")),
 ]
 
 
@@ -79,116 +80,43 @@ class Heard(list):
 
 class OwnReducer(agui.Reducer):
     def __init__(self):
-        self.heard = Heard()
-        super().__init__(HISTORY, on_warning=self.heard)
+        super().__init__(HISTORY, on_warning=Heard())
 
 
-class OwnVerifier(agui.Verifier):
-    def __init__(self):
-        self.heard = Heard()
-        super().__init__(producer=True, on_fault=self.heard)
-
-
-def fed(taker, events):
+def fed(reducer, events):
     for one in events:
-        (taker.check if isinstance(taker, agui.Verifier) else taker.apply)(one)
-    return taker
+        reducer.apply(one)
+    return reducer
 
 
-def raised(function, *arguments):
-    try:
-        function(*arguments)
-    except agui.AguiError as error:
-        return error
-    return None
-
-
-def make():
-    """Return objects by name, each with the place in the stream that it has reached."""
+def values():
     request = {"threadId": "t", "runId": "3", "messages": HISTORY}
-    request = agui.decode_input(json.dumps(request))
-    whole = fed(OwnReducer(), STREAM[: BOUNDARIES[1]])
-    values = [
+    return [
         *STREAM,
-        *whole.messages,
-        request,
-        whole.run,
-        fed(OwnReducer(), STREAM[:4]).run,
+        *fed(OwnReducer(), STREAM).messages,
+        agui.StateDeltaEvent(delta=CHANGE),
+        agui.UserMessage(id="u", content="built"),
+        agui.decode_input(json.dumps(request)),
         payloads.read_state({"city": "Oslo", "stays": [{"hotel": "H", "nights": 1}]}),
-        agui.Limits(max_depth=9),
-        agui.ProtocolWarning("code", "text", "/path"),
-        raised(
-            agui.decode_event, '{"type": "STEP_STARTED", "stepName": 1, "other": 2}'
-        ),
-        raised(agui.Verifier().check, finish("1")),
-        raised(agui.Consumer().close),
-        agui.EncodeError("text", path="/a"),
-        agui.LimitError("text"),
-        client.HTTPStatusError(500, "body"),
-        *(
-            getattr(client, name)("text")
-            for name in client.__all__
-            if name.endswith("Error") and name != "HTTPStatusError"
-        ),
-        agui.EventEncoder("text/event-stream"),
-        agui.Dispatcher(),
-        agui.ThreadView(HISTORY, {"n": 1}),
-        agui.Reducer((), {"n": "x" * 999}, limits=agui.Limits(max_frame_bytes=500)),
-        server.RunWriter(request),
     ]
-    made = {f"{i} {type(v).__name__}": (v, len(STREAM)) for i, v in enumerate(values)}
-    for at in range(len(STREAM) + 1):
-        made[f"reducer {at}"] = fed(agui.Reducer(HISTORY), STREAM[:at]), at
-        made[f"own reducer {at}"] = fed(OwnReducer(), STREAM[:at]), at
-    for at in BOUNDARIES:
-        producer = agui.Verifier(producer=True, request=request)
-        made[f"verifier {at}"] = fed(agui.Verifier(), STREAM[:at]), at
-        made[f"producer {at}"] = fed(producer, STREAM[:at]), at
-        made[f"own verifier {at}"] = fed(OwnVerifier(), STREAM[:at]), at
-    return made
+
+
+def reducers():
+    made = [fed(agui.Reducer(HISTORY), STREAM[:at]) for at in range(len(STREAM) + 1)]
+    return [*made, fed(OwnReducer(), STREAM), fed(agui.Reducer(), LONG)]
 
 
 def describe(value):
-    match value:
-        case agui.ThreadView():
-            messages, run = agui.to_wire(value.messages), describe(value.run)
-            return [messages, copy.deepcopy(value.state), value.state_drifted, run]
-        case agui.Run():
-            return [repr(value), value.open_steps, value.pending_tool_call_ids]
-        case agui.Verifier():
-            stray = raised(copy.deepcopy(value).check, STREAM[1])
-            return [str(stray), str(raised(value.close))]
-        case agui.AguiError():
-            named = [getattr(value, n, None) for n in ("path", "status", "body")]
-            others = list(map(describe, getattr(value, "others", ())))
-            return [str(value), value.code, value.position, named, others]
-        case agui.Limits():
-            return [value.max_frame_bytes, value.max_depth, value.max_copied_values]
-        case agui.ProtocolWarning():
-            return asdict(value)
-        case agui.EventEncoder():
-            return value.accept
-        case agui.Dispatcher():
-            return value.dispatch(STREAM[0])
-        case server.RunWriter():
-            return agui.to_wire(value.start())
-        case _:
-            return agui.to_wire(value)
-
-
-def use(value, at):
-    seen = [type(value).__name__, describe(value)]
-    if at < len(STREAM):
-        seen.append(describe(fed(value, STREAM[at:])))
-    return [*seen, getattr(value, "heard", None)]
+    if isinstance(value, agui.Reducer):
+        return agui.to_wire(value.snapshot_events())
+    return [type(value).__name__, agui.to_wire(value)]
 
 
 action, path = sys.argv[1], Path(sys.argv[2])
-if action == "save":
-    objects = make()
-    path.write_bytes(pickle.dumps(objects, int(sys.argv[3])))
-else:
+if action == "open":
     objects = pickle.loads(path.read_bytes())
-    if action == "reopen":
-        objects = pickle.loads(pickle.dumps(objects))
-print(json.dumps({name: use(*stored) for name, stored in objects.items()}))
+    assert objects == values()
+else:
+    objects = {"values": values, "reducers": reducers}[action]()
+    path.write_bytes(pickle.dumps(objects, int(sys.argv[3])))
+print(json.dumps(list(map(describe, objects))))

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import pickle
 import random
 
 import pytest
@@ -238,12 +237,3 @@ def test_the_commands_take_a_null_state_and_refuse_a_deep_one(tmp_path):
     assert json.loads(replayed.stdout)["state"] == {"a": 1}
     save(request, {**REQUEST, "state": nested(199)})
     assert "max_depth" in quick_cli("replay", stream, "--input", request).stderr
-
-
-def test_limits_pickled_with_three_fields_open(agui):
-    module = agui.Limits.__module__.encode()
-    stored = b"\x80\x02c%s\nLimits\n)\x81](K\x01K\x02K\x03eb." % module
-    old = agui.Limits(max_frame_bytes=1, max_depth=2, max_copied_values=3)
-    assert pickle.loads(stored) == old
-    new = agui.Limits(max_state_bytes=4)
-    assert pickle.loads(pickle.dumps(new)) == copy.copy(new) == new

@@ -2,9 +2,12 @@
 
 import asyncio
 import copy
+import dataclasses
 import json
+import pickle
 
 import httpx
+import msgspec
 import pytest
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -14,6 +17,7 @@ from tests.building import build
 from tests.helpers import (
     FINISH,
     START,
+    caller,
     event,
     message,
     sse,
@@ -77,6 +81,7 @@ def all_three(agui):
     return lambda agent: ware.coalesce()(redact(hide(agent)))
 
 
+@pytest.mark.every_backend
 def test_both_ways_are_faithful(agui, api):
     chunk = event("TEXT_MESSAGE_CHUNK", messageId="n", delta="x")
     answer = [*NEWER[:-1], chunk, NEWER[-1]]
@@ -86,12 +91,88 @@ def test_both_ways_are_faithful(agui, api):
     assert (sent, events_of(response)) == (REQUEST, answer)
 
 
+@pytest.mark.every_backend
 def test_unknown_material_survives_middleware(agui, api):
     _, response = proxied(agui, api, NEWER, all_three(agui))
     redacted = json.dumps(NEWER).replace("sk-1", "[redacted]")
     assert events_of(response) == json.loads(redacted)
 
 
+def replaced(value, **changes):
+    """Copy an object with changes, as its library does."""
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **changes)
+    if dataclasses.is_dataclass(value):
+        return dataclasses.replace(value, **changes)
+    return value.model_copy(update=changes)
+
+
+@pytest.mark.every_backend
+def test_a_copy_of_the_request_keeps_what_is_unknown(agui, api):
+    def sent(**changes):
+        def wrap(agent):
+            return lambda request: agent(replaced(request, **changes))
+
+        return proxied(agui, api, NEWER, wrap)[0]
+
+    assert sent(run_id="s") == REQUEST | {"runId": "s"}
+    assert sent(messages=[]) == REQUEST | {"messages": []}
+    assert "new" not in sent(run_id="s", messages=[])
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize(
+    "clone",
+    [copy.copy, copy.deepcopy, replaced, lambda e: pickle.loads(pickle.dumps(e))],
+)
+def test_a_copy_of_an_event_has_only_what_is_known(agui, api, clone):
+    def wrap(agent):
+        async def copying(request):
+            assert request == agui.decode_input(REQUEST)
+            async for one in agent(request):
+                assert one == agui.decode_event(agui.to_wire(one)) == clone(one)
+                yield clone(one)
+
+        return copying
+
+    answer = [START, *NEWER[2:-1], FINISH]
+    _, response = proxied(agui, api, answer, wrap)
+    assert events_of(response)[1:] == [*text("m", "sk-1"), FINISH]
+
+
+@pytest.mark.every_backend
+def test_unknown_material_brings_back_nothing_hidden(agui, api):
+    hidden = caller("h", "c", arguments="{}") | {"new": 1}
+    hidden["toolCalls"][0]["function"]["name"] = "hidden"
+    said = message("m", content="sk-1", new="sk-2")
+    answer = [
+        START,
+        event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="hidden", new=1),
+        event("MESSAGES_SNAPSHOT", messages=[hidden, said], new=["sk-3"]),
+        FINISH | {"new": {"deep": "sk-4"}, "rawEvent": "hidden"},
+    ]
+    _, response = proxied(agui, api, answer, all_three(agui))
+    assert "hidden" not in response.text and "sk-" not in response.text
+    assert events_of(response)[-1] == FINISH | {"new": {"deep": "[redacted]"}}
+
+
+@pytest.mark.every_backend
+def test_events_that_are_held_back_keep_what_is_unknown(agui, api):
+    def wrap(agent):
+        async def holding(request):
+            async def collect():
+                return [one async for one in agent(request)]
+
+            for one in await asyncio.create_task(collect()):
+                yield one
+
+        return holding
+
+    answer = [NEWER[0], *(event("NEW_EVENT", n=n) for n in range(300)), FINISH]
+    assert events_of(proxied(agui, api, answer, wrap)[1]) == answer
+
+
+@pytest.mark.every_backend
 def test_a_change_to_the_request_is_forwarded(agui, api):
     def wrap(agent):
         def changed(request):
