@@ -1,13 +1,15 @@
-"""Talks to an AG-UI agent over SSE or WebSocket. Needs httpx and websockets."""
+"""Talks to an AG-UI agent over SSE or WebSocket. Needs httpx, websockets and jiter."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing, closing, suppress
-from typing import Any, Self
+from typing import Self
 
 from .._errors import AguiError
-from ..models import Event, ResumeEntry, ToolMessage
+from ..models import Event
 from . import _http, _websocket
 from ._answers import approve, cancel, deny, resolve, tool_error, tool_result
+from ._base import BaseClient
 from ._errors import (
     ClientError,
     ClientTimeoutError,
@@ -17,12 +19,9 @@ from ._errors import (
     HTTPStatusError,
     RequestError,
 )
-from ._exchange import Exchange
 from ._remote import remote_agent
-from ._resumption import EventsGone
-from ._stoppable import Stoppable
-from ._thread import Thread
-from ._turn import Prompt, Turn
+from ._resumption import EventsGone, Resumption
+from ._turn import Turn
 
 __all__ = [
     "AsyncClient",
@@ -44,7 +43,7 @@ __all__ = [
 ]
 
 
-class Client(Thread):
+class Client(BaseClient[Generator[Event, None, None]]):
     """One thread with an agent. A connection lasts for one run."""
 
     _events: Generator[Event, None, None] | None = None
@@ -59,54 +58,19 @@ class Client(Thread):
         """End a run that is still going on, from the OS thread that iterates it."""
         if self._events is not None:
             self._events.close()
-            self._leave()
-
-    def run(
-        self,
-        prompt: Prompt = None,
-        *,
-        resume: Iterable[ResumeEntry] = (),
-        tool_results: Iterable[ToolMessage] = (),
-        forwarded_props: Any = None,
-    ) -> Generator[Event, None, None]:
-        """Start a run, and yield each event once `messages` and `state` show it.
-
-        Leaving the loop closes the connection. After an error, what arrived is kept;
-        if nothing did, the thread is as before the call. Making the same call again
-        then does what `retry` does.
-
-        Args:
-            prompt: What the user says: text, content parts or a whole message.
-            resume: One answer for each of `interrupts`; see `approve` and `cancel`.
-            tool_results: The answers to `pending_tool_calls`; see `tool_result`.
-            forwarded_props: Data for the agent itself.
-        """
-        prepared = self._prepare(prompt, resume, tool_results, forwarded_props)
-        yield from self._follow(*prepared)
-
-    def retry(self) -> Generator[Event, None, None]:
-        """Send the last run again, from the thread as it was before that run.
-
-        The new run takes its place, however it ended.
-        """
-        yield from self._follow(*self._prepare_retry())
-
-    def connect(self) -> Generator[Event, None, None]:
-        """Catch up on the thread as the server keeps it, and follow its live run.
-
-        An unknown thread yields nothing, and changes nothing.
-        """
-        yield from self._follow(*self._prepare_connect())
+            self._note_closed()
 
     def stop(self) -> bool:
         """Have the server cancel the run, from any OS thread. False if none was live."""
-        return _http.stop(self._prepare_stop(), self.thread_id, self._http_client)
+        answer = _http.chunks(Resumption(self._stop_request()), self._http_client)
+        return self._has_stopped(b"".join(answer))
 
-    def _follow(self, turn: Turn, exchange: Exchange) -> Generator[Event, None, None]:
-        if exchange.is_websocket:
-            events = _websocket.events(exchange)
+    def _follow(self, begin: Callable[[], Turn]) -> Generator[Event, None, None]:
+        turn = begin()
+        if turn.exchange.is_websocket:
+            events = _websocket.events(turn.exchange)
         else:
-            events = _http.events(exchange, self._http_client)
+            events = _http.events(turn.exchange, self._http_client)
         self._events = events
         try:
             with self._following(turn), closing(events):
@@ -116,21 +80,27 @@ class Client(Thread):
                         self._resync()
                     yield event
         except EventsGone:
-            if turn.ask is None:
+            if turn.exchange.is_catch_up:
                 raise
             yield from self.connect()
 
     def _resync(self) -> None:
         with suppress(AguiError):  # `state_drifted` then stays true.
-            events = _http.events(self._prepare_resync(), self._http_client)
+            events = _http.events(self._resync_request(), self._http_client)
             with closing(events):
-                any(map(self._resync_with, events))
+                for event in events:
+                    if self._resync_with(event):
+                        return
 
 
-class AsyncClient(Thread):
-    """`Client` for asyncio."""
+class AsyncClient(BaseClient[AsyncGenerator[Event, None]]):
+    """`Client` for asyncio.
 
-    _events: Stoppable | None = None
+    After a `break`, asyncio closes the connection on its next turn. To have it closed
+    before you go on, await `aclose`, or use the client in `async with`.
+    """
+
+    _events: "_Closable | None" = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -141,52 +111,21 @@ class AsyncClient(Thread):
     async def aclose(self) -> None:
         """End a run that is still going on, from any task. Its loop ends quietly."""
         if self._events is not None:
-            self._leave()
+            self._note_closed()
             await self._events.aclose()
 
-    async def run(
-        self,
-        prompt: Prompt = None,
-        *,
-        resume: Iterable[ResumeEntry] = (),
-        tool_results: Iterable[ToolMessage] = (),
-        forwarded_props: Any = None,
-    ) -> AsyncGenerator[Event, None]:
-        """Do what `Client.run` does.
-
-        After a `break`, asyncio closes the connection on its next turn. To have it
-        closed before you go on, await `aclose`, or use the client in `async with`.
-        """
-        prepared = self._prepare(prompt, resume, tool_results, forwarded_props)
-        async with aclosing(self._follow(*prepared)) as events:
-            async for event in events:
-                yield event
-
-    async def retry(self) -> AsyncGenerator[Event, None]:
-        """Do what `Client.retry` does."""
-        async with aclosing(self._follow(*self._prepare_retry())) as events:
-            async for event in events:
-                yield event
-
-    async def connect(self) -> AsyncGenerator[Event, None]:
-        """Do what `Client.connect` does."""
-        async with aclosing(self._follow(*self._prepare_connect())) as events:
-            async for event in events:
-                yield event
-
     async def stop(self) -> bool:
-        """Do what `Client.stop` does, from any task."""
-        exchange = self._prepare_stop()
-        return await _http.async_stop(exchange, self.thread_id, self._http_client)
+        """Have the server cancel the run, from any task. False if none was live."""
+        answer = _http.async_chunks(Resumption(self._stop_request()), self._http_client)
+        return self._has_stopped(b"".join([chunk async for chunk in answer]))
 
-    async def _follow(
-        self, turn: Turn, exchange: Exchange
-    ) -> AsyncGenerator[Event, None]:
-        if exchange.is_websocket:
-            events = _websocket.async_events(exchange)
+    async def _follow(self, begin: Callable[[], Turn]) -> AsyncGenerator[Event, None]:
+        turn = begin()
+        if turn.exchange.is_websocket:
+            events = _websocket.async_events(turn.exchange)
         else:
-            events = _http.async_events(exchange, self._http_client)
-        self._events = source = Stoppable(events)
+            events = _http.async_events(turn.exchange, self._http_client)
+        self._events = source = _Closable(events)
         try:
             with self._following(turn):
                 async with aclosing(source):
@@ -196,7 +135,7 @@ class AsyncClient(Thread):
                             await self._resync()
                         yield event
         except EventsGone:
-            if turn.ask is None:
+            if turn.exchange.is_catch_up:
                 raise
             async with aclosing(self.connect()) as events:
                 async for event in events:
@@ -204,8 +143,37 @@ class AsyncClient(Thread):
 
     async def _resync(self) -> None:
         with suppress(AguiError):
-            events = _http.async_events(self._prepare_resync(), self._http_client)
+            events = _http.async_events(self._resync_request(), self._http_client)
             async with aclosing(events):
                 async for event in events:
                     if self._resync_with(event):
                         return
+
+
+class _Closable:
+    """Lets one task close the generator that another is waiting on."""
+
+    def __init__(self, events: AsyncGenerator[Event, None]) -> None:
+        self._events = events
+        self._lock = asyncio.Lock()
+        self._wait: asyncio.Timeout | None = None
+
+    async def next(self) -> Event | None:
+        """Return the next event, or None after the last or once closed."""
+        # A timeout that `aclose` sets off cancels this wait, and not the whole task.
+        wait = asyncio.timeout(None)
+        try:
+            async with self._lock, wait as self._wait:
+                return await anext(self._events, None)
+        except TimeoutError:
+            if wait.expired():
+                return None
+            raise
+        finally:
+            self._wait = None
+
+    async def aclose(self) -> None:
+        if self._wait is not None and not self._wait.expired():
+            self._wait.reschedule(0)
+        async with self._lock:
+            await self._events.aclose()

@@ -1,6 +1,5 @@
 """Keeps a message that is sent again from growing on top of its first attempt."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .. import models
@@ -17,57 +16,58 @@ class Draft(NamedTuple):
     after: str
 
 
-class TextLedger:
+class ResentTexts:
     """Starts a message over if a run that failed wrote it, or a replay writes it."""
 
-    def __init__(self, view: ThreadView, drafts: Mapping[str, Draft]) -> None:
+    def __init__(self, view: ThreadView) -> None:
         self._view = view
-        self._drafts = dict(drafts)
-        self._written: dict[str, str] = {}
+        self.drafts: dict[str, Draft] = {}
+        """What earlier runs wrote and did not finish."""
+        self._text_before: dict[str, str] = {}
         """For each message that this stream has begun, the text that it had."""
-        self._held: dict[str, str] = {}
+        self._known: dict[str, str] = {}
         """The texts as the request or the latest snapshot had them."""
-        self._note_held()
+        self._note_known_texts()
 
-    def drafts(self) -> dict[str, Draft]:
+    def next_drafts(self) -> dict[str, Draft]:
         """Return what the next stream may send again."""
         if self._view.run.status in ("succeeded", "interrupted"):
             return {}
-        written = {i: Draft(text, self._text(i)) for i, text in self._written.items()}
-        return self._drafts | written
+        new = {i: Draft(t, self._text(i)) for i, t in self._text_before.items()}
+        return self.drafts | new
 
     def observe(self, event: Event, is_replay: bool) -> None:
-        if isinstance(event, _STARTS) and event.message_id not in self._written:
+        if isinstance(event, _STARTS) and event.message_id not in self._text_before:
             self._start(event.message_id, is_replay)
         elif isinstance(event, models.MessagesSnapshotEvent):
-            self._note_held()
+            self._note_known_texts()
 
     def only_repeats(self) -> bool:
         """Tell whether the stream has written messages, each as it already stood."""
-        repeats = [t and self._text(i) == t + t for i, t in self._written.items()]
+        repeats = [t and self._text(i) == t + t for i, t in self._text_before.items()]
         return bool(repeats) and all(repeats)
 
     def undo(self) -> None:
         """Take back the text that the stream has added."""
-        for message_id, text in self._written.items():
+        for message_id, text in self._text_before.items():
             message: Any = self._view.find_message(message_id)
             message.content = text
 
     def _start(self, message_id: str, is_replay: bool) -> None:
-        kept = held = self._held.get(message_id, "")
-        draft = self._drafts.pop(message_id, None)
+        kept = known = self._known.get(message_id, "")
+        draft = self.drafts.pop(message_id, None)
         if is_replay:
             kept = ""
-        elif draft is not None and draft.after == held:
+        elif draft is not None and draft.after == known:
             kept = draft.before
-        self._written[message_id] = kept
-        if kept != held:
+        self._text_before[message_id] = kept
+        if kept != known:
             message: Any = self._view.find_message(message_id)
             # A chunk's first delta may be applied by the time that its start is seen.
-            message.content = kept + message.content.removeprefix(held)
+            message.content = kept + message.content.removeprefix(known)
 
-    def _note_held(self) -> None:
-        self._held = {m.id: self._text(m.id) for m in self._view.messages}
+    def _note_known_texts(self) -> None:
+        self._known = {m.id: self._text(m.id) for m in self._view.messages}
 
     def _text(self, message_id: str) -> str:
         content = getattr(self._view.find_message(message_id), "content", None)

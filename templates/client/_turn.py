@@ -1,57 +1,21 @@
-"""One request of a thread, and what its answer has made of the thread."""
+"""One request of a client, and whether the stream that came back answers it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 from .. import models
 from .._codec import to_wire
-from ..models import Event
-from ._arguments import ArgumentReaders
-from ._calls import CallLedger
-from ._texts import TextLedger
-from ._view import View
+from ..models import Event, Message
+from ._exchange import Exchange
+from ._version import ThreadVersion
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
 
 
-class Stage:
-    """The thread as one stream leaves it. The next stream works on a copy."""
-
-    def __init__(self, view: View, earlier: "Stage | None" = None) -> None:
-        self.view = view
-        self.calls: CallLedger = CallLedger(
-            view, earlier.calls.vouched if earlier else ()
-        )
-        self.texts: TextLedger = TextLedger(
-            view, earlier.texts.drafts() if earlier else {}
-        )
-        self.arguments = ArgumentReaders(view)
-
-    @classmethod
-    def for_catch_up(cls, view: View, earlier: "Stage") -> "Stage":
-        """A catch-up goes on with what was cut, where a new run would send it again."""
-        stage = cls(view)
-        stage.calls.vouched |= earlier.calls.vouched
-        stage.calls.forget_originals()
-        return stage
-
-    def observe(self, event: Event, is_replay: bool) -> None:
-        self.calls.observe(event)
-        self.texts.observe(event, is_replay)
-        self.arguments.observe(event)
-        if isinstance(event, (models.RunFinishedEvent, models.RunErrorEvent)):
-            self.settle()
-
-    def settle(self) -> None:
-        """Mend what a run left half done."""
-        self.calls.undo_cut_restatements()
-        self.arguments.forget()
-
-
 @dataclass(frozen=True)
-class Ask:
+class RunArguments:
     """What one call of `run` adds to a thread."""
 
     message: models.UserMessage | None
@@ -59,7 +23,11 @@ class Ask:
     results: list[models.ToolMessage]
     forwarded_props: Any
 
-    def repeated_by(self, prompt: Prompt, other: "Ask") -> "Ask | None":
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.results, *([self.message] if self.message else ())]
+
+    def repeated_by(self, prompt: Prompt, other: Self) -> Self | None:
         """If a later call asks the same, return it with this one's message ids."""
         if other.resume != self.resume or _answers(other) != _answers(self):
             return None
@@ -77,22 +45,72 @@ class Ask:
 class Turn:
     """A request that was sent, with the thread before it and after it."""
 
-    ask: Ask | None
+    arguments: RunArguments | None
     """None for `connect`, which asks for no run."""
-    run_id: str | None
-    before: Stage
-    after: Stage
+    exchange: Exchange
+    before: ThreadVersion
+    after: ThreadVersion
     is_replaying: bool = False
     """Whether the stream has held only earlier runs of the thread so far."""
-    has_come: bool = False
+    has_started: bool = False
     """Whether a run has started with the id that was asked for."""
-    is_stopped: bool = False
+    is_closed: bool = False
     """Whether the caller has closed the stream."""
 
     @property
     def has_failed(self) -> bool:
         finished = ("succeeded", "interrupted", "cancelled")
-        return self.is_replaying or self.after.view.run.status not in finished
+        return self.is_replaying or self.after.run.status not in finished
+
+
+class ReplayDetector:
+    """Makes a thread's run ids, and keeps `Turn.is_replaying` up to date.
+
+    Some servers answer under a run id of their own, so another id alone proves nothing.
+    """
+
+    def __init__(self) -> None:
+        self._requested: set[str] = set()
+        self._server_echoes_ids = False
+
+    def new_run_id(self) -> str:
+        self._requested.add(run_id := str(uuid4()))
+        return run_id
+
+    def observe(self, turn: Turn, event: Event) -> None:
+        if turn.has_started or turn.arguments is None:
+            return
+        if isinstance(event, models.RunStartedEvent):
+            turn.has_started = event.run_id == turn.exchange.run_id
+            self._server_echoes_ids |= turn.has_started
+            turn.is_replaying = not turn.has_started and (
+                self._server_echoes_ids
+                or event.run_id in self._requested
+                or _answers_another_prompt(event, turn)
+            )
+        elif isinstance(event, models.RunFinishedEvent):
+            if turn.is_replaying:
+                turn.is_replaying = not _went_on_from_interrupt(turn)
+            elif turn.arguments.message is not None and turn.after.texts.only_repeats():
+                turn.after.texts.undo()
+                turn.is_replaying = True
+
+
+def _answers_another_prompt(event: models.RunStartedEvent, turn: Turn) -> bool:
+    ours = turn.arguments.message if turn.arguments else None
+    given = event.input
+    if ours is None or given is None or given.run_id == turn.exchange.run_id:
+        return False
+    prompts = [m for m in given.messages if m.role == "user"]
+    is_ours = (m.id == ours.id or m.content == ours.content for m in prompts)
+    return bool(prompts) and not any(is_ours)
+
+
+def _went_on_from_interrupt(turn: Turn) -> bool:
+    """A server may resume a run under its old id. A replay would stop as it did."""
+    old, new = turn.before.run, turn.after.run
+    is_same_run = old.status == "interrupted" and new.run_id == old.run_id
+    return is_same_run and new.interrupts != old.interrupts
 
 
 def user_message(prompt: Prompt) -> models.UserMessage | None:
@@ -102,5 +120,5 @@ def user_message(prompt: Prompt) -> models.UserMessage | None:
     return models.UserMessage(id=str(uuid4()), content=content)
 
 
-def _answers(ask: Ask) -> list[object]:
-    return [{**to_wire(result), "id": None} for result in ask.results]
+def _answers(arguments: RunArguments) -> list[object]:
+    return [{**to_wire(result), "id": None} for result in arguments.results]

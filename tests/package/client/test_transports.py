@@ -184,7 +184,7 @@ SCENARIOS = {
 def test_both_transports_give_one_verdict(agui, talk, scheme, name, monkeypatch):
     steps, expected = SCENARIOS[name]
     if name.startswith("kept"):
-        monkeypatch.setattr(submodule(agui, "client._patience"), "LINGER_SECONDS", 0.1)
+        monkeypatch.setattr(submodule(agui, "client._exchange"), "LINGER_SECONDS", 0.1)
     limits = agui.Limits(max_frame_bytes=4000)
     with peer(steps) as server:
         client, error = talk(
@@ -199,10 +199,10 @@ def test_both_transports_give_one_verdict(agui, talk, scheme, name, monkeypatch)
 @pytest.mark.parametrize(
     ("steps", "timeout", "expected"),
     [
-        ([*RUN, 1.5, ERROR, 1000], 60, "failed"),
-        ([START, *[0.05, PING] * 16, FINISH, 1000], 0.6, "succeeded"),
-        ([START, HOLD], 0.2, "ClientTimeoutError"),
-        ([*RUN, HOLD], 0.5, "succeeded"),
+        ([*RUN, 0.3, ERROR, 1000], 60, "failed"),
+        ([START, *[0.05, PING] * 10, FINISH, 1000], 0.4, "succeeded"),
+        ([START, HOLD], 0.1, "ClientTimeoutError"),
+        ([*RUN, HOLD], 0.3, "succeeded"),
     ],
     ids=["late error", "pings", "silence", "silence after"],
 )
@@ -379,7 +379,7 @@ def test_starlettes_test_client(api):
 
 @pytest.mark.parametrize("backend", ["dataclasses"])
 def test_a_slow_reader_still_hears_a_late_error(agui, api, scheme, monkeypatch):
-    monkeypatch.setattr(submodule(agui, "client._patience"), "LINGER_SECONDS", 0.3)
+    monkeypatch.setattr(submodule(agui, "client._exchange"), "LINGER_SECONDS", 0.3)
     with peer([START, FINISH, 0.05, ERROR, 1000]) as server:
         client = api.Client(f"{scheme}://{server.address}", timeout=0.3)
         for event in client.run("go"):

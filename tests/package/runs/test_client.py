@@ -146,6 +146,7 @@ def test_a_cut_at_any_byte_lets_whole_events_through_once(agui, api):
         url="http://127.0.0.1/run",
         headers={},
         body=b"",
+        query=None,
         reconnects=1,
         is_catch_up=False,
         limits=agui.Limits(),

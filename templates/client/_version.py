@@ -1,0 +1,175 @@
+"""The thread as one stream leaves it, and the tool calls that it waits on."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+
+from .. import models
+from .._consumer import Consumer
+from .._errors import ProtocolWarning, WarningHandler, show
+from .._json import Json
+from .._run import Run
+from .._reducer.reconcile import keep_results_with_calls
+from .._reducer.reducer import store_of
+from ..models import Event, Message, ToolCall
+from ._errors import RequestError
+from ._texts import ResentTexts
+
+_CALL_CHANGES = (
+    models.ToolCallStartEvent,
+    models.ToolCallEndEvent,
+    models.ToolCallResultEvent,
+)
+
+
+class ThreadVersion:
+    """Each stream works on a version of its own, so that a client can go back to one."""
+
+    def __init__(self, consumer: Consumer) -> None:
+        self.consumer = consumer
+        self.texts = ResentTexts(consumer)
+        self._tracker = store_of(consumer).tracker
+        self._calls = store_of(consumer).calls
+        self._is_cut = self._calls.is_cut
+        self._listed: set[str] = set()
+        """The calls that the agent has listed as pending."""
+        self._originals: dict[str, models.FunctionCall] = {}
+        """The calls as the request had them."""
+        self._unanswered: dict[str, ToolCall | None] | None = None
+        """Saves a walk through the history for each event. None stands for a cut call."""
+        self._offered: set[str] = set()
+        self._pending: list[ToolCall] | None = None
+
+    @property
+    def run(self) -> Run:
+        return self.consumer.run
+
+    def for_run(self, consumer: Consumer) -> "ThreadVersion":
+        """Return the version for a new run, which may send again what was cut."""
+        version = self.for_catch_up(consumer)
+        version.texts.drafts = self.texts.next_drafts()
+        for message in reversed(consumer.messages):
+            for call in _calls_of(message):
+                version._originals[call.id] = copy.copy(call.function)
+        return version
+
+    def for_catch_up(self, consumer: Consumer) -> "ThreadVersion":
+        """Return the version for a catch-up, which goes on with what was cut."""
+        version = ThreadVersion(consumer)
+        version._calls.whole |= self._calls.whole
+        return version
+
+    def replace_state(self, state: Json) -> None:
+        store_of(self.consumer).state.replace(state)
+
+    def observe(self, event: Event, is_replay: bool) -> None:
+        """Take an event that the consumer has applied."""
+        self.texts.observe(event, is_replay)
+        if isinstance(event, _CALL_CHANGES):
+            self._refresh(event.tool_call_id)
+        elif isinstance(event, (models.RunStartedEvent, models.MessagesSnapshotEvent)):
+            self._unanswered = None
+        elif isinstance(event, (models.RunFinishedEvent, models.RunErrorEvent)):
+            outcome = getattr(event, "outcome", None)
+            self._listed = set(getattr(outcome, "pending_tool_call_ids", None) or ())
+            self.restore_cut_calls()
+
+    def restore_cut_calls(self) -> None:
+        """Give a call that was being sent again the arguments that it had before."""
+        for call_id in self._tracker.calls.keys() & self._originals.keys():
+            call = self.consumer.find_tool_call(call_id)
+            if call is not None and self._is_cut(call):
+                original = self._originals[call_id]
+                call.function.name = original.name
+                call.function.arguments = original.arguments
+                self._calls.accept(call_id)
+        self._unanswered = None
+
+    def pending_calls(self, offered: set[str]) -> list[ToolCall]:
+        """Return a list that later events leave as it is, offered tools first."""
+        if self._unanswered is None or self._offered != offered:
+            awaited = self._awaited(offered).items()
+            self._unanswered = {i: None if self._is_cut(c) else c for i, c in awaited}
+            self._offered, self._pending = offered, None
+        if self._pending is None or self.run.status != "running":
+            self._pending = list(filter(None, self._unanswered.values()))
+            self._pending.sort(key=lambda call: call.function.name not in offered)
+        return self._pending
+
+    def next_history(
+        self, given: list[Message], offered: set[str], warn: WarningHandler
+    ) -> list[Message]:
+        """Return the next request's messages, less cut calls and any answer to them."""
+        # After a failed run, a call may bring what the thread already holds.
+        new = [m for m in given if not self.consumer.find_message(m.id)]
+        self._check_results(new, offered, warn)
+        unanswered = _without_result(self.consumer.messages)
+        cut = {i: call for i, call in unanswered.items() if self._is_cut(call)}
+        new = [m for m in new if m.role != "tool" or m.tool_call_id not in cut]
+        return keep_results_with_calls([*_without(self.consumer.messages, cut), *new])
+
+    def _check_results(
+        self, new: list[Message], offered: set[str], warn: WarningHandler
+    ) -> None:
+        """Refuse results that miss a call of ours, or that answer no open call."""
+        awaited = self._awaited(offered)
+        unanswered = _without_result(self.consumer.messages) | awaited
+        for call_id in (m.tool_call_id for m in new if m.role == "tool"):
+            if unanswered.pop(call_id, None) is None:
+                problem = f"call {show(call_id)} is unknown, or is answered twice"
+                raise RequestError(problem)
+        awaiting_approval = {each.tool_call_id for each in self.run.interrupts}
+        for call in unanswered.values():
+            name = f"call {show(call.id)} to {show(call.function.name)}"
+            if self._is_cut(call):
+                problem = f"{name} was cut short, and is left out"
+                warn(ProtocolWarning("unanswered-call", problem))
+            elif call.id not in awaited or call.id in awaiting_approval:
+                continue
+            elif call.function.name in offered or call.id in self._listed:
+                raise RequestError(f"{name} has no result; pass one in tool_results")
+            elif not self.run.interrupts:
+                # It is the agent's own, which need not send a result.
+                warn(ProtocolWarning("unanswered-call", f"{name} has no result"))
+
+    def _awaited(self, offered: set[str]) -> dict[str, ToolCall]:
+        """Return the unanswered calls to our tools, then the latest run's others."""
+        unanswered = _without_result(self.consumer.messages)
+        calls = {i: c for i, c in unanswered.items() if c.function.name in offered}
+        for call_id in self.run.pending_tool_call_ids:
+            if call := self.consumer.find_tool_call(call_id):
+                calls[call_id] = call
+        return calls
+
+    def _refresh(self, call_id: str) -> None:
+        if self._unanswered is None:
+            return
+        call, self._pending = self.consumer.find_tool_call(call_id), None
+        if call is not None and call_id in self._tracker.unanswered:
+            self._unanswered[call_id] = None if self._is_cut(call) else call
+        else:
+            self._unanswered.pop(call_id, None)
+
+
+def _calls_of(message: Message) -> Sequence[ToolCall]:
+    return (message.tool_calls or ()) if message.role == "assistant" else ()
+
+
+def _without_result(messages: Iterable[Message]) -> dict[str, ToolCall]:
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        if message.role == "tool":
+            calls.pop(message.tool_call_id, None)
+        calls.update((call.id, call) for call in _calls_of(message))
+    return calls
+
+
+def _without(messages: list[Message], cut: dict[str, ToolCall]) -> Iterator[Message]:
+    """Yield the messages less these calls, and less any that held nothing else."""
+    for message in messages:
+        kept = [call for call in _calls_of(message) if cut.get(call.id) is not call]
+        if message.role == "assistant" and len(kept) < len(_calls_of(message)):
+            message = copy.copy(message)
+            message.tool_calls = kept or None
+            if not (kept or message.content):
+                continue
+        yield message
