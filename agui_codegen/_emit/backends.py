@@ -43,20 +43,6 @@ class Backend(ABC):
     is_engine = False
     """Whether the library decodes by the classes' annotations, which must then be exact."""
 
-    @property
-    def templates(self) -> dict[str, str]:
-        """The files that it has for itself, and their templates."""
-        own = {
-            f"{name}.py": f"{name}_{self.name}.py" for name in ("_backend", "_engine")
-        }
-        if self.is_engine:
-            return {**own, "_exact.py": "_exact.py", "_fast.py": "_fast_msgspec.py"}
-        shared = (
-            f"_fast/{n}.py" for n in ("__init__", "coverage", "source", "writers")
-        )
-        own["_fast/readers.py"] = f"_fast/readers_{self.name}.py"
-        return own | {name: name for name in shared}
-
     @abstractmethod
     def bases(self, parent: str | None, is_open: bool) -> list[str]: ...
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from .._features import FEATURES
 from .._problems import failure, quote
 from .._schema.demands import FIELDS
-from .._schema.model import Anything, Field, Model, Record, Scalar, Values, references
+from .._schema.model import Anything, Field, Model, Record, Values, references
 from .._schema.names import (
     attribute_name,
     distinct_names,
@@ -102,7 +102,7 @@ class Layout:
 
     @cached_property
     def _relied_on(self) -> set[str]:
-        """The places of the protocol's own fields, where null can only mean absent."""
+        """The places of the protocol's own fields. In an untyped one, null is absent."""
         tables = [FIELDS, *(feature.relies_on for feature in FEATURES.values())]
         return {
             record.fields[key].place
@@ -115,12 +115,12 @@ class Layout:
 
     def tells_null_from_absent(self, field: Field) -> bool:
         """Tell whether a field can be both, so that None cannot stand for absence."""
-        if field.required or field.place in self._relied_on:
+        if field.required:
             return False
-        return any(
-            (isinstance(node, Anything) and node.nullable)
-            or (isinstance(node, Scalar) and node.type == "null")
-            or (isinstance(node, Values) and None in node.values)
+        if self.model.lists_null(field.node):
+            return True
+        return field.place not in self._relied_on and any(
+            isinstance(node, Anything) and node.nullable
             for node in self.model.alternatives(field.node)
         )
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from .._features import PARTS, Feature
 from .._problems import CodegenError, Problem, quote
 from .demands import DEFAULTS, EVENTS, FIELDS
+from .half_made import half_made_problems
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
 from .protocol import Protocol
@@ -26,7 +27,7 @@ def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
     if any(name.endswith("Message") for name in needs):
         problems += _message_problems(protocol, needs)
     if PARTS["consumer"] in features:
-        problems += _text_problems(protocol)
+        problems += [*_text_problems(protocol), *half_made_problems(protocol.model)]
     if "ToolMessage" in needs and "ContentPart" not in protocol.model.definitions:
         problems.append(_missing(protocol, "ContentPart"))
     for feature in features:
@@ -134,7 +135,10 @@ def _record_problems(
             )
         elif key == marked and not field.required:
             yield Problem(field.place, f"{relies} being required", _REMEDY)
-        elif not _is_kind(model, field.node, kind, may_be_null=key != marked):
+        elif key != marked and model.lists_null(field.node):
+            message = f"{relies} never being null, which would be written as absent"
+            yield Problem(field.place, message, "drop null: the field is optional")
+        elif not _is_kind(model, field.node, kind):
             yield Problem(field.place, f"{relies} being of type {kind}", _REMEDY)
         elif field.attribute != attribute_name(key):
             rivals = [
@@ -152,14 +156,13 @@ def _record_problems(
             yield Problem(field.place, message, "make the field optional")
 
 
-def _is_kind(model: Model, node: Node, kind: str, may_be_null: bool) -> bool:
+def _is_kind(model: Model, node: Node, kind: str) -> bool:
     members = model.alternatives(node)
-    members = [m for m in members if not (may_be_null and _kind(m) == "null")]
     if kind == "text":
         return any(_kind(member) in ("string", "any") for member in members)
     if kind.endswith("[]"):
         return all(
-            isinstance(m, Array) and _is_kind(model, m.items, kind[:-2], False)
+            isinstance(m, Array) and _is_kind(model, m.items, kind[:-2])
             for m in members
         )
     if kind in model.definitions:

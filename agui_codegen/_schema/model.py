@@ -175,6 +175,14 @@ class Model:
             return node if isinstance(node.values[0], str | int | float) else None
         return None
 
+    def lists_null(self, node: Node) -> bool:
+        """Tell whether null is named as a type or a value, and not just let through."""
+        return any(
+            (isinstance(member, Scalar) and member.type == "null")
+            or (isinstance(member, Values) and None in member.values)
+            for member in self.alternatives(node)
+        )
+
     def alternatives(self, node: Node) -> list[Node]:
         """Return the members of a union and of the unions in it, or else the node."""
         found: list[Node] = []

@@ -11,7 +11,6 @@ from .._problems import Problem, failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
 from .documents import Documents
-from .fork_warnings import fork_warnings
 from .interpreter import Interpreter
 from .model import Model, Ref
 from .overlay import base_version, laid_over
@@ -97,7 +96,7 @@ def protocol_in(
     )
     interpreter.declare_all(root)
     model = interpreter.finish()
-    warnings += [*model.warnings, *fork_warnings(model)]
+    warnings += model.warnings
     return Protocol(
         model=replace(model, warnings=tuple(warnings)),
         events=_events(model),

@@ -153,7 +153,7 @@ def test_added_fields_reach_their_messages(tmp_path, backend, caplog):
     assert isinstance(done.consumer.messages[0].source, agui.BaseMessageSource)
 
 
-def test_a_half_made_fork_generates_with_warnings(tmp_path, caplog):
+def test_a_half_made_fork_gets_no_consumer(tmp_path, caplog):
     paused = {
         "type": "object",
         "properties": {"type": {"const": "paused"}},
@@ -168,15 +168,28 @@ def test_a_half_made_fork_generates_with_warnings(tmp_path, caplog):
         ToolCall=field,
         AsistantMessage=field,
     )
-    build(tmp_path, fork, backend="dataclasses")
-    assert len(caplog.records) == 4
+    build(tmp_path, fork, backend="dataclasses", only=["codec"])
+    assert len(caplog.records) == 1
+    assert 'did you mean "AssistantMessage"' in caplog.text
+    with pytest.raises(CodegenError) as refusal:
+        build(tmp_path, fork, backend="dataclasses")
+    assert len(refusal.value.problems) == 3
     for said in (
         '"critic" has no message class',
         "no status for Paused",
         "add it to ToolCallStartEvent",
-        'did you mean "AssistantMessage"',
     ):
-        assert said in caplog.text
+        assert said in str(refusal.value)
+
+
+def test_a_field_that_a_part_reads_cannot_be_made_nullable(tmp_path):
+    schema = bundled_schema()
+    schema["$defs"]["RunErrorEvent"]["properties"]["code"]["type"] = ["string", "null"]
+    with pytest.raises(CodegenError, match=r"RunErrorEvent\.code never being null"):
+        build(tmp_path, schema)
+    agui = build(tmp_path, schema, only=["codec"])
+    wire = event("RUN_ERROR", message="m", code=None)
+    assert agui.to_wire(agui.decode_event(json.dumps(wire))) == wire
 
 
 def complaints(base, **methods):

@@ -68,7 +68,8 @@ def test_the_committed_package_installs_from_a_repository(tmp_path):
         "-c user.name=test -c user.email=test commit -m all",
     ):
         subprocess.run(["git", *command.split()], cwd=repository, check=True)
-    url = f"git+{repository.as_uri()}#subdirectory=generated"
+    # Older releases of pip refuse a URL with no host.
+    url = f"git+file://localhost{repository}#subdirectory=generated"
     package, distribution = installed(tmp_path, f"agui[server] @ {url}", "agui")
     assert snapshots.files_in(package) == snapshots.files_in(snapshots.DEFAULT)
     assert required(distribution) == {"pydantic"}

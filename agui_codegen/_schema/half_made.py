@@ -1,4 +1,4 @@
-"""Finds what a fork began and did not finish. It generates, but loses something."""
+"""Finds what a fork began and did not finish. The reducer would lose it."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from .demands import CHUNKS, OUTCOMES
 from .model import Field, Model, Node, Ref, Scalar, Values
 
 
-def fork_warnings(model: Model) -> list[Problem]:
+def half_made_problems(model: Model) -> list[Problem]:
     return [*_roles(model), *_outcomes(model), *_chunk_fields(model)]
 
 
@@ -31,9 +31,7 @@ def _roles(model: Model) -> Iterator[Problem]:
         if (field := _fields(model, event).get("role"))
         for role in _strings(model, field.node)
     }
-    enum = model.definitions.get("Role")
-    listed = dict.fromkeys(_strings(model, Ref("Role")), enum.place) if enum else {}
-    for role, place in (listed | of_text).items():
+    for role, place in of_text.items():
         if role not in classes:
             yield Problem(
                 place,
@@ -41,7 +39,7 @@ def _roles(model: Model) -> Iterator[Problem]:
                 'define a message with that "role" and a string "content", and list it'
                 " in Message",
             )
-        elif role in of_text and classes[role] in ("ToolMessage", "ActivityMessage"):
+        elif classes[role] in ("ToolMessage", "ActivityMessage"):
             message = f"text cannot make a {classes[role]}, so such text is lost"
             yield Problem(place, message, f"drop {quote(role)} from the roles of text")
 
@@ -57,7 +55,7 @@ def _outcomes(model: Model) -> Iterator[Problem]:
                     field.place,
                     f"the reducer has no status for {name}, and reads it as success",
                     f"make it a field of the outcome that it is a case of"
-                    f" ({', '.join(known)}), or read {event}.outcome yourself",
+                    f" ({', '.join(known)}), or leave out the consumer with --only",
                 )
 
 
