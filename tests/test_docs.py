@@ -1,4 +1,4 @@
-"""The samples in the manual run, and print what it says."""
+"""The samples in the manual run, print what it says, and pass mypy."""
 
 import os
 import re
@@ -9,17 +9,22 @@ import tomllib
 
 import pytest
 
-from agui_codegen import generate
 from agui_codegen._diff.changes import PAYLOAD_BREAKS
 from agui_codegen._options import load_options
 from agui_codegen._streams.findings import REMEDIES
+from tests.building import EXTRAS, once, package_files, write_files
 from tests.helpers import PAYLOADS_CONFIG, ROOT, python
 from tests.servers import notes_agent
 
 PAGES = {
     p.name: p.read_text("utf-8")
-    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for p in [
+        ROOT / "README.md",
+        ROOT / "CHANGELOG.md",
+        *sorted(ROOT.glob("docs/*.md")),
+    ]
 }
+WALK = "walkthrough.md"
 
 
 def blocks(page, language):
@@ -29,46 +34,93 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return [page for page in PAGES if blocks(page, language)]
+    return [page for page in PAGES if blocks(page, language) and page != WALK]
+
+
+def shell(script, cwd):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    return subprocess.run(
+        ["sh", "-ec", script],
+        cwd=cwd,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def assert_console_is_true(block, cwd):
+    command, _, expected = block.removeprefix("$ ").partition("\n")
+    assert shell(command, cwd).stdout == expected
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project")
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    generate(
-        out=folder / "agui",
-        backend="pydantic",
-        extras=["client", "openai", "protobuf", "runs", "server"],
-        config=PAYLOADS_CONFIG,
-    )
-    with notes_agent(folder) as (_, address):
-        yield folder, address
+def project(common_folder):
+    """A folder with the examples, and a package that has every feature."""
+
+    def make(folder):
+        shutil.copytree(ROOT / "examples", folder / "examples")
+        files = package_files(config=PAYLOADS_CONFIG, backend="pydantic", extras=EXTRAS)
+        write_files(folder / "agui", files)
+
+    return once(common_folder, "manual", make)
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with notes_agent(tmp_path_factory.mktemp("notes")) as (_, address):
+        yield address
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
-def test_python_samples(project, page):
-    folder, address = project
+def test_python_samples(project, address, page):
     script = "\n".join(blocks(page, "python")).replace("127.0.0.1:8000", address)
-    done = python("-c", script, cwd=folder)
+    done = python("-c", script, cwd=project)
     assert (done.stderr, done.stdout) == ("", "".join(blocks(page, "text")))
 
 
 @pytest.mark.parametrize("page", pages_with("console"))
 def test_console_samples(page):
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     for block in blocks(page, "console"):
-        command, _, expected = block.removeprefix("$ ").partition("\n")
-        done = subprocess.run(
-            command,
-            shell=True,
-            cwd=ROOT,
-            env={**os.environ, "PATH": path},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        assert done.stdout == expected
+        assert_console_is_true(block, ROOT)
+
+
+def take_the_walk(folder):
+    """Do each step as written, in order. Each Python sample is a program of its own."""
+    shutil.copytree(ROOT / "examples", folder / "examples", dirs_exist_ok=True)
+    outputs = blocks(WALK, "text")
+    for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```$", PAGES[WALK]):
+        if language == "sh":
+            done = shell(block, folder)
+            assert done.returncode == 0, done.stderr
+        elif language == "console":
+            assert_console_is_true(block, folder)
+        elif language == "python":
+            done = python("-c", block, cwd=folder)
+            assert (done.stderr, done.stdout) == ("", outputs.pop(0))
+    assert outputs == []
+
+
+def test_the_walk_works_as_written(common_folder):
+    assert (once(common_folder, "walk", take_the_walk) / "fork.json").exists()
+
+
+def test_python_samples_pass_mypy(project, common_folder, tmp_path):
+    shutil.copytree(project / "agui", tmp_path / "agui")
+    samples = {
+        f"page_{page.removesuffix('.md')}.py": "\n".join(blocks(page, "python"))
+        for page in pages_with("python")
+    }
+    # The walk ends with a package of its own, which has the event that it added.
+    walk = once(common_folder, "walk", take_the_walk)
+    shutil.copytree(walk / "agui", tmp_path / "fork")
+    for step, block in enumerate(blocks(WALK, "python")):
+        samples[f"walk_{step}.py"] = block.replace("import agui", "import fork as agui")
+    write_files(tmp_path, samples)
+    # Other tests check the packages themselves.
+    options = "--strict", "--follow-imports=silent"
+    done = python("-m", "mypy", *options, *samples, cwd=tmp_path, MYPYPATH=str(ROOT))
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("page", pages_with("toml"))
@@ -80,17 +132,17 @@ def test_configuration_samples(tmp_path, page):
 
 
 def test_every_code_is_documented():
-    for page, codes in ("changes.md", PAYLOAD_BREAKS), ("debugging.md", REMEDIES):
+    for page, codes in ("schemas.md", PAYLOAD_BREAKS), ("debugging.md", REMEDIES):
         assert [code for code in codes if f"`{code}`" not in PAGES[page]] == []
 
 
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
-        folder = ROOT if page == "README.md" else ROOT / "docs"
+        folder = ROOT if page in ("README.md", "CHANGELOG.md") else ROOT / "docs"
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             path = folder / (target or page)
             assert path.exists(), (page, target)
             headings = re.findall(r"^#+ (.*)", PAGES.get(path.name, ""), re.MULTILINE)
             assert not anchor or anchor in [
-                h.lower().replace(" ", "-") for h in headings
-            ]
+                re.sub("[.,]", "", h).lower().replace(" ", "-") for h in headings
+            ], (page, anchor)

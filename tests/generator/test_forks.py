@@ -35,7 +35,7 @@ def overlay(base="1.0", **definitions):
 
 
 def test_the_manuals_overlay_works_in_every_command(tmp_path):
-    page = (ROOT / "docs/changes.md").read_text("utf-8")
+    page = (ROOT / "docs/schemas.md").read_text("utf-8")
     fork = tmp_path / "fork.json"
     fork.write_text(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     stream = tmp_path / "run.sse"
