@@ -119,7 +119,9 @@ def test_python_samples_pass_mypy(project, common_folder, tmp_path):
     write_files(tmp_path, samples)
     # Other tests check the packages themselves.
     options = "--strict", "--follow-imports=silent"
-    done = python("-m", "mypy", *options, *samples, cwd=tmp_path, MYPYPATH=str(ROOT))
+    # The clone has the generator, and may have an `agui` from the README's command.
+    path = os.pathsep.join(map(str, [tmp_path, ROOT]))
+    done = python("-m", "mypy", *options, *samples, cwd=tmp_path, MYPYPATH=path)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
