@@ -7,9 +7,9 @@ from .. import models
 from .._consumer import Consumer
 from .._errors import ProtocolWarning, WarningHandler, show
 from .._json import Json
-from .._run import Run
 from .._reducer.reconcile import keep_results_with_calls
 from .._reducer.reducer import store_of
+from .._run import Run
 from ..models import Event, Message, ToolCall
 from ._errors import RequestError
 from ._texts import ResentTexts
@@ -35,27 +35,28 @@ class ThreadVersion:
         self._originals: dict[str, models.FunctionCall] = {}
         """The calls as the request had them."""
         self._unanswered: dict[str, ToolCall | None] | None = None
-        """Saves a walk through the history for each event. None stands for a cut call."""
+        """A cache of `_awaited`, with None for each call that is cut."""
         self._offered: set[str] = set()
         self._pending: list[ToolCall] | None = None
+        """What `pending_calls` last gave for `_offered`, until a call changes."""
 
     @property
     def run(self) -> Run:
         return self.consumer.run
 
+    def successor(self, consumer: Consumer) -> "ThreadVersion":
+        """Return a version that goes on from this one, as a catch-up does."""
+        version = ThreadVersion(consumer)
+        version._calls.whole |= self._calls.whole
+        return version
+
     def for_run(self, consumer: Consumer) -> "ThreadVersion":
         """Return the version for a new run, which may send again what was cut."""
-        version = self.for_catch_up(consumer)
+        version = self.successor(consumer)
         version.texts.drafts = self.texts.next_drafts()
         for message in reversed(consumer.messages):
             for call in _calls_of(message):
                 version._originals[call.id] = copy.copy(call.function)
-        return version
-
-    def for_catch_up(self, consumer: Consumer) -> "ThreadVersion":
-        """Return the version for a catch-up, which goes on with what was cut."""
-        version = ThreadVersion(consumer)
-        version._calls.whole |= self._calls.whole
         return version
 
     def replace_state(self, state: Json) -> None:
@@ -65,7 +66,7 @@ class ThreadVersion:
         """Take an event that the consumer has applied."""
         self.texts.observe(event, is_replay)
         if isinstance(event, _CALL_CHANGES):
-            self._refresh(event.tool_call_id)
+            self._update_cache(event.tool_call_id)
         elif isinstance(event, (models.RunStartedEvent, models.MessagesSnapshotEvent)):
             self._unanswered = None
         elif isinstance(event, (models.RunFinishedEvent, models.RunErrorEvent)):
@@ -140,7 +141,7 @@ class ThreadVersion:
                 calls[call_id] = call
         return calls
 
-    def _refresh(self, call_id: str) -> None:
+    def _update_cache(self, call_id: str) -> None:
         if self._unanswered is None:
             return
         call, self._pending = self.consumer.find_tool_call(call_id), None

@@ -219,7 +219,19 @@ def test_a_thread_has_one_run_at_a_time(api):
     assert [m.content for m in client.messages] == ["one", "two"]
 
 
-def test_a_line_that_breaks_after_the_run_loses_nothing(api):
+def test_stop_follows_a_redirect_and_refuses_a_page(api):
+    moved = httpx.Response(307, headers={"location": "/v2/stop"})
+    script = Script(
+        moved, httpx.Response(200, json={"stopped": True}), httpx.Response(200, html="")
+    )
+    client = api.Client(URL + "run", thread_id="t", http_client=script.http)
+    assert client.stop() is True
+    assert script.requests[1].url == URL + "v2/stop?threadId=t"
+    with pytest.raises(api.ContentTypeError, match="expected application/json"):
+        client.stop()
+
+
+def test_a_connection_that_breaks_after_the_run_loses_nothing(api):
     def answer(request):
         def body():
             yield sse(

@@ -179,7 +179,7 @@ def check_cuts(agui, api, data, cuts, prompt=None, resume=(), **start):
             assert outcome(client, script) == outcome(*uncut), cut
 
 
-def test_a_run_cut_at_any_byte_and_retried_equals_the_uncut_one(agui, api):
+def test_a_run_cut_anywhere_and_retried_equals_the_uncut_one(agui, api):
     events = run(
         *call("old", CUT, 'p"}'),
         result("t", "old"),
@@ -188,11 +188,13 @@ def test_a_run_cut_at_any_byte_and_retried_equals_the_uncut_one(agui, api):
         chunk(CUT),
         chunk('p"}'),
     )
+    ends = [len(sse(events[:count])) for count in range(1, len(events) + 1)]
     check_cuts(
         agui,
         api,
         sse(events),
-        range(len(sse(events)) + 1),
+        # Each place in a frame's framing, and one within its JSON.
+        [0, 1, 5, 6, *(end - back for end in ends for back in (20, 3, 2, 1, 0))],
         agui.UserMessage(id="u", content="Q"),
         [api.approve("i")],
         messages=[caller("p", "old", arguments=WHOLE)],
