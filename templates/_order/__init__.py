@@ -1,1 +1,1 @@
-"""The order of events: chunks, the rules for everyone, and those for producers."""
+"""The order of events: chunks, what is open, and the rules for all and for producers."""

@@ -73,7 +73,7 @@ class _Item:
     def event(self, cls: type[Event], chunk: object = None, **fields: Any) -> Event:
         fields[self.kind.id_attribute], fields["subagent_run_id"] = self.id, self.lane
         classes: tuple[type, type] = chunk.__class__, cls
-        if added := _added_fields(*classes):  # A constructor might coerce these.
+        if added := _added_fields(*classes):  # `make` keeps them just as they are.
             return make(cls, **fields, **{name: getattr(chunk, name) for name in added})
         try:
             return cls(**fields)  # Even one that validates is quicker than `make`.
@@ -123,7 +123,7 @@ class ChunkExpander:
         return (*ends, event)
 
     def has_open(self, opener: str, item_id: str) -> bool:
-        """Tell whether a chunk stands for this type of opener, with this id."""
+        """Tell whether chunks hold open the item that this type of event opens."""
         kind = _KINDS.get(opener.replace("_START", "_CHUNK"))
         return kind is not None and item_id in self._items[kind]
 

@@ -104,7 +104,7 @@ class ProducerRules:
                 "id-mismatch",
                 f"{event.type}: expected {key} {show(expected)}, as in {source},"
                 f" got {show(found)}",
-                # One wrong runId on RUN_STARTED is at odds with two others.
+                # Report RUN_STARTED's wrong id once, though two events contradict it.
                 (key, expected if source == "RUN_STARTED" else found),
             )
 

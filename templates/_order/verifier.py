@@ -46,11 +46,11 @@ class Verifier:
     def follow(self, event: Event) -> Sequence[Event]:
         """Check an event that holds no dicts for objects; return its explicit events."""
         if event.type == "RUN_ERROR":
-            # It abandons all that is open, even a chunk that was refused.
+            # It needs no ends, and the item of a refused chunk could not take one.
             self.tracker.chunks.close_all()
         explicit_events = self.tracker.chunks.expand(event)
         for explicit in explicit_events:
-            self._order.check(explicit)
+            self._order.of_deltas.get(explicit.type, self._order.check)(explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
             if explicit.type in TRACKED:

@@ -6,7 +6,7 @@ collects its deltas, and takes them in once they are worth the copy, or when it 
 
 from dataclasses import dataclass
 
-_SHORT = 32 * 1024
+SHORT = 32 * 1024
 _GROWTH = 1.125
 
 
@@ -37,7 +37,7 @@ class GrowingTexts:
 
     def grown(self, key: str, holder: object, text: str, delta: str) -> str:
         """Take a delta to the holder's text, and return what it is to hold now."""
-        if len(text) < _SHORT:
+        if len(text) < SHORT:
             if "\udc00" <= delta < "\ue000":
                 text, delta = _join_surrogates(text, delta)
             return text + delta

@@ -38,7 +38,7 @@ class Store:
         texts, activities = Texts(conversation), Activities(conversation, warn)
         # Steps and reasoning spans concern only the tracker. RAW, CUSTOM and whatever
         # a newer schema adds have no effect.
-        self.effects: dict[str, Callable[[Any], None]] = {
+        effects: dict[str, Callable[[Any], None]] = {
             "RUN_STARTED": lifecycle.start,
             "RUN_FINISHED": lifecycle.finish,
             "RUN_ERROR": lifecycle.fail,
@@ -62,14 +62,10 @@ class Store:
             "STATE_SNAPSHOT": self.state.take_snapshot,
             "STATE_DELTA": self.state.patch,
         }
-
-    def apply(self, event: Event) -> None:
-        """Hand an explicit event to the part that it changes, and to the tracker."""
-        kind = event.type
-        if effect := self.effects.get(kind):
-            effect(event)
-        if kind in TRACKED:
-            self.tracker.note(event)
+        self.stages = {kind: [effect] for kind, effect in effects.items()}
+        """What takes an explicit event, by its type: its effect, then the tracker."""
+        for kind in TRACKED:
+            self.stages.setdefault(kind, []).append(self.tracker.note)
 
 
 class ThreadView:
@@ -145,7 +141,8 @@ class Reducer(ThreadView):
     def apply(self, event: Event) -> None:
         """Apply one event. A malformed chunk raises `SequenceError`."""
         for explicit in self._store.tracker.chunks.expand(without_dicts(event)):
-            self._store.apply(explicit)
+            for stage in self._store.stages.get(explicit.type, ()):
+                stage(explicit)
 
 
 store_of: Callable[[ThreadView], Store] = attrgetter("_store")

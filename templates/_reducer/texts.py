@@ -8,6 +8,7 @@ from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message
 from .conversation import Conversation, merge_metadata
+from .growth import SHORT
 
 _Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
 _Content = models.TextMessageContentEvent | models.ReasoningMessageContentEvent
@@ -44,7 +45,11 @@ class Texts:
             if self._writable(event) is None:
                 return
             text = ""
-        message.content = self._contents.grown(message_id, message, text, event.delta)
+        delta = event.delta
+        if len(text) < SHORT and delta < "\udc00":  # No half of a character to mend.
+            message.content = text + delta
+        else:
+            message.content = self._contents.grown(message_id, message, text, delta)
 
     def end(self, event: _End) -> None:
         metadata = self._conversation.metadata(event)
