@@ -322,7 +322,7 @@ class Writer:
         return stream
 
     def _stream(
-        self, openers: Iterator[Event], content: type[Event], ids: dict[str, str]
+        self, openers: Iterator[Event], content: Any, ids: dict[str, str]
     ) -> Stream:
         return Stream(self._ledger, openers, partial(content, **ids, **self._tag()))
 

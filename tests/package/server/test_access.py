@@ -127,6 +127,14 @@ PLACES = {
     ),
     "wrapped": lambda app, **guard: under(names_the_user(app), **guard),
     "wrapped host": lambda app, **guard: under(names_the_user(under(app, **guard))),
+    "wrapped middle host": lambda app, **guard: under(
+        names_the_user(under(under(app), **guard))
+    ),
+    "borrowed routes": lambda app, **guard: FastAPI(routes=app.routes, **guard),
+    "its router": lambda app, **guard: under(app.router, **guard),
+    "included routes": lambda app, **guard: including(
+        APIRouter(routes=app.routes, **guard)
+    ),
     "mounted router": lambda app, **guard: under(under(app, APIRouter, **guard)),
     "included router": lambda app, **guard: including(under(app, APIRouter, **guard)),
     "inclusion": lambda app, **guard: including(under(app, APIRouter), **guard),
@@ -153,6 +161,14 @@ def test_a_mount_does_not_serve_past_dependencies(agui, make, place, tmp_path, c
     with pytest.raises(WebSocketDisconnect), client.websocket_connect(f"{at}/"):
         pass
     assert caplog.text.count("AgentResponse") == 3
+
+
+def test_an_app_as_a_route_does_not_serve_past_dependencies(make):
+    for dependencies, status in ([], 200), ([Depends(nobody)], 500):
+        router = APIRouter(dependencies=dependencies)
+        router.add_route("/agent", make(), methods=["POST"])
+        answer = TestClient(including(router)).post("/in/agent", content=REQUEST)
+        assert answer.status_code == status
 
 
 def test_dependencies_beside_a_mount_do_not_stop_it(make):
