@@ -7,14 +7,13 @@ from agui_codegen._features import FEATURES, with_those_brought
 
 def feature_of(module, container):
     top = module.removeprefix(f"{container}.").partition(".")[0]
-    for name, feature in FEATURES.items():
-        if top == name or f"{top}.py" in feature.root_files:
-            return name
-    return None
+    return top if top in FEATURES else None
 
 
 def forbidden_imports(graph, container):
     for importer in sorted({container, *graph.find_descendants(container)}):
+        if importer == f"{container}._bindings":
+            continue  # It is rendered with the bindings that were chosen.
         own = feature_of(importer, container)
         allowed = {None, *(f.name for f in with_those_brought([own] if own else []))}
         if importer == f"{container}._bindings":

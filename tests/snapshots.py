@@ -6,7 +6,6 @@ from pathlib import Path
 
 import agui_codegen
 from agui_codegen._emit.project import optional_libraries, project_file
-from agui_codegen._header import header, project_title
 from agui_codegen._options import Options, requirements
 from agui_codegen._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from agui_codegen._streams import prebuilt
@@ -46,7 +45,8 @@ def project_text():
         needed = requirements(Options(extras=(name,)))
         extras[name] = [library for library in needed if library not in always]
     text = project_file("agui", DEFAULT.name, always, extras)
-    return header(project_title(DEFAULT.name), "") + text
+    # Not the generator's header, or `generate` would take the file for a stale one.
+    return f"# `{REFRESH}` writes this file. Do not edit it.\n{text}"
 
 
 def _store(files, target):
