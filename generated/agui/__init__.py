@@ -6,6 +6,7 @@ It needs Python 3.11 or later, and:
 
     pydantic>=2.11,<3
     httpx>=0.28,<1
+    jiter>=0.11.1,<1
     websockets>=15,<18
     starlette>=0.46,<2
     uvicorn>=0.32.1,<1

@@ -26,14 +26,13 @@ from ._errors import (
 )
 from ._json import too_deep
 from ._limits import DEFAULT_LIMITS, Limits
-from ._order.chunks import ChunkExpander
 from ._order.faults import Faults
-from ._order.rules import OrderRules
-from ._reducer.reducer import ThreadView, store_of
+from ._order.order_rules import OrderRules
+from ._reducer.reducer import ThreadView
 from ._wire.bindings import SSE, Frames, media_type_of
 from ._wire.events import EndMarker, EventReader
 from ._wire.framer import Framer
-from .models import Event, Message, RunStartedEvent
+from .models import Event, EventType, Message, RunStartedEvent
 
 
 class Consumer(ThreadView):
@@ -60,13 +59,9 @@ class Consumer(ThreadView):
         warn = on_warning or WarningLog()
         super().__init__(messages, state, on_warning=warn, limits=limits)
         self._limits = limits
-        self._thread = store_of(self)
         self._reader = EventReader(warn, limits)
-        self._chunks = ChunkExpander(Faults(), self._thread.calls.cut_off)
-        self._order = OrderRules(Faults())
-        self._received = 0
-        self._is_closed = False
         self._error: AguiError | None = None
+        self._start_over()
 
     @property
     def error(self) -> AguiError | None:
@@ -131,9 +126,12 @@ class Consumer(ThreadView):
             self._is_closed = True
 
     def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
-        """The pipeline: read, expand chunks, check the order, apply to the thread."""
-        read, expand = self._reader.read, self._chunks.expand
-        effects = self._thread.effects
+        """The pipeline: read, expand chunks, check the order, apply to the thread.
+
+        A text delta meets `EventReader.read`, `ChunkExpander.expand`,
+        `OrderRules._check_text` and `Texts.append`.
+        """
+        read, expand = self._reader.read, self._store.tracker.chunks.expand
         for frame in frames:
             try:
                 decoded = read(frame)
@@ -141,11 +139,10 @@ class Consumer(ThreadView):
                 self._check_complete()
                 decoded = None
             for event in () if decoded is None else expand(decoded):
-                kind = event.type
-                self._order.rules[kind](event)
-                effects[kind](event)
+                for stage in self._stages[event.type]:  # Its rule, then its effect.
+                    stage(event)
                 if type(event) is RunStartedEvent:
-                    known_ids = len(self._thread.conversation.history.by_id)
+                    known_ids = len(self._store.conversation.history.by_id)
                     self._reader.start_run(event, known_ids)
                 yield event
             self._received += 1
@@ -165,15 +162,21 @@ class Consumer(ThreadView):
             self._start_over()
 
     def _start_over(self) -> None:
-        self._order, self._received, self._is_closed = OrderRules(Faults()), 0, False
-        self._thread.tracker.start_stream()
+        self._order = OrderRules(Faults(), self._store.tracker)
+        rules, check = self._order.of_deltas, self._order.check
+        self._stages = {
+            kind: (rules.get(kind, check), *self._store.stages.get(kind, ()))
+            for kind in EventType
+        }
+        self._received, self._is_closed = 0, False
+        self._store.lifecycle.is_of_earlier_stream = True
 
     def _finish_stream(self, framer: Frames) -> Iterator[Event]:
         if last := framer.finish():
             try:
                 yield from self._consume((last,))
             except DecodeError as error:
-                # Whole objects on lines of their own lack blank lines, not an end.
+                # Several objects, a line each, are badly framed and not cut short.
                 if error.code != "invalid-json" or b"}\n{" in last:
                     raise
                 problem = "expected the rest of this event, but the stream ended"
@@ -213,4 +216,4 @@ class Consumer(ThreadView):
 
     def _stop(self, error: AguiError) -> None:
         self._error = error
-        self._thread.break_off()
+        self._store.lifecycle.break_off()

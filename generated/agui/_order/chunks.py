@@ -8,75 +8,51 @@ chunk continues its lane's item or replaces it, and most other events close it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from .. import models
 from .._errors import show
-from .._shapes import class_shape, make
-from ..models import Event, EventType
-from .faults import Faults
-from .items import name_owner
-
-_Chunk = (
-    models.TextMessageChunkEvent
-    | models.ToolCallChunkEvent
-    | models.ReasoningMessageChunkEvent
-)
+from .._shapes import Object, class_shape, make, shape_of
+from ..models import Event
+from .faults import Faults, name_owner
 
 
-@dataclass(frozen=True, eq=False)
-class _Kind:
+class _Kind(NamedTuple):
     """One of the three things that can be sent in chunks."""
 
-    name: str
     id_attribute: str
-    id_key: str
     start: type[Event]
     content: type[Event]
     end: type[Event]
-    opener_fields: dict[str, str]
-    """What the first chunk settles: attributes, and their wire names."""
-
-    def __reduce__(self) -> str:
-        return self.name  # A copy or a pickle keeps its identity.
+    settled: tuple[str, ...] = ()
+    """The attributes that the first chunk settles."""
 
 
-_TEXT = _Kind(
-    "_TEXT",
-    "message_id",
-    "messageId",
-    models.TextMessageStartEvent,
-    models.TextMessageContentEvent,
-    models.TextMessageEndEvent,
-    {"role": "role", "name": "name"},
-)
-_TOOL_CALL = _Kind(
-    "_TOOL_CALL",
-    "tool_call_id",
-    "toolCallId",
-    models.ToolCallStartEvent,
-    models.ToolCallArgsEvent,
-    models.ToolCallEndEvent,
-    {"tool_call_name": "toolCallName", "parent_message_id": "parentMessageId"},
-)
-_REASONING = _Kind(
-    "_REASONING",
-    "message_id",
-    "messageId",
-    models.ReasoningMessageStartEvent,
-    models.ReasoningMessageContentEvent,
-    models.ReasoningMessageEndEvent,
-    {},
-)
-_KINDS: dict[str, _Kind] = {
-    EventType.TEXT_MESSAGE_CHUNK: _TEXT,
-    EventType.TOOL_CALL_CHUNK: _TOOL_CALL,
-    EventType.REASONING_MESSAGE_CHUNK: _REASONING,
+_KINDS = {
+    "TEXT_MESSAGE_CHUNK": _Kind(
+        "message_id",
+        models.TextMessageStartEvent,
+        models.TextMessageContentEvent,
+        models.TextMessageEndEvent,
+        ("role", "name"),
+    ),
+    "TOOL_CALL_CHUNK": _Kind(
+        "tool_call_id",
+        models.ToolCallStartEvent,
+        models.ToolCallArgsEvent,
+        models.ToolCallEndEvent,
+        ("tool_call_name", "parent_message_id"),
+    ),
+    "REASONING_MESSAGE_CHUNK": _Kind(
+        "message_id",
+        models.ReasoningMessageStartEvent,
+        models.ReasoningMessageContentEvent,
+        models.ReasoningMessageEndEvent,
+    ),
 }
 _FIELDS_WITH_RULES = {
     *("type", "timestamp", "raw_event", "metadata", "subagent_run_id", "delta"),
-    *(kind.id_attribute for kind in _KINDS.values()),
-    *(attribute for kind in _KINDS.values() for attribute in kind.opener_fields),
+    *(name for kind in _KINDS.values() for name in (kind.id_attribute, *kind.settled)),
 }
 _CLOSES_ALL_LANES = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT"}
 _CLOSES_OWN_LANE = {
@@ -98,7 +74,7 @@ class _Item:
     def event(self, cls: type[Event], chunk: object = None, **fields: Any) -> Event:
         fields[self.kind.id_attribute], fields["subagent_run_id"] = self.id, self.lane
         classes: tuple[type, type] = chunk.__class__, cls
-        if added := _added_fields(*classes):  # A constructor might coerce these.
+        if added := _added_fields(*classes):  # `make` keeps them just as they are.
             return make(cls, **fields, **{name: getattr(chunk, name) for name in added})
         try:
             return cls(**fields)  # Even one that validates is quicker than `make`.
@@ -132,8 +108,7 @@ class ChunkExpander:
 
     def expand(self, event: Event) -> Sequence[Event]:
         if event.type in _KINDS:
-            chunk: Any = event
-            return self._expand_chunk(_KINDS[event.type], chunk)
+            return self._expand_chunk(_KINDS[event.type], event)
         if not self._lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:
@@ -149,7 +124,7 @@ class ChunkExpander:
         return (*ends, event)
 
     def has_open(self, opener: str, item_id: str) -> bool:
-        """Tell whether a chunk stands for this type of opener, with this id."""
+        """Tell whether chunks hold open the item that this type of event opens."""
         kind = _KINDS.get(opener.replace("_START", "_CHUNK"))
         return kind is not None and item_id in self._items[kind]
 
@@ -163,7 +138,7 @@ class ChunkExpander:
         del self._items[item.kind][item.id]
         return [item.event(item.kind.end)]
 
-    def _expand_chunk(self, kind: _Kind, chunk: _Chunk) -> list[Event]:
+    def _expand_chunk(self, kind: _Kind, chunk: Any) -> list[Event]:
         item_id = getattr(chunk, kind.id_attribute)
         item = self._continued_item(kind, item_id, chunk)
         if item is not None:
@@ -179,11 +154,7 @@ class ChunkExpander:
             )
             self._lanes[item.lane] = self._items[kind][item_id] = item
         else:
-            self._faults.report(
-                "chunk-missing-field",
-                f"{chunk.type}: expected {kind.id_key} on a first chunk, got none",
-                (kind, chunk.subagent_run_id),
-            )
+            self._report_missing(chunk, kind.id_attribute, chunk.subagent_run_id)
             return []
         carries_metadata = chunk.metadata is not None and not events
         if chunk.delta is not None or chunk.raw_event is not None or carries_metadata:
@@ -198,7 +169,7 @@ class ChunkExpander:
         return events
 
     def _continued_item(
-        self, kind: _Kind, item_id: str | None, chunk: _Chunk
+        self, kind: _Kind, item_id: str | None, chunk: Any
     ) -> _Item | None:
         tag = chunk.subagent_run_id
         of_kind = self._items[kind]
@@ -209,47 +180,54 @@ class ChunkExpander:
                     "owner-mismatch",
                     f"{chunk.type}: {show(item_id)} belongs to {name_owner(item.lane)},"
                     f" but the chunk is from {name_owner(tag)}",
-                    (kind, item_id),
+                    (chunk.type, item_id),
                 )
             return item
         item = self._lanes.get(tag)
-        if item is not None and item.kind is kind:
+        if item is not None and item.kind == kind:
             return item
         if tag is not None:
             return None
         if len(of_kind) > 1:
+            key = _wire_key(chunk, kind.id_attribute)
             self._faults.report(
                 "chunk-ambiguous",
-                f"{chunk.type}: expected {kind.id_key} or subagentRunId, since the"
+                f"{chunk.type}: expected {key} or subagentRunId, since the"
                 f" chunk could continue any of {len(of_kind)} open items",
             )
         return next(iter(of_kind.values()), None)
 
-    def _settle(self, kind: _Kind, chunk: _Chunk) -> dict[str, object]:
-        settled = {name: getattr(chunk, name) for name in kind.opener_fields}
-        if kind is _TEXT and settled["role"] is None:
+    def _settle(self, kind: _Kind, chunk: Any) -> dict[str, object]:
+        settled = {name: getattr(chunk, name) for name in kind.settled}
+        if "role" in settled and settled["role"] is None:
             settled["role"] = "assistant"
-        if kind is _TOOL_CALL and settled["tool_call_name"] is None:
-            self._faults.report(
-                "chunk-missing-field",
-                f"{chunk.type}: expected toolCallName on a first chunk, got none",
-                (kind, getattr(chunk, kind.id_attribute)),
-            )
+        if "tool_call_name" in settled and settled["tool_call_name"] is None:
+            self._report_missing(chunk, "tool_call_name", chunk.tool_call_id)
             settled["tool_call_name"] = ""
         return settled
 
-    def _check_agreement(self, item: _Item, chunk: _Chunk) -> None:
+    def _report_missing(self, chunk: Any, attribute: str, subject: str | None) -> None:
+        problem = f"expected {_wire_key(chunk, attribute)} on a first chunk, got none"
+        self._faults.report(
+            "chunk-missing-field", f"{chunk.type}: {problem}", (chunk.type, subject)
+        )
+
+    def _check_agreement(self, item: _Item, chunk: Any) -> None:
         for attribute, first in item.settled.items():
             repeated = getattr(chunk, attribute)
             if repeated is not None and repeated != first:
-                key = item.kind.opener_fields[attribute]
+                key = _wire_key(chunk, attribute)
                 expected = f"no {key}" if first is None else f"{key} {show(first)}"
                 self._faults.report(
                     "chunk-conflict",
                     f"{chunk.type}: expected {expected}, as on the first chunk of"
                     f" {show(item.id)}, got {show(repeated)}",
-                    (item.kind, item.id),
+                    (chunk.type, item.id),
                 )
+
+
+def _wire_key(chunk: Event, attribute: str) -> str:
+    return cast(Object, shape_of(chunk.__class__)).keys_by_attribute[attribute]
 
 
 def _breaks_off(event: Event) -> bool:

@@ -3,7 +3,7 @@
 
 from collections.abc import Callable, Hashable
 
-from .._errors import SequenceError
+from .._errors import SequenceError, show
 
 FaultHandler = Callable[[SequenceError], object]
 
@@ -13,24 +13,17 @@ class Faults:
 
     def __init__(self, handler: FaultHandler | None = None) -> None:
         self._handler = handler
-        self._subjects: set[Hashable] = set()
+        self.subjects: set[Hashable] = set()
+        """What the run's faults have been about."""
 
     def report(self, code: str, message: str, subject: Hashable = None) -> None:
         """Report a fault. Later ones about the same subject only follow from it."""
         if self._handler is None:
             raise SequenceError(message, code=code)
-        if subject is None or subject not in self._subjects:
-            self._subjects.add(subject)
+        if subject is None or subject not in self.subjects:
+            self.subjects.add(subject)
             self._handler(SequenceError(message, code=code))
 
-    def is_known(self, subject: Hashable) -> bool:
-        return subject in self._subjects
 
-    def excuse(self, subject: Hashable) -> None:
-        self._subjects.add(subject)
-
-    def forget(self, subject: Hashable) -> None:
-        self._subjects.discard(subject)
-
-    def start_run(self) -> None:
-        self._subjects.clear()
+def name_owner(tag: str | None) -> str:
+    return "the parent agent" if tag is None else f"subagent {show(tag)}"

@@ -9,6 +9,7 @@ chunks has no end of its own, so there only whole JSON shows that it was complet
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from .. import models
@@ -20,29 +21,50 @@ CallStatus = Literal["streaming", "ended", "cut"]
 ItemKey = tuple[str, str, str | None]
 """An item's noun and id. A step has its owner too, since agents may share its name."""
 
-# By opener: the item's noun, the attribute with its id, and the class that closes it.
-_OPENERS: dict[str, tuple[str, str, Any]] = {
-    "TEXT_MESSAGE_START": ("text message", "message_id", models.TextMessageEndEvent),
-    "TOOL_CALL_START": ("tool call", "tool_call_id", models.ToolCallEndEvent),
-    "REASONING_MESSAGE_START": (
-        "reasoning message",
-        "message_id",
-        models.ReasoningMessageEndEvent,
-    ),
-    "REASONING_START": ("reasoning span", "message_id", models.ReasoningEndEvent),
-    "STEP_STARTED": ("step", "step_name", models.StepFinishedEvent),
-    "SUBAGENT_STARTED": ("subagent", "subagent_run_id", models.SubagentErrorEvent),
+
+@dataclass(frozen=True, slots=True)
+class _Kind:
+    noun: str
+    attribute: str
+    """Where its events have the item's id."""
+    opener: str
+    closer: Any
+
+
+_TEXT = _Kind(
+    "text message", "message_id", "TEXT_MESSAGE_START", models.TextMessageEndEvent
+)
+_CALL = _Kind("tool call", "tool_call_id", "TOOL_CALL_START", models.ToolCallEndEvent)
+_THOUGHT = _Kind(
+    "reasoning message",
+    "message_id",
+    "REASONING_MESSAGE_START",
+    models.ReasoningMessageEndEvent,
+)
+_SPAN = _Kind(
+    "reasoning span", "message_id", "REASONING_START", models.ReasoningEndEvent
+)
+_STEP = _Kind("step", "step_name", "STEP_STARTED", models.StepFinishedEvent)
+_SUBAGENT = _Kind(
+    "subagent", "subagent_run_id", "SUBAGENT_STARTED", models.SubagentErrorEvent
+)
+OPENERS = {k.opener: k for k in (_TEXT, _CALL, _THOUGHT, _SPAN, _STEP, _SUBAGENT)}
+DELTAS = {
+    "TEXT_MESSAGE_CONTENT": _TEXT,
+    "TOOL_CALL_ARGS": _CALL,
+    "REASONING_MESSAGE_CONTENT": _THOUGHT,
 }
 CLOSERS = {
-    "TEXT_MESSAGE_END": "TEXT_MESSAGE_START",
-    "TOOL_CALL_END": "TOOL_CALL_START",
-    "REASONING_MESSAGE_END": "REASONING_MESSAGE_START",
-    "REASONING_END": "REASONING_START",
-    "STEP_FINISHED": "STEP_STARTED",
-    "SUBAGENT_FINISHED": "SUBAGENT_STARTED",
-    "SUBAGENT_ERROR": "SUBAGENT_STARTED",
+    "TEXT_MESSAGE_END": _TEXT,
+    "TOOL_CALL_END": _CALL,
+    "REASONING_MESSAGE_END": _THOUGHT,
+    "REASONING_END": _SPAN,
+    "STEP_FINISHED": _STEP,
+    "SUBAGENT_FINISHED": _SUBAGENT,
+    "SUBAGENT_ERROR": _SUBAGENT,
 }
-TRACKED = {*_OPENERS, *CLOSERS, "RUN_FINISHED", "RUN_ERROR"}
+KINDS = OPENERS | DELTAS | CLOSERS
+TRACKED = {*OPENERS, *CLOSERS, "RUN_FINISHED", "RUN_ERROR"}
 TRACKED |= {"TOOL_CALL_RESULT", "MESSAGES_SNAPSHOT"}
 # What a parser leaves of JSON that stops: a part of a string, escape, number or word.
 _LAST_TOKEN = re.compile(
@@ -57,11 +79,13 @@ class OpenItem(NamedTuple):
 
     def closer(self, reason: str = "") -> Event:
         """Return the event that closes it. A subagent fails, for this reason."""
-        _, attribute, cls = _OPENERS[self.opener.type]
-        fields = {n: getattr(self.opener, n) for n in (attribute, "subagent_run_id")}
-        if cls is models.SubagentErrorEvent:
+        kind = OPENERS[self.opener.type]
+        fields = {
+            n: getattr(self.opener, n) for n in (kind.attribute, "subagent_run_id")
+        }
+        if kind is _SUBAGENT:
             fields["message"] = reason
-        event: Event = cls(**fields)
+        event: Event = kind.closer(**fields)
         return event
 
 
@@ -99,7 +123,7 @@ class Tracker:
     def note(self, event: Any) -> None:
         """Take an explicit event of a type in `TRACKED`."""
         kind = event.type
-        if kind in _OPENERS:
+        if kind in OPENERS:
             key = key_of(event)
             self.open[key] = OpenItem(event, self.chunks.has_open(kind, key[1]))
             if kind == "TOOL_CALL_START":
@@ -121,8 +145,12 @@ class Tracker:
         elif isinstance(event.outcome, models.RunFinishedCancelledOutcome):
             self.break_off()
         elif listed := getattr(event.outcome, "pending_tool_call_ids", None):
-            self.unanswered.clear()
-            self.unanswered.update(dict.fromkeys(listed, "ended"))
+            # The producer's own list has the last word, but makes no other call whole.
+            for call_id in [c for c, s in self.unanswered.items() if s != "cut"]:
+                del self.unanswered[call_id]
+            for call_id in dict.fromkeys(listed):
+                self.unanswered.pop(call_id, None)
+                self.unanswered[call_id] = "ended"
 
     def closers(self, reason: str) -> list[Event]:
         """Return the events that close all that is open, newest first."""
@@ -151,10 +179,10 @@ class Tracker:
 
 
 def key_of(event: Any) -> ItemKey:
-    """Return the key of the item that an event opens or closes."""
-    noun, attribute, _ = _OPENERS[CLOSERS.get(event.type, event.type)]
-    owner = event.subagent_run_id if noun == "step" else None
-    return noun, getattr(event, attribute), owner
+    """Return the key of the item that an event opens, adds to or closes."""
+    kind = KINDS[event.type]
+    owner = event.subagent_run_id if kind is _STEP else None
+    return kind.noun, getattr(event, kind.attribute), owner
 
 
 def answered_in(messages: Iterable[models.Message]) -> set[str]:

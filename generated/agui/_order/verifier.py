@@ -7,9 +7,8 @@ from .._codec.own_objects import without_dicts
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog
 from ..models import Event, RunAgentInput
 from .faults import FaultHandler, Faults
-from .producer import ProducerRules
-from .producer_warnings import ProducerWarnings
-from .rules import OrderRules
+from .order_rules import OrderRules
+from .producer_rules import ProducerRules
 from .tracker import TRACKED, Tracker
 
 
@@ -35,10 +34,11 @@ class Verifier:
     ) -> None:
         faults = Faults(on_fault)
         self.tracker = Tracker(faults)
-        self._order = OrderRules(faults)
-        self._producer = ProducerRules(faults, request) if producer else None
-        warn = on_warning or WarningLog()
-        self._warnings = ProducerWarnings(warn, request) if producer else None
+        self._order = OrderRules(faults, self.tracker)
+        self._producer: ProducerRules | None = None
+        if producer:
+            warn = on_warning or WarningLog()
+            self._producer = ProducerRules(faults, self.tracker, warn, request)
 
     def check(self, event: Event) -> None:
         """Raise `SequenceError` if the event may not come next."""
@@ -47,19 +47,15 @@ class Verifier:
     def follow(self, event: Event) -> Sequence[Event]:
         """Check an event that holds no dicts for objects; return its explicit events."""
         if event.type == "RUN_ERROR":
-            # It abandons all that is open, even a chunk that was refused.
+            # It needs no ends, and the item of a refused chunk could not take one.
             self.tracker.chunks.close_all()
         explicit_events = self.tracker.chunks.expand(event)
         for explicit in explicit_events:
-            self._order.rules[explicit.type](explicit)
+            self._order.of_deltas.get(explicit.type, self._order.check)(explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
-            if self._warnings is not None:
-                self._warnings.check(explicit)
             if explicit.type in TRACKED:
                 self.tracker.note(explicit)
-            elif explicit.type == "RUN_STARTED":
-                self.tracker.start_run()
         return explicit_events
 
     def close(self) -> None:

@@ -8,7 +8,6 @@ from .._errors import ProtocolWarning, WarningHandler, show
 from .._json import Json, JsonObject
 from .._limits import Limits
 from .._shapes import make
-from .additions import carry_additions
 from .budget import AROUND_MESSAGE_FIELD, AROUND_STATE, Budget, sendable
 from .conversation import Conversation, merge_metadata
 from .patch import PatchError, apply_patch
@@ -75,7 +74,7 @@ class Activities:
             )
         activity.subagent_run_id = event.subagent_run_id
         merge_metadata(activity, metadata)
-        carry_additions(self._conversation, event, activity)
+        self._conversation.carry_additions(event, activity)
         if held is None:
             self._history.append(activity)
         else:

@@ -7,7 +7,7 @@ collects its deltas, and takes them in once they are worth the copy, or when it 
 
 from dataclasses import dataclass
 
-_SHORT = 32 * 1024
+SHORT = 32 * 1024
 _GROWTH = 1.125
 
 
@@ -38,7 +38,7 @@ class GrowingTexts:
 
     def grown(self, key: str, holder: object, text: str, delta: str) -> str:
         """Take a delta to the holder's text, and return what it is to hold now."""
-        if len(text) < _SHORT:
+        if len(text) < SHORT:
             if "\udc00" <= delta < "\ue000":
                 text, delta = _join_surrogates(text, delta)
             return text + delta
@@ -57,21 +57,6 @@ class GrowingTexts:
     def flush_all(self) -> None:
         for key in list(self._backlogs):
             self.flush(key)
-
-    def tail(self, key: str, holder: object, start: int) -> str:
-        """Return a text from `start` on, without a copy of what comes before."""
-        backlog = self._backlogs.get(key)
-        if backlog is None:
-            text: str = getattr(holder, self._attribute)
-            return text[start:]
-        wanted = backlog.length - start
-        parts: list[str] = []
-        for piece in reversed(backlog.pieces):
-            if wanted <= 0:
-                break
-            parts.append(piece[-wanted:])
-            wanted -= len(piece)
-        return "".join(reversed(parts))
 
 
 def _join_surrogates(text: str, delta: str) -> tuple[str, str]:

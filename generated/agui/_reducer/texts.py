@@ -8,8 +8,8 @@ from .. import models
 from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message
-from .additions import carry_additions
 from .conversation import Conversation, merge_metadata
+from .growth import SHORT
 
 _Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
 _Content = models.TextMessageContentEvent | models.ReasoningMessageContentEvent
@@ -46,7 +46,11 @@ class Texts:
             if self._writable(event) is None:
                 return
             text = ""
-        message.content = self._contents.grown(message_id, message, text, event.delta)
+        delta = event.delta
+        if len(text) < SHORT and delta < "\udc00":  # No half of a character to mend.
+            message.content = text + delta
+        else:
+            message.content = self._contents.grown(message_id, message, text, delta)
 
     def end(self, event: _End) -> None:
         metadata = self._conversation.metadata(event)
@@ -71,7 +75,7 @@ class Texts:
             )
         message = self._writable(event)
         merge_metadata(message, metadata)
-        carry_additions(self._conversation, event, message)
+        self._conversation.carry_additions(event, message)
 
     def _writable(self, event: _Start | _Content | _End) -> Message | None:
         """Return an event's message, up to date, or warn that it has none."""

@@ -3,10 +3,7 @@
 
 from typing import NoReturn
 
-from .._errors import AguiError, TruncatedStreamError, show
-
-BODY_BYTES = 2000
-"""How much of a refusal's body is kept."""
+from .._errors import AguiError, TruncatedStreamError
 
 
 class ClientError(AguiError):
@@ -68,12 +65,6 @@ class ConnectionLostError(ClientError, TruncatedStreamError):
     """The connection broke before the stream had ended."""
 
     code = "connection-lost"
-
-
-def wrong_content_type(content_type: str, body: str) -> ContentTypeError:
-    return ContentTypeError(
-        f"expected text/event-stream, got {show(content_type)} starting {show(body)}"
-    )
 
 
 def printable(text: str) -> str:

@@ -6,21 +6,13 @@ import socket
 import ssl
 import time
 from collections.abc import AsyncGenerator, Generator
-from contextlib import (
-    AsyncExitStack,
-    ExitStack,
-    aclosing,
-    asynccontextmanager,
-    closing,
-    contextmanager,
-    suppress,
-)
+from contextlib import aclosing, closing, contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
 import httpx
 
-from .._json import load_json
+from .._errors import show
 from .._wire.bindings import media_type_of
 from ..models import Event
 from ._errors import (
@@ -28,14 +20,13 @@ from ._errors import (
     ClientTimeoutError,
     ConnectError,
     ConnectionLostError,
+    ContentTypeError,
     HTTPStatusError,
     raise_unchained,
-    wrong_content_type,
 )
-from ._exchange import Exchange
-from ._patience import Patience, cut_after
+from ._exchange import Exchange, Timeouts, cut_after
 from ._resumption import Resumption
-from ._route import Route, unusable
+from ._route import Route, raise_unusable
 
 CONNECT_SECONDS = 10.0
 
@@ -46,142 +37,115 @@ def events(
     exchange: Exchange, client: httpx.Client | None
 ) -> Generator[Event, None, None]:
     resumption = Resumption(exchange)
-    with closing(_chunks(exchange, resumption, client)) as chunks:
-        next(chunks)  # A refusal cuts no run short, so the consumer must not see it.
-        yield from exchange.consumer.stream(chunks, resumption.media_type)
+    with closing(chunks(resumption, client)) as body:
+        next(body)  # Raises any refusal, which the consumer would take for a cut run.
+        yield from exchange.consumer.stream(body, resumption.media_type)
 
 
 async def async_events(
     exchange: Exchange, client: httpx.AsyncClient | None
 ) -> AsyncGenerator[Event, None]:
     resumption = Resumption(exchange)
-    async with aclosing(_async_chunks(exchange, resumption, client)) as chunks:
-        await anext(chunks)
-        stream = exchange.consumer.astream(chunks, resumption.media_type)
+    async with aclosing(async_chunks(resumption, client)) as body:
+        await anext(body)
+        stream = exchange.consumer.astream(body, resumption.media_type)
         async with aclosing(stream):
             async for event in stream:
                 yield event
 
 
-def stop(exchange: Exchange, thread_id: str, client: httpx.Client | None) -> bool:
-    route = Route(exchange.url, exchange.headers, {"threadId": thread_id})
-    with _response(exchange, client, route, exchange.body) as response:
-        with _translated_errors(route):
-            response.read()
-        return _has_stopped(exchange, route, response)
-
-
-async def async_stop(
-    exchange: Exchange, thread_id: str, client: httpx.AsyncClient | None
-) -> bool:
-    route = Route(exchange.url, exchange.headers, {"threadId": thread_id})
-    async with _async_response(exchange, client, route, exchange.body) as response:
-        with _translated_errors(route):
-            await response.aread()
-        return _has_stopped(exchange, route, response)
-
-
-def _chunks(
-    exchange: Exchange, resumption: Resumption, client: httpx.Client | None
+def chunks(
+    resumption: Resumption, own: httpx.Client | None
 ) -> Generator[bytes, None, None]:
-    """Yield an empty chunk when a stream opens, and its bytes across any breaks."""
-    while True:
-        route, body = resumption.request()
-        try:
-            with (
-                _response(exchange, client, route, body) as response,
-                closing(_body(exchange, route, response)) as chunks,
-            ):
-                if not _is_stream(exchange, response):
-                    start = b""
-                    with suppress(ClientError):  # The refusal matters more.
-                        start = next(chunks, b"")
-                    raise _refusal(response, route.quote(start))
-                resumption.open(route, response.headers)
-                yield b""
-                yield from map(resumption.take, chunks)
-            yield resumption.finish()
-            return
-        except ClientError as error:
-            pause = resumption.pause_after(error)
-        time.sleep(pause)
+    """Yield an empty chunk when the answer begins, then its bytes across any breaks."""
+    exchange = resumption.exchange
+    with nullcontext(own) if own else _new(httpx.Client, exchange) as client:
+        while True:
+            route, content = resumption.request()
+            try:
+                with (
+                    closing(_send(exchange, client, route, content)) as response,
+                    closing(_body(exchange, route, response)) as body,
+                ):
+                    if not _is_expected(exchange, response):
+                        start = b""
+                        with suppress(ClientError):  # The refusal matters more.
+                            start = next(body, b"")
+                        raise _refusal(exchange, response, route.quote(start))
+                    resumption.open(route, response.headers)
+                    yield b""
+                    yield from map(resumption.take, body)
+                yield resumption.finish()
+                return
+            except ClientError as error:
+                pause = resumption.pause_after(error)
+            time.sleep(pause)
 
 
-async def _async_chunks(
-    exchange: Exchange, resumption: Resumption, client: httpx.AsyncClient | None
+async def async_chunks(
+    resumption: Resumption, own: httpx.AsyncClient | None
 ) -> AsyncGenerator[bytes, None]:
+    exchange = resumption.exchange
+    async with nullcontext(own) if own else _new(httpx.AsyncClient, exchange) as client:
+        while True:
+            route, content = resumption.request()
+            try:
+                response = await _async_send(exchange, client, route, content)
+                body = _async_body(exchange, route, response)
+                async with aclosing(response), aclosing(body):
+                    if not _is_expected(exchange, response):
+                        start = b""
+                        with suppress(ClientError):
+                            start = await anext(body, b"")
+                        raise _refusal(exchange, response, route.quote(start))
+                    resumption.open(route, response.headers)
+                    yield b""
+                    async for chunk in body:
+                        yield resumption.take(chunk)
+                yield resumption.finish()
+                return
+            except ClientError as error:
+                pause = resumption.pause_after(error)
+            await asyncio.sleep(pause)
+
+
+def _send(
+    exchange: Exchange, client: httpx.Client, route: Route, content: bytes | None
+) -> httpx.Response:
+    """Return the response, still open, at the end of any redirects."""
     while True:
-        route, body = resumption.request()
-        try:
-            async with (
-                _async_response(exchange, client, route, body) as response,
-                aclosing(_async_body(exchange, route, response)) as chunks,
-            ):
-                if not _is_stream(exchange, response):
-                    start = b""
-                    with suppress(ClientError):
-                        start = await anext(chunks, b"")
-                    raise _refusal(response, route.quote(start))
-                resumption.open(route, response.headers)
-                yield b""
-                async for chunk in chunks:
-                    yield resumption.take(chunk)
-            yield resumption.finish()
-            return
-        except ClientError as error:
-            pause = resumption.pause_after(error)
-        await asyncio.sleep(pause)
+        request = _request(exchange, client, route, content)
+        with _translated_errors(route):
+            response = client.send(request, stream=True, follow_redirects=False)
+        if not (response.is_redirect and response.headers.get("location")):
+            return response
+        response.close()
+        route.follow(response.status_code, response.headers["location"])
 
 
-@contextmanager
-def _response(
-    exchange: Exchange, client: httpx.Client | None, route: Route, body: bytes | None
-) -> Generator[httpx.Response, None, None]:
-    with ExitStack() as stack:
-        client = client or stack.enter_context(_new(httpx.Client, exchange))
-        while True:
-            request = _request(exchange, client, route, body)
-            with _translated_errors(route):
-                response = client.send(request, stream=True, follow_redirects=False)
-            with closing(response):
-                if route.follow(response.status_code, response.headers.get("location")):
-                    continue
-                yield response
-                return
-
-
-@asynccontextmanager
-async def _async_response(
-    exchange: Exchange,
-    client: httpx.AsyncClient | None,
-    route: Route,
-    body: bytes | None,
-) -> AsyncGenerator[httpx.Response, None]:
-    async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        client = client or await enter(_new(httpx.AsyncClient, exchange))
-        while True:
-            request = _request(exchange, client, route, body)
-            with _translated_errors(route):
-                response = await client.send(
-                    request, stream=True, follow_redirects=False
-                )
-            async with aclosing(response):
-                if route.follow(response.status_code, response.headers.get("location")):
-                    continue
-                yield response
-                return
+async def _async_send(
+    exchange: Exchange, client: httpx.AsyncClient, route: Route, content: bytes | None
+) -> httpx.Response:
+    while True:
+        request = _request(exchange, client, route, content)
+        with _translated_errors(route):
+            response = await client.send(request, stream=True, follow_redirects=False)
+        if not (response.is_redirect and response.headers.get("location")):
+            return response
+        await response.aclose()
+        route.follow(response.status_code, response.headers["location"])
 
 
 def _body(
     exchange: Exchange, route: Route, response: httpx.Response
 ) -> Generator[bytes, None, None]:
-    patience, chunks, line = Patience(exchange), response.iter_bytes(), _line(response)
-    with exchange.forgiving_once_over(), _translated_errors(route):
-        while patience.linger != 0:
-            patience.start_waiting()
-            with cut_after(patience.linger, line):
-                chunk = next(chunks, None)
+    timeouts, body = Timeouts(exchange), response.iter_bytes()
+    connection = _socket(response)
+    with exchange.ignoring_breaks_once_over(), _translated_errors(route):
+        while timeouts.linger_left != 0:
+            timeouts.start_waiting()
+            with cut_after(timeouts.linger_left, connection):
+                chunk = next(body, None)
             if chunk is None:
                 return
             yield chunk
@@ -190,24 +154,24 @@ def _body(
 async def _async_body(
     exchange: Exchange, route: Route, response: httpx.Response
 ) -> AsyncGenerator[bytes, None]:
-    patience, chunks = Patience(exchange), response.aiter_bytes()
-    with exchange.forgiving_once_over(), _translated_errors(route):
-        while patience.linger != 0:
-            patience.start_waiting()
-            async with asyncio.timeout(patience.linger):
-                chunk = await anext(chunks, None)
+    timeouts, body = Timeouts(exchange), response.aiter_bytes()
+    with exchange.ignoring_breaks_once_over(), _translated_errors(route):
+        while timeouts.linger_left != 0:
+            timeouts.start_waiting()
+            async with asyncio.timeout(timeouts.linger_left):
+                chunk = await anext(body, None)
             if chunk is None:
                 return
             yield chunk
 
 
-def _line(response: httpx.Response) -> socket.socket | None:
+def _socket(response: httpx.Response) -> socket.socket | None:
     """Return the response's socket, unless it has none or shares it, as in HTTP/2."""
     stream = response.extensions.get("network_stream")
     if stream is None or not response.http_version.startswith("HTTP/1"):
         return None
-    line = stream.get_extra_info("socket")
-    return line if isinstance(line, socket.socket) else None
+    found = stream.get_extra_info("socket")
+    return found if isinstance(found, socket.socket) else None
 
 
 @cache
@@ -222,7 +186,7 @@ def _new(kind: type[_Client], exchange: Exchange) -> _Client:
     try:
         return kind(timeout=timeout, verify=_tls())
     except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
-        unusable(error)  # The environment names a proxy, or certificates.
+        raise_unusable(error)  # The environment names a proxy, or certificates.
 
 
 def _request(
@@ -246,30 +210,25 @@ def _request(
                 headers=headers,
             )
         except ValueError as error:
-            unusable(error)
+            raise_unusable(error)
     if route.query:
         request.url = request.url.copy_merge_params(route.query)
-    route.resolve(str(request.url), request.headers)
+    route.move_to(str(request.url), request.headers)
     return request
 
 
-def _is_stream(exchange: Exchange, response: httpx.Response) -> bool:
+def _is_expected(exchange: Exchange, response: httpx.Response) -> bool:
     media_type = media_type_of(response.headers.get("content-type", ""))
     return response.is_success and media_type in exchange.media_types
 
 
-def _has_stopped(exchange: Exchange, route: Route, response: httpx.Response) -> bool:
+def _refusal(exchange: Exchange, response: httpx.Response, body: str) -> ClientError:
     if not response.is_success:
-        raise HTTPStatusError(response.status_code, route.quote(response.content))
-    answer = load_json(response.content, exchange.limits)
-    return isinstance(answer, dict) and answer.get("stopped") is True
-
-
-def _refusal(response: httpx.Response, body: str) -> ClientError:
-    if response.is_success:
-        return wrong_content_type(response.headers.get("content-type", ""), body)
-    wait = response.headers.get("retry-after", "")
-    return HTTPStatusError(response.status_code, body, retry_after=wait)
+        wait = response.headers.get("retry-after", "")
+        return HTTPStatusError(response.status_code, body, retry_after=wait)
+    expected, got = exchange.media_types[-1], response.headers.get("content-type", "")
+    problem = f"expected {expected}, got {show(got)} starting {show(body)}"
+    return ContentTypeError(problem)
 
 
 @contextmanager
@@ -288,7 +247,7 @@ def _translated_errors(route: Route) -> Generator[None, None, None]:
         if kinds & {"ConnectError", "ProxyError", "UnsupportedProtocol"}:
             route.fail(ConnectError, "cannot reach the agent", error)
         if kinds & {"LocalProtocolError", "InvalidURL", "CookieConflict"}:
-            unusable(error)
+            raise_unusable(error)
         if "HTTPStatusError" in kinds:  # From a hook that calls `raise_for_status`.
             refused: Any = error
             raise_unchained(HTTPStatusError(refused.response.status_code))

@@ -8,7 +8,6 @@ from typing import NoReturn
 from urllib.parse import SplitResult, parse_qsl, unquote, urljoin, urlsplit
 
 from ._errors import (
-    BODY_BYTES,
     ClientError,
     ConnectError,
     HTTPStatusError,
@@ -18,6 +17,7 @@ from ._errors import (
 )
 
 _MAX_REDIRECTS = 20
+_BODY_BYTES = 2000  # How much of a refusal's body is kept.
 _DEFAULT_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443}
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"(?![ \t])[\t -~\x80-\xff]*(?<![ \t])")
@@ -30,7 +30,7 @@ _LONGEST_COMMON_WORD = 6
 
 
 class Route:
-    """The way to the agent for one run. Its errors never quote a credential."""
+    """The URL and headers of one request. Its errors never quote a credential."""
 
     def __init__(
         self,
@@ -43,10 +43,10 @@ class Route:
         self.headers = dict(_header(name, value) for name, value in headers.items())
         self._secrets: set[str] = set()
         self._redirects = 0
-        self.resolve(url, self.headers)
+        self.move_to(url, self.headers)
 
-    def resolve(self, url: str, headers: Mapping[str, str]) -> None:
-        """Take the URL and headers as they are sent, with what an HTTP client adds."""
+    def move_to(self, url: str, headers: Mapping[str, str]) -> None:
+        """Take the URL as it is sent, and note the credentials in it and in headers."""
         parts = _split(url)
         if parts is None:
             raise ConnectError(
@@ -77,11 +77,11 @@ class Route:
             problem = f"endless redirects to {printable(shown)}"
             raise_unchained(ConnectError(f"cannot reach the agent: {problem}"))
         there = here._replace(path=there.path, query=there.query, fragment="")
-        self.resolve(there.geturl(), {})
+        self.move_to(there.geturl(), {})
         return True
 
-    def beside(self, location: str) -> "Route | None":
-        """Return the way to a relative URL, with our credentials, if in this origin."""
+    def relative(self, location: str) -> "Route | None":
+        """Return the route to a relative URL, with our credentials, if in this origin."""
         there = _split(location) and _split(urljoin(self.url, location))
         if there is None or _origin(there) != _origin(self._parts):
             return None
@@ -92,7 +92,9 @@ class Route:
 
     def quote(self, body: bytes) -> str:
         """Return the start of a refusal's body, which may echo the request."""
-        return self.redact(body[: 2 * BODY_BYTES].decode(errors="replace"))[:BODY_BYTES]
+        return self.redact(body[: 2 * _BODY_BYTES].decode(errors="replace"))[
+            :_BODY_BYTES
+        ]
 
     def redact(self, text: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
@@ -121,8 +123,8 @@ def sibling(url: str, name: str) -> str:
     return parts._replace(path=path.removesuffix("run") + name).geturl()
 
 
-def unusable(cause: Exception) -> NoReturn:
-    """Raise for a setting that a library refused, in words that may well quote it."""
+def raise_unusable(cause: Exception) -> NoReturn:
+    """Raise for a setting that a library refused. Its message may quote a secret."""
     if isinstance(cause, ImportError):  # It names the package that a SOCKS proxy needs.
         raise_unchained(ConnectError(f"cannot reach the agent: {cause}"))
     problem = f"the URL, a header or the proxy is unusable ({type(cause).__name__})"

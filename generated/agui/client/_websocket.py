@@ -29,9 +29,8 @@ from ._errors import (
     HTTPStatusError,
     raise_unchained,
 )
-from ._exchange import Exchange
-from ._patience import Patience, cut_after
-from ._route import Route, unusable
+from ._exchange import Exchange, Timeouts, cut_after
+from ._route import Route, raise_unusable
 
 _CLOSE_SECONDS = 1.0
 _CLEAN_CLOSES = (CloseCode.NORMAL_CLOSURE, CloseCode.NO_STATUS_RCVD)
@@ -77,27 +76,27 @@ async def async_events(exchange: Exchange) -> AsyncGenerator[Event, None]:
 def _frames(
     exchange: Exchange, route: Route, socket: sync.ClientConnection
 ) -> Iterator[bytes]:
-    patience = _listen(exchange, socket.protocol)
-    with exchange.forgiving_once_over(), _translated_ending(exchange, route):
+    timeouts = _timeouts_of(exchange, socket.protocol)
+    with exchange.ignoring_breaks_once_over(), _translated_ending(exchange, route):
         # If the server has closed, `recv` gives what it sent first, and then says why.
         with (
             suppress(exceptions.ConnectionClosed),
             cut_after(exchange.timeout, socket.socket),
         ):
             socket.send(exchange.body, text=True)
-        patience.start_waiting()
-        while patience.seconds != 0:
+        timeouts.start_waiting()
+        while timeouts.seconds_left != 0:
             with suppress(TimeoutError):
-                yield socket.recv(patience.seconds, decode=False)
-                patience.start_waiting()
+                yield socket.recv(timeouts.seconds_left, decode=False)
+                timeouts.start_waiting()
         raise TimeoutError
 
 
 async def _async_frames(
     exchange: Exchange, route: Route, socket: aio.ClientConnection
 ) -> AsyncGenerator[bytes, None]:
-    patience = _listen(exchange, socket.protocol)
-    with exchange.forgiving_once_over(), _translated_ending(exchange, route):
+    timeouts = _timeouts_of(exchange, socket.protocol)
+    with exchange.ignoring_breaks_once_over(), _translated_ending(exchange, route):
         try:
             with suppress(exceptions.ConnectionClosed):
                 async with asyncio.timeout(exchange.timeout):
@@ -105,13 +104,13 @@ async def _async_frames(
         except BaseException:
             socket.transport.abort()  # A close frame would wait behind the request.
             raise
-        patience.start_waiting()
-        while patience.seconds != 0:
+        timeouts.start_waiting()
+        while timeouts.seconds_left != 0:
             with suppress(TimeoutError):
-                async with asyncio.timeout(patience.seconds):
+                async with asyncio.timeout(timeouts.seconds_left):
                     frame = await socket.recv(decode=False)
                 yield frame
-                patience.start_waiting()
+                timeouts.start_waiting()
         raise TimeoutError
 
 
@@ -121,16 +120,16 @@ async def _close(socket: aio.ClientConnection) -> None:
         await socket.close()
 
 
-def _listen(exchange: Exchange, protocol: Any) -> Patience:
+def _timeouts_of(exchange: Exchange, protocol: Any) -> Timeouts:
     """Count every byte as a sign of life: `recv` shows no ping or part of a frame."""
-    patience, receive_data = Patience(exchange), protocol.receive_data
+    timeouts, receive_data = Timeouts(exchange), protocol.receive_data
 
-    def hear(data: bytes) -> None:
-        patience.hear()
+    def receive(data: bytes) -> None:
+        timeouts.reset_silence()
         receive_data(data)
 
-    protocol.receive_data = hear
-    return patience
+    protocol.receive_data = receive
+    return timeouts
 
 
 class _NotUpgradedError(Exception):
@@ -170,7 +169,7 @@ def _settings(exchange: Exchange, route: Route, connection: type) -> dict[str, A
 
 @contextmanager
 def _connecting(route: Route) -> Generator[None, None, None]:
-    """Translate a failed handshake, or swallow it and move the route on."""
+    """Translate a failed handshake. For a redirect, move the route and raise nothing."""
     try:
         yield
         return
@@ -181,7 +180,7 @@ def _connecting(route: Route) -> Generator[None, None, None]:
     except (OSError, exceptions.InvalidHandshake, exceptions.ConnectionClosed) as error:
         route.fail(ConnectError, "cannot reach the agent", error)
     except (ImportError, ValueError, exceptions.WebSocketException) as error:
-        unusable(error)
+        raise_unusable(error)
     location = next(iter(response.headers.get_all("location")), None)
     if not route.follow(response.status_code, location):
         body = route.quote(bytes(response.body or b""))
@@ -191,7 +190,7 @@ def _connecting(route: Route) -> Generator[None, None, None]:
 
 @contextmanager
 def _idle_if_refused(exchange: Exchange) -> Generator[None, None, None]:
-    """A refusal by close code passes through the consumer, but has cut no run short."""
+    """The consumer takes a refusal by close code for a cut run, but none had begun."""
     try:
         yield
     except HTTPStatusError as error:
@@ -208,12 +207,13 @@ def _translated_ending(exchange: Exchange, route: Route) -> Generator[None, None
         route.fail(ClientTimeoutError, "the agent did not answer in time", error)
     except exceptions.ConnectionClosed as error:
         theirs, ours = error.rcvd, error.sent
-        if ours and not error.rcvd_then_sent:  # This side closed, over what it read.
+        is_before_run = exchange.consumer.run.status == "idle"
+        if ours and not error.rcvd_then_sent:  # We closed first, over a bad frame.
             if ours.code == CloseCode.MESSAGE_TOO_BIG:
                 raise_unchained(too_large(exchange.limits.max_frame_bytes))
         elif theirs and theirs.code in _CLEAN_CLOSES:
             return
-        elif theirs and theirs.code in _REFUSALS and not exchange.has_begun:
+        elif theirs and theirs.code in _REFUSALS and is_before_run:
             reason = route.redact(theirs.reason)
             raise_unchained(HTTPStatusError(_REFUSALS[theirs.code], reason))
         route.fail(ConnectionLostError, "the connection to the agent broke", error)

@@ -7,7 +7,6 @@ JSON takes two or three.
 
 import math
 import struct
-from typing import Any
 
 from .._errors import EncodeError, show
 from .._json import Json, JsonObject
@@ -19,67 +18,36 @@ _ENTRY_VALUE = 0x12
 
 _DOUBLE = struct.Struct("<d")
 _GREATEST_EXACT = 2**53
-_REMEMBERED_HEADS, _LONGEST_REMEMBERED_KEY = 4096, 128
 
 
-def write_value(value: Any) -> bytes:
-    kind = value.__class__
-    if kind is dict:
-        data = write_struct(value) if value else b""
-        return b"\x2a" + SIZES[len(data)] + data
-    if kind is list:
-        parts: list[bytes] = []
-        for item in value:
-            data = write_value(item)
-            parts += b"\x0a", SIZES[len(data)], data
-        data = b"".join(parts)
-        return b"\x32" + SIZES[len(data)] + data
-    if value is None:
-        return b"\x08\x00"
+def _sized(tag: int, payload: bytes) -> bytes:
+    return b"%c%b%b" % (tag, SIZES[len(payload)], payload)
+
+
+def write_value(value: Json) -> bytes:
     if isinstance(value, str):
-        data = utf_8(value)
-        return b"\x1a" + SIZES[len(data)] + data
-    if kind is bool:
-        return b"\x20\x01" if value else b"\x20\x00"
-    if kind is int and abs(value) > _GREATEST_EXACT:
+        return _sized(_STRING, utf_8(value))
+    if isinstance(value, dict):
+        return _sized(_STRUCT, write_struct(value))
+    if isinstance(value, list):
+        return _sized(_LIST, b"".join([_sized(_ITEM, write_value(v)) for v in value]))
+    if value is None:
+        return bytes([_NULL, 0])
+    if isinstance(value, bool):
+        return bytes([_BOOL, value])
+    if isinstance(value, int) and abs(value) > _GREATEST_EXACT:
         raise EncodeError(
             f"expected an integer that a double holds, got {show(value)}; send it as text"
         )
-    return b"\x11" + _DOUBLE.pack(value)
+    return bytes([_NUMBER]) + _DOUBLE.pack(value)
 
 
 def write_struct(members: JsonObject) -> bytes:
-    parts: list[bytes] = []
+    entries: list[bytes] = []
     for key, member in members.items():
-        if type(member) is str and member.isascii():  # Most are, which saves two calls.
-            data, heads = member.encode(), _TEXT_HEADS
-        else:
-            data, heads = write_value(member), _HEADS
-        parts.append(heads[key, len(data)])
-        parts.append(data)
-    return b"".join(parts)
-
-
-class _Heads(dict[tuple[str, int], bytes]):
-    """An entry up to its data, by its key and the data's size. Keys tend to recur."""
-
-    def __init__(self, is_text: bool) -> None:
-        self._is_text = is_text
-
-    def __missing__(self, entry: tuple[str, int]) -> bytes:
-        key, size = utf_8(entry[0]), entry[1]
-        arm = b"\x1a" + SIZES[size] if self._is_text else b""
-        head = b"\x0a" + SIZES[len(key)] + key if key else b""
-        head += b"\x12" + SIZES[len(arm) + size] + arm
-        head = b"\x0a" + SIZES[len(head) + size] + head
-        if len(self) >= _REMEMBERED_HEADS:
-            self.clear()
-        if len(key) <= _LONGEST_REMEMBERED_KEY:
-            self[entry] = head
-        return head
-
-
-_HEADS, _TEXT_HEADS = _Heads(is_text=False), _Heads(is_text=True)
+        name = _sized(_KEY, utf_8(key)) if key else b""
+        entries.append(_sized(_ENTRY, name + _sized(_ENTRY_VALUE, write_value(member))))
+    return b"".join(entries)
 
 
 def read_value(data: bytes, at: int, end: int, depth: int) -> Json:
@@ -108,17 +76,9 @@ def read_struct(data: bytes, at: int, end: int, depth: int) -> JsonObject:
     members: JsonObject = {}
     while at < end:
         tag, start, at = field_at(data, at, end)
-        if tag != _ENTRY:
-            continue
-        # Nearly every entry is a short key and then its value, which saves a loop.
-        key_end = start + 2 + data[start + 1] if at - start > 3 else at
-        if key_end + 1 < at and data[start] == _KEY and data[start + 1] < 0x80:
-            tag, inner, stop = field_at(data, key_end, at)
-            if tag == _ENTRY_VALUE and stop == at:
-                key = data[start + 2 : key_end].decode("utf-8", "replace")
-                members[key] = read_value(data, inner, at, depth - 1)
-                continue
-        members.update([_read_entry(data, start, at, depth - 1)])
+        if tag == _ENTRY:
+            key, value = _read_entry(data, start, at, depth - 1)
+            members[key] = value
     return members
 
 

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import Any
 
 from starlette.requests import Request
-from starlette.routing import Route
+from starlette.routing import Route, request_response
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from ..server._failures import ErrorHandler
-from ..server._host import GuestApp
-from ..server._run import AnyAgent, Settings
+from ..server._host import Guarded, GuestApp
+from ..server._relay import AnyAgent, Settings
 from ._limits import RunLimits
 from ._redis import RedisStore
 from ._routes import Owner, Routes
@@ -45,7 +45,7 @@ class RunsApp(GuestApp):
         self._routes = routes
         self._table = routes.table()
         own = [
-            Route(path, endpoint, methods=[method])
+            Route(path, Guarded(request_response(endpoint)), methods=[method])
             for method, path, endpoint in self._table
         ]
         super().__init__(routes=own, lifespan=self._lifespan)

@@ -12,7 +12,7 @@ from .._codec import encode
 from .._errors import AguiError
 from .._wire.sse import data_of
 from ..models import Event
-from ..server._run import AnyAgent, Relay, Settings
+from ..server._relay import AnyAgent, Relay, Settings
 from ._handover import Handover
 from ._journal import Journal, run_started
 from ._limits import RunLimits

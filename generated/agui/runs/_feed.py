@@ -8,7 +8,7 @@ from time import monotonic
 from .._errors import AguiError
 from .._wire.sse import encode_sse, frame
 from ..models import RunErrorEvent
-from ..server._run import Settings
+from ..server._relay import Settings
 from ..server._shutdown import on_shutdown
 from ._handover import Handover
 from ._journal import Journal

@@ -13,10 +13,10 @@ from typing import Any
 from .. import models
 from .._codec import encode
 from .._limits import Limits
+from .._order.tracker import OpenItem, Tracker
 from .._reducer.reducer import Reducer
 from .._wire.events import EventReader
 from ..models import Event
-from ..server._open_items import OpenItem, OpenItems
 
 _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "TEXT_MESSAGE_START": (
@@ -37,7 +37,7 @@ class Journal:
         # The agent's faults were logged when it made them.
         self._reader = EventReader(lambda warning: None, limits)
         self._thread = Reducer(on_warning=lambda warning: None, limits=limits)
-        self._open = OpenItems()
+        self._tracker = Tracker()
         self._start: models.RunStartedEvent | None = None
         self._ending: Event | None = None
         self._interrupted: list[Event] = []
@@ -77,7 +77,7 @@ class Journal:
             self._apply(event)
 
     def closers(self, reason: str) -> list[Event]:
-        return self._open.closers(reason)
+        return self._tracker.closers(reason)
 
     def checkpoint(self) -> bytes:
         return b"\n".join(self._restated(with_interrupts=True))
@@ -98,7 +98,7 @@ class Journal:
 
     def _apply(self, event: Event) -> None:
         self._thread.apply(event)
-        for explicit in self._open.observe(event):
+        for explicit in self._tracker.follow(event):
             self._note(explicit)
 
     def _note(self, event: Event) -> None:
@@ -123,7 +123,11 @@ class Journal:
 
     def _reopening(self) -> Iterator[Event]:
         yield from self._subagent_events
-        items = [item for item in self._open if item.opener.type != "SUBAGENT_STARTED"]
+        items = [
+            i
+            for i in self._tracker.open.values()
+            if i.opener.type != "SUBAGENT_STARTED"
+        ]
         still_open = {getattr(item.opener, "tool_call_id", None) for item in items}
         # A call that has ended is restated too, or a client would not know it is pending.
         for call_id in self._thread.run.pending_tool_call_ids:

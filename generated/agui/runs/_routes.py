@@ -19,8 +19,8 @@ from .._errors import AguiError, DecodeError
 from .._json import JsonObject, load_json
 from .._wire.bindings import SSE
 from ..models import PROTOCOL_VERSION
+from ..server._relay import AnyAgent, Settings
 from ..server._request import read_body, read_post, refusal
-from ..server._run import AnyAgent, Settings
 from ._feed import Feed, failure
 from ._limits import RunLimits
 from ._log import load_thread

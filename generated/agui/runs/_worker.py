@@ -5,7 +5,7 @@ import asyncio
 from typing import Literal
 
 from ..models import RunAgentInput
-from ..server._run import AnyAgent, Settings
+from ..server._relay import AnyAgent, Settings
 from ._execution import Execution
 from ._limits import RunLimits
 from ._store import Lease, Store, ThreadKey, digest

@@ -11,14 +11,14 @@ from .._limits import DEFAULT_LIMITS, Limits
 from ._access import SocketPolicy
 from ._endpoint import Endpoint
 from ._failures import ErrorHandler
-from ._host import GuestApp
+from ._host import Guarded, GuestApp
 from ._openapi import openapi
+from ._relay import Agent, AnyAgent, Settings
 from ._request import RequestRefused, input_reader, read_input
 from ._response import AgentResponse
-from ._run import Agent, AnyAgent, Settings
-from ._writer import RunWriter
-from ._writer_answers import Answer, Approval, ToolAnswer
-from ._writer_base import SubagentWriter
+from .writer._answers import Answer, Approval, ToolAnswer
+from .writer._content import SubagentWriter
+from .writer._run import RunWriter
 
 __all__ = [
     "Agent",
@@ -69,7 +69,7 @@ def agent_app(
     settings = Settings(
         keep_alive, cleanup_timeout, shutdown_timeout, on_warning, limits, on_error
     )
-    endpoint = Endpoint(agent, settings, SocketPolicy(websocket, origins))
+    endpoint = Guarded(Endpoint(agent, settings, SocketPolicy(websocket, origins)))
     routes = [
         Route("/{path:path}", endpoint, methods=["POST"]),
         WebSocketRoute("/{path:path}", endpoint),

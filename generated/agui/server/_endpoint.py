@@ -10,12 +10,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from .._errors import AguiError
+from .._errors import AguiError, LimitError
 from ._access import SocketPolicy
+from ._failures import logger
 from ._host import answer
-from ._request import read_message, read_post, refusal, refuse_message
-from ._run import AnyAgent, Settings, logger
+from ._relay import AnyAgent, Settings
+from ._request import decode_body, read_post, refusal
 from ._transports import serve_http, serve_websocket
+
+_CLOSE_REASON_BYTES = 123
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,17 @@ class Endpoint:
             await socket.close(status.WS_1008_POLICY_VIOLATION)
             return
         await socket.accept()
+        message = await socket.receive()
+        if message["type"] == "websocket.disconnect":
+            return
+        body = message.get("bytes") or (message.get("text") or "").encode()
         try:
-            request = await read_message(socket, self.settings)
+            request = decode_body(body, self.settings)
         except AguiError as error:
-            await refuse_message(socket, error)
+            code = status.WS_1007_INVALID_FRAME_PAYLOAD_DATA
+            if isinstance(error, LimitError):
+                code = status.WS_1009_MESSAGE_TOO_BIG
+            reason = str(error).encode()[:_CLOSE_REASON_BYTES]
+            await socket.close(code, reason.decode(errors="ignore"))
         else:
             await serve_websocket(self.agent, request, self.settings, socket)

@@ -3,11 +3,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from starlette import status
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._codec import encode
 from .._errors import AguiError, LimitError, WarningHandler
@@ -15,9 +13,8 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import request_from
 from ..models import RunAgentInput
 from ._access import foreign_origin
-from ._run import Settings
+from ._relay import Settings
 
-_CLOSE_REASON_BYTES = 123
 _WRONG_MEDIA_TYPE = "unsupported-media-type"
 
 
@@ -64,7 +61,7 @@ async def _answer_refused(request: Request, refused: RequestRefused) -> Response
 
 async def read_post(post: Request, settings: Settings) -> RunAgentInput:
     """Read a POST's input. `refusal` answers the `AguiError` that this may raise."""
-    return _decode(await read_body(post, settings), settings)
+    return decode_body(await read_body(post, settings), settings)
 
 
 async def read_body(post: Request, settings: Settings) -> bytes:
@@ -99,31 +96,12 @@ def _status_of(error: AguiError) -> int:
     return {LimitError.code: 413, _WRONG_MEDIA_TYPE: 415}.get(error.code, 422)
 
 
-async def read_message(socket: WebSocket, settings: Settings) -> RunAgentInput:
-    """Read a WebSocket's first message. `refuse_message` answers an `AguiError`."""
-    message = await socket.receive()
-    if message["type"] == "websocket.disconnect":
-        raise WebSocketDisconnect
-    body = message.get("bytes") or (message.get("text") or "").encode()
-    _check_size(len(body), settings)
-    return _decode(body, settings)
-
-
-async def refuse_message(socket: WebSocket, error: AguiError) -> None:
-    """Close a WebSocket whose first message could not be read."""
-    code = (
-        status.WS_1009_MESSAGE_TOO_BIG
-        if isinstance(error, LimitError)
-        else status.WS_1007_INVALID_FRAME_PAYLOAD_DATA
-    )
-    reason = str(error).encode()[:_CLOSE_REASON_BYTES].decode(errors="ignore")
-    await socket.close(code, reason)
-
-
 def _check_size(size: int, settings: Settings) -> None:
     if size > (limit := settings.limits.max_frame_bytes):
         raise LimitError(f"expected a request of at most {limit} bytes, got more")
 
 
-def _decode(body: bytes, settings: Settings) -> RunAgentInput:
+def decode_body(body: bytes, settings: Settings) -> RunAgentInput:
+    """Decode the body of a POST, or the first message of a WebSocket."""
+    _check_size(len(body), settings)
     return request_from(body, settings.on_warning, settings.limits)

@@ -14,7 +14,7 @@ from .._wire.requests import decode_input
 from ..models import RunAgentInput
 from ._events import AnyEvent
 from ._failures import ErrorHandler
-from ._run import Settings
+from ._relay import Settings
 from ._transports import STREAM_HEADERS, serve_http
 
 

@@ -2,24 +2,29 @@
 """Carries one run over an HTTP response or a WebSocket."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from starlette import status
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
-from .._wire.bindings import SSE_BINDING
+from .._bindings import WRITERS
+from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding
+from .._wire.sse import data_of
 from ..models import RunAgentInput
-from ._negotiation import negotiate
-from ._run import AnyAgent, Relay, Settings
+from ._relay import AnyAgent, Relay, Settings
 
 STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
     (b"x-accel-buffering", b"no"),
 )
+_QUALITY = re.compile(r";\s*q=([01](\.\d*)?)\s*(;|$)")
+_BINARY = WRITERS.get(PROTOBUF)
 
 
 async def serve_http(
@@ -38,7 +43,7 @@ async def serve_http(
     Raises:
         HTTPException: The agent refused the run, and nothing has been sent.
     """
-    binding, headers = negotiate(scope, headers)
+    binding, headers = _negotiate(scope, headers)
     head = {"type": "http.response.start", "status": status_code, "headers": headers}
     # The binary binding has no comments, so only its head is sent early.
     comment = b": keep-alive\n\n" if binding is SSE_BINDING else b""
@@ -64,8 +69,32 @@ async def serve_websocket(
     await Relay(agent, request, settings, _Socket(socket)).run(socket.receive)
 
 
+def _negotiate(
+    scope: Scope, headers: Iterable[tuple[bytes, bytes]]
+) -> tuple[Binding, list[tuple[bytes, bytes]]]:
+    """Return the binding, and the response's headers. A wildcard never gets protobuf."""
+    # Middleware adds to the list that it is sent, so each response needs its own.
+    response = MutableHeaders(raw=[*headers])
+    if _BINARY is None:
+        return SSE_BINDING, response.raw
+    response.add_vary_header("Accept")
+    accepted = ",".join(Headers(scope=scope).getlist("accept")).lower().split(",")
+    qualities = {item.partition(";")[0].strip(): _quality(item) for item in accepted}
+    quality = qualities.get(PROTOBUF, 0)
+    if not quality or quality < qualities.get(SSE, 0):
+        return SSE_BINDING, response.raw
+    response["content-type"] = PROTOBUF
+    # Gzip middleware spares only SSE, and may hold any other stream back to its end.
+    response["content-encoding"] = "identity"
+    return _BINARY, response.raw
+
+
+def _quality(item: str) -> float:
+    return float(found[1]) if (found := _QUALITY.search(item)) else 1
+
+
 class _EventStream:
-    """A response. Events and comments take turns, but only comments lock.
+    """A response. An event waits for a comment; a comment is skipped during an event.
 
     The head waits for the first of either, so that the agent can still refuse the run.
     """
@@ -133,7 +162,7 @@ class _Socket:
         self._socket = socket
 
     async def write(self, frame: bytes) -> None:
-        await self._socket.send_text(frame[len(b"data: ") : -len(b"\n\n")].decode())
+        await self._socket.send_text(data_of(frame).decode())
 
     async def close(self, is_shutdown: bool) -> None:
         await self._socket.close(

@@ -3,7 +3,6 @@
 
 import copy
 from collections.abc import (
-    AsyncGenerator,
     AsyncIterator,
     Callable,
     Iterable,
@@ -18,6 +17,7 @@ from uuid import uuid4
 from .. import _schema as schema
 from .. import models
 from .._codec import encode
+from .._codec.own_objects import without_dicts
 from .._codec.tool_output import tool_content
 from .._consumer import Consumer
 from .._errors import WarningHandler
@@ -27,10 +27,10 @@ from .._reducer.history import History
 from .._run import Run
 from .._shapes import Shape, as_json, read
 from ..models import Event, Message, RunAgentInput
-from ._events import AnyEvent, as_sent
-from ._run import AnyAgent
-from ._writer import RunWriter
-from ._writer_link import with_writers
+from ._events import AnyEvent, as_sent, close_events
+from ._relay import AnyAgent
+from .writer._provisional import SentLedger
+from .writer._run import RunWriter
 
 __all__ = ["RunResult", "ScriptedAgent", "run_agent"]
 
@@ -104,25 +104,20 @@ async def run_agent(
     verifier = Verifier(producer=True, request=request, on_warning=on_warning)
     client = Consumer(history, request.state, on_warning=on_warning, limits=limits)
     events: list[Event] = []
-    source = with_writers(aiter(agent(copy.deepcopy(request))), request)
+    ledger = SentLedger(verifier.tracker)
+    source = aiter(agent(copy.deepcopy(request)))
     try:
         async for yielded in source:
-            event = as_sent(yielded)
-            data = encode(event, limits=limits)
-            verifier.check(event)
-            events += client.push(data)
+            for event in ledger.complete(as_sent(yielded)):
+                data = encode(event, limits=limits)
+                for explicit in verifier.follow(without_dicts(event)):
+                    ledger.note(explicit)
+                events += client.push(data)
     finally:
-        await _close(source)
+        await close_events(source)
     verifier.close()
     client.close()
     return RunResult(request, events, client.messages, client.state, client.run)
-
-
-async def _close(source: AsyncGenerator[Any, Any]) -> None:
-    try:
-        await source.aclose()
-    except* GeneratorExit:
-        pass  # A task group wraps it, which would hide the rule that was broken.
 
 
 def _history(
@@ -179,6 +174,8 @@ class ScriptedAgent:
                     event = copy.copy(event)
                     event.thread_id, event.run_id = request.thread_id, request.run_id
                 last = event.type
+                if not (callable(step) or isinstance(step, str)):
+                    run.track(event)
                 yield event
         if last not in ("RUN_FINISHED", "RUN_ERROR"):
             yield run.finish()

@@ -7,13 +7,12 @@ from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
 from ..._codec.own_objects import without_dicts
-from ..._order.chunks import ChunkExpander
-from ..._order.faults import Faults
+from ..._order.tracker import Tracker
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
-from .._events import as_event
-from .._run import Agent, AnyAgent
-from .._writer_link import with_writers
+from .._events import as_event, close_events, throw_into
+from .._relay import Agent, AnyAgent
+from ..writer._provisional import SentLedger
 
 Middleware = Callable[[AnyAgent], Agent]
 
@@ -52,18 +51,18 @@ def middleware(new_stage: Callable[[RunAgentInput], Stage]) -> Middleware:
 async def staged(
     agent: AnyAgent, request: RunAgentInput, stage: Stage
 ) -> AsyncGenerator[Event, None]:
-    # A writer must hear what its agent yields, not what the stage makes of it.
     try:
-        events = with_writers(aiter(agent(request)), request)
+        events = aiter(agent(request))
     except Exception as error:
         stage.fail(error)
         raise
-    expander, ready = ChunkExpander(Faults()), deque[Event]()
+    # A writer's events must fit what its agent yields, not what the stage makes of it.
+    ledger, ready = SentLedger(Tracker()), deque[Event]()
     step = anext(events)
     try:
         while True:
             try:
-                for event in _explicit(await step, expander):
+                for event in _explicit(await step, ledger):
                     ready += stage.take(event)
             except (Exception, BaseExceptionGroup) as error:
                 for event in (*ready, *stage.flush()):
@@ -77,15 +76,17 @@ async def staged(
                     yield ready.popleft()
             except asyncio.CancelledError as cancellation:
                 # It is meant for the agent, whose timeout or task group knows why.
-                step = events.athrow(cancellation)
+                step = throw_into(events, cancellation)
             else:
                 step = anext(events)
     finally:
-        await events.aclose()
+        await close_events(events)
 
 
-def _explicit(yielded: object, expander: ChunkExpander) -> Iterable[Event]:
-    event = without_dicts(as_event(yielded))
-    if event.type == "RUN_ERROR":
-        expander.close_all()  # An end would pass a cut call off as whole.
-    return expander.expand(event)
+def _explicit(yielded: object, ledger: SentLedger) -> Iterable[Event]:
+    for event in ledger.complete(as_event(yielded)):
+        if event.type == "RUN_ERROR":
+            ledger.tracker.chunks.close_all()  # An end would pass a cut call off as whole.
+        for explicit in ledger.tracker.follow(without_dicts(event)):
+            ledger.note(explicit)
+            yield explicit
