@@ -118,6 +118,12 @@ class Model(_Base):
             if is_field and vars(cls).get(name, ...) is None:
                 setattr(cls, name, optional())
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Give a stored object the private attributes that its class has gained."""
+        super().__setstate__(state)
+        if self.__pydantic_private__ is None and self.__private_attributes__:
+            self.model_post_init(None)
+
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         # Left set, it would defer FastAPI's adapter too, which then warns.

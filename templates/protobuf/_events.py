@@ -1,12 +1,14 @@
 """One event as one `Event` message."""
 
-import json
 from collections.abc import Mapping
 from typing import Any, Literal, overload
 
 from .. import _schema as schema
+from .._codec import decode, to_wire
 from .._codec import encode_event as encode_json
+from .._codec.encoder import first_pass
 from .._errors import DecodeError, EncodeLimitError, WarningHandler, WarningLog
+from .._fast import write_event
 from .._json import Json, too_deep, too_large
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import read
@@ -23,10 +25,20 @@ def encode_event(
     Raises:
         EncodeError: It is no valid event, or holds an integer that a double cannot.
     """
-    data = EVENT.write(json.loads(encode_json(event, limits)))
+    data = EVENT.write(_checked(event, limits))
     if len(data) > limits.max_frame_bytes:
         raise too_large(limits.max_frame_bytes, EncodeLimitError)
     return data
+
+
+def _checked(event: object, limits: Limits) -> object:
+    """Return an event that is known to hold only JSON, or else its wire form."""
+    if first_pass(write_event, event, limits):
+        return event
+    # By way of an object, which reads 1.0 as 1 where an integer belongs.
+    return to_wire(
+        decode(Event, encode_json(event, limits), limits=limits), limits=limits
+    )
 
 
 @overload

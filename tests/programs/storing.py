@@ -109,6 +109,8 @@ def reducers():
 def describe(value):
     if isinstance(value, agui.Reducer):
         return agui.to_wire(value.snapshot_events())
+    if isinstance(value, payloads.Trip):
+        return agui.to_wire(payloads.make_state_snapshot(value))
     return [type(value).__name__, agui.to_wire(value)]
 
 
