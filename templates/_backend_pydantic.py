@@ -46,10 +46,6 @@ def _is_absent(value: object) -> bool:
     return value is ABSENT
 
 
-def _default(field: FieldInfo) -> object:
-    return field.get_default(call_default_factory=True)
-
-
 def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
     return _left_out_if(_is_none, default=default, **constraints)
@@ -83,7 +79,7 @@ else:
                 inspect.Parameter(
                     name,
                     keyword,
-                    default=empty if field.is_required() else _default(field),
+                    default=empty if field.is_required() else field.default,
                     annotation=field.annotation,
                 )
                 for name, field in cls.model_fields.items()

@@ -1,8 +1,9 @@
-"""Makes instances of the generated classes, and takes them apart."""
+"""Pairs the generated classes with their shapes, to make instances and take them apart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 from .._backend import ABSENT
@@ -12,11 +13,34 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .containers import Array, Object
 from .findings import MISMATCHES
 from .reading import read
-from .registry import class_shape, shape_of
 from .scalars import Shape
 from .unions import TextOr
 
 _T = TypeVar("_T")
+_SHAPES: dict[object, Shape] = {}
+
+
+def register(models: ModuleType, shapes: Mapping[str, object]) -> None:
+    """Pair each definition of a module with the shape of the same name."""
+    for name, shape in shapes.items():
+        if isinstance(shape, Shape):
+            _SHAPES[getattr(models, name)] = shape
+
+
+def shape_of(definition: object) -> Shape:
+    """Return the shape of a generated class or alias, or of a subclass."""
+    if shape := _SHAPES.get(definition):
+        return shape
+    if isinstance(definition, type) and (inherited := class_shape(definition)):
+        return inherited.for_subclass(definition)
+    raise TypeError(f"expected a class or alias of this package, got {definition!r}")
+
+
+def class_shape(cls: type) -> Object | None:
+    for ancestor in cls.__mro__:
+        if isinstance(shape := _SHAPES.get(ancestor), Object):
+            return shape
+    return None
 
 
 def make(cls: type[_T], **values: object) -> _T:

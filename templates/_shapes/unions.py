@@ -1,9 +1,11 @@
 """The unions whose member is plain to see."""
 
+from collections.abc import Callable
+
 from .._json import Json
-from .containers import Array, Object, missing
+from .containers import Array, Object, missing, required
 from .findings import Finding, Findings, Place, Unknown
-from .scalars import Choice, Shape
+from .scalars import Choice, Constant, Shape
 
 
 class Tagged(Shape):
@@ -44,6 +46,13 @@ class Events(Tagged):
     """The union of all events."""
 
     _unknown_code = "unknown-event"
+
+    def __init__(self, types: Callable[[str], str], members: dict[str, Shape]) -> None:
+        """Each member has BaseEvent's `type`, which its place here narrows."""
+        super().__init__("type", members)
+        for tag, member in members.items():
+            if isinstance(member, Object):
+                member.fields["type"] = required("type", Constant(types(tag)))
 
     def label(self, data: Json) -> str:
         tag = data.get(self.tag) if isinstance(data, dict) else None

@@ -188,13 +188,9 @@ def test_names(tmp_path):
     )
     for name in "AValueTree", "BValueNode", "Hotel", "HotelRoom", "Rental":
         assert getattr(payloads, name).__name__ == name
-    assert (payloads.TripStay, payloads.TripStayRoom) == (
-        payloads.Hotel,
-        payloads.HotelRoom,
-    )
 
 
-def test_alternatives_get_their_tags_and_keep_their_first_names(tmp_path):
+def test_alternatives_get_their_tags(tmp_path):
     def tagged(tag, **others):
         return record(["kind", *others], kind={"enum": [tag]}, **others)
 
@@ -209,23 +205,8 @@ def test_alternatives_get_their_tags_and_keep_their_first_names(tmp_path):
         "$defs": {"Cat": record(["a"], a=STRING), "Dog": record(["b"], b=STRING)},
     }
     _, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
-    assert payloads.AppStateStepWithKindTo is payloads.AppStateStepFly
-    assert payloads.AppStateStepWithAtKind is payloads.AppStateStepStay
-    assert payloads.AppStatePet is payloads.AppStatePetCat
-    assert payloads.AppStatePetObject is payloads.AppStatePetDog
-
-
-def test_a_narrowed_union_leaves_the_aliases(tmp_path):
-    members = [record(["kind"], kind={"const": tag}) for tag in "abcdefghi"]
-    state = {
-        **record(
-            stay={"title": "Hotel", **record(n=INTEGER)},
-            part={"$ref": "#/$defs/Part", "maxProperties": 1},
-        ),
-        "$defs": {"Part": {"oneOf": members}},
-    }
-    _, payloads = project(tmp_path, 'payloads.state = "s.json"', s=state)
-    assert payloads.AppStateStay is payloads.Hotel
+    for name in "StepFly", "StepStay", "PetCat", "PetDog":
+        assert getattr(payloads, f"AppState{name}").__name__ == f"AppState{name}"
 
 
 def test_two_files_refer_to_properties_of_one_name(tmp_path):

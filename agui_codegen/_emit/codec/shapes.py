@@ -45,7 +45,11 @@ class ShapeWriter:
     def write(self) -> list[Assignment]:
         """Return one assignment for each definition, each after those that it uses."""
         definitions = self._model.definitions
-        order, cycle_edges = dependency_order(self._layout.dependencies())
+        needs = self._layout.dependencies()
+        for name, definition in definitions.items():
+            if isinstance(definition.body, Record):
+                needs[name] = [*definition.body.mixins, *needs[name]]
+        order, cycle_edges = dependency_order(needs)
         assignments = []
         for name in order:
             body = definitions[name].body
@@ -85,17 +89,35 @@ class ShapeWriter:
             options["defaults"] = literal(defaults)
         if rule := self._rule(record.others):
             options["rule"] = rule
-        parent = self._layout.parents.get(name)
-        if (
-            parent in self._written
-            and self._layout.inherited(name).keys() <= record.fields.keys()
-        ):
-            fields = self._layout.own_fields(name, record)
-            options = {"base": parent, **options}
+        bases, inherited = self._bases(record)
+        fields = [f for f in fields if inherited.get(f.key) != (f.node, f.required)]
+        if name in self._layout.event_types and "type" in inherited:
+            # `Events` narrows it, unless this event is defined after that union.
+            fields = [f for f in fields if f.key != "type" or "Event" in self._written]
+        if bases:
+            options = {"bases": f"[{', '.join(bases)}]", **options}
         is_open_base = record.is_open and self._layout.is_base(name)
         cls = f"OPEN_BASES[models.{name}]" if is_open_base else name
         arguments = [f"models.{cls}", *(self._field(name, field) for field in fields)]
         return call("shapes.Object", arguments, **options)
+
+    def _bases(self, record: Record) -> tuple[list[str], dict[str, tuple[Node, bool]]]:
+        """Return the mixins whose fields need not be written again, and those fields."""
+        bases, inherited = [], {}
+        for name in record.mixins:
+            mixin = self._model.definitions[name].body
+            if (
+                name in self._written
+                and isinstance(mixin, Record)
+                and mixin.fields.keys() <= record.fields.keys()
+                and all(
+                    f.attribute == record.fields[key].attribute
+                    for key, f in mixin.fields.items()
+                )
+            ):
+                bases.append(name)
+                inherited |= {k: (f.node, f.required) for k, f in mixin.fields.items()}
+        return bases, inherited
 
     def _field(self, name: str, field: Field) -> str:
         if field.key == "type" and name in self._layout.event_types:
@@ -139,7 +161,13 @@ class ShapeWriter:
                 bounds = {
                     k: literal(constraints[k]) for k in _RANGE if k in constraints
                 }
-                return call(f"shapes.{node.type.title()}", [], **bounds)
+                shape = f"shapes.{node.type.title()}"
+                is_range = len(bounds) == len(_RANGE)
+                return (
+                    call(shape, bounds.values())
+                    if is_range
+                    else call(shape, [], **bounds)
+                )
             case Scalar("string", {"pattern": [pattern, *_]}):
                 return call(
                     "shapes.Pattern", map(literal, (pattern, to_python(pattern)))
@@ -177,7 +205,12 @@ class ShapeWriter:
             f"{literal(t)}: {self._shape(Ref(n))}" for t, n in tagging.classes.items()
         )
         table = "{" + ", ".join(entries) + "}"
-        tagged = call(tagged_kind, [literal(tagging.key), table])
+        first = (
+            "models.EventType"
+            if tagged_kind == "shapes.Events"
+            else literal(tagging.key)
+        )
+        tagged = call(tagged_kind, [first, table])
         return (
             call(kind, [tagged, *map(self._shape, tagging.rest)])
             if tagging.rest
