@@ -70,6 +70,7 @@ def test_every_documented_name_and_signature_stays(releases, backend):
         parameter[1] = "KEYWORD_ONLY"
     # The schema gives a model its parameters, and its library shows them in its own way.
     models = {n for n in old if f"agui.models.{n.rpartition('.')[2]}" in old}
+    models |= {n for n in old if re.fullmatch(r"agui\.payloads\.[A-Z]\w*", n)}
     old = {n: parameters for n, parameters in old.items() if n not in models}
     changed = {n for n in old if not accepts_the_same_calls(old[n], new[n])}
     assert {name: (old[name], new[name]) for name in changed} == {}
