@@ -28,7 +28,10 @@ async def agent(request):
     yield run.activity("plan", plan)
     yield run.finish_step()
 
-    async for event in run.stream_tool_call("forecast", pieces('{"city":', '"Oslo"}')):
+    call_id, arguments = f"forecast-{request.run_id}", pieces('{"city":', '"Oslo"}')
+    async for event in run.stream_tool_call(
+        "forecast", arguments, tool_call_id=call_id
+    ):
         yield event
     researcher = run.subagent("researcher", "Reads forecasts")
     yield researcher.start()
@@ -44,7 +47,7 @@ async def agent(request):
     yield checker.start()
     for event in checker.fail("No second source.", "not_found"):
         yield event
-    yield run.tool_result([{"type": "text", "text": "rain"}])
+    yield run.tool_result([{"type": "text", "text": "rain"}], call_id)
 
     state["found"].append("rain")
     yield run.state(state)
