@@ -47,10 +47,6 @@ def _is_absent(value: object) -> bool:
     return value is ABSENT
 
 
-def _default(field: FieldInfo) -> object:
-    return field.get_default(call_default_factory=True)
-
-
 def optional(default: Any = None, **constraints: Any) -> Any:
     """Declare a field that is None when absent, and is then left out of dumps."""
     return _left_out_if(_is_none, default=default, **constraints)
@@ -84,7 +80,7 @@ else:
                 inspect.Parameter(
                     name,
                     keyword,
-                    default=empty if field.is_required() else _default(field),
+                    default=empty if field.is_required() else field.default,
                     annotation=field.annotation,
                 )
                 for name, field in cls.model_fields.items()
@@ -118,6 +114,12 @@ class Model(_Base):
             is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
             if is_field and vars(cls).get(name, ...) is None:
                 setattr(cls, name, optional())
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Give a stored object the private attributes that its class has gained."""
+        super().__setstate__(state)
+        if self.__pydantic_private__ is None and self.__private_attributes__:
+            self.model_post_init(None)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

@@ -2,7 +2,7 @@
 """JSON as Python data."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import NoReturn, Self, TypeAlias, cast
 
@@ -82,20 +82,6 @@ def _text_key(key: object, simplify: Callable[[object], object]) -> str:
 def child_path(path: str, key: str | int) -> str:
     """Extend a JSON Pointer by one step."""
     return f"{path}/{str(key).replace('~', '~0').replace('/', '~1')}"
-
-
-def levels(value: Json) -> Iterator[int]:
-    """Yield the number of values at each level of nesting."""
-    containers: list[list[Json] | JsonObject]
-    containers = [value] if isinstance(value, (dict, list)) else []
-    while containers:
-        yield sum(map(len, containers))
-        containers = [
-            child
-            for parent in containers
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list))
-        ]
 
 
 def fingerprint(value: Json) -> Hashable:

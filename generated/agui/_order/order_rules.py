@@ -93,8 +93,8 @@ class OrderRules:
         if event.type == "RUN_STARTED" or (event.type == "RUN_ERROR" and may_fail):
             return
         # An item that is still open was reported when its run finished too early.
-        ids = getattr(event, "message_id", None), getattr(event, "tool_call_id", None)
-        left_open = next((key[:2] for key in self._tracker.open if key[1] in ids), None)
+        key = key_of(event) if event.type in KINDS else None
+        left_open = key[:2] if key and key in self._tracker.open else None
         message = f"expected RUN_STARTED {_BETWEEN_RUNS[self._phase]}, got {event.type}"
         self._faults.report("outside-run", message, left_open)
         self._phase = "stray"

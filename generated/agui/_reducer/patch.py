@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._errors import LimitError, show
-from .._json import Json, fingerprint, levels
+from .._json import Json, fingerprint
+from .._json.nesting import levels
 from .._shapes import as_json
 from .budget import Budget, Size, sendable, too_deep_to_send
 

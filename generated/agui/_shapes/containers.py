@@ -117,7 +117,7 @@ class Object(Shape):
         self,
         cls: type[Any],
         *fields: Field,
-        base: "Object | None" = None,
+        bases: Sequence["Object"] = (),
         extra: Shape = NOTHING,
         presets: Sequence[str] = (),
         defaults: JsonObject | None = None,
@@ -126,8 +126,8 @@ class Object(Shape):
         self.cls = cls
         self.extra = extra
         self.is_open = extra is not NOTHING
-        self.fields: dict[str, Field] = dict(base.fields if base else {})
-        self.fields.update((field.key, field) for field in fields)
+        inherited = (field for base in bases for field in base.fields.values())
+        self.fields = {field.key: field for field in (*inherited, *fields)}
         self.required = [key for key, field in self.fields.items() if field.required]
         self.keys_by_attribute = {f.attribute: f.key for f in self.fields.values()}
         self.presets = presets

@@ -53,7 +53,7 @@ def remote_agent(
     async def agent(request: RunAgentInput) -> AsyncGenerator[Event, None]:
         wire = whole_request(request, limits)
         wire["messages"] = [m for m in wire["messages"] if m.get("role") != "activity"]
-        reader = _Passage(len(wire["messages"]), warn, limits)
+        reader = _ForwardingReader(len(wire["messages"]), warn, limits)
         exchange = Exchange(
             url, sent_headers, timeout, limits, request.run_id, dump_json(wire), reader
         )
@@ -84,7 +84,7 @@ def _raise_if_refusal(event: Any, route: Route) -> None:
         raise HTTPStatusError(int(status[1]), body.decode())
 
 
-class _Passage(Consumer):
+class _ForwardingReader(Consumer):
     """Decodes events, and neither checks their order nor applies them to a thread."""
 
     def __init__(self, known_ids: int, warn: WarningHandler, limits: Limits) -> None:

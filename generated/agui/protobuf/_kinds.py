@@ -4,12 +4,13 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, cast
 
 from .. import _schema as schema
 from .._errors import DecodeError
 from .._json import Json, JsonObject
-from .._shapes import read
+from .._shapes import class_shape, read
 from ._encoding import (
     SIZED,
     VARINT,
@@ -42,7 +43,7 @@ def _signed(data: bytes, depth: int) -> int:
 
 
 STRING = Kind(utf_8, lambda data, _: data.decode(errors="replace"), is_message=False)
-INT64 = Kind(lambda number: varint(int(number)), _signed, VARINT, is_message=False)
+INT64 = Kind(varint, _signed, VARINT, is_message=False)
 BOOL = Kind(varint, lambda data, _: bool(_signed(data, 0)), VARINT, is_message=False)
 VALUE = Kind(write_value, lambda data, depth: read_value(data, 0, len(data), depth))
 STRUCT = Kind(write_struct, lambda data, depth: read_struct(data, 0, len(data), depth))
@@ -85,27 +86,29 @@ class Field:
         has_presence = self.repeated or self.kind.is_message or not self.required
         self.zero = None if has_presence else b"\0" * (self.kind.wire_type == VARINT)
         """The payload that is left out, if there is one."""
+        self.is_text = self.kind is STRING and not self.repeated
         self.is_plain = not (self.repeated or self.within or self.only is not object)
         self.nesting = bool(self.key) + bool(self.within)
         self._unknown = Memo(self._judge)
-        self._carries = str if self.kind is STRING and not self.repeated else self.only
+        self._carries = str if self.is_text else self.only
 
     def _head(self, size: int) -> bytes:
         return varint(self.tag) + varint(size) * (self.kind.wire_type == SIZED)
 
-    def write(self, holder: Any) -> bytes:
-        """Return this field of an object, or nothing if the object lacks it."""
+    def getter(self, cls: type) -> tuple[Callable[[Any], Any], object]:
+        """Return what gets this field from a class's instance, and what stands for none."""
+        shape = class_shape(cls)
+        if not self.key:
+            return lambda holder: holder, None
+        if shape and self.is_plain and (declared := shape.fields.get(self.key)):
+            return attrgetter(declared.attribute), ... if declared.required else None
+        return self._find, ...
+
+    def _find(self, holder: object) -> object:
         if self.within:
-            holder = holder.get(self.within, {})
-        member: Any = holder.get(self.key, ...) if self.key else holder
-        if member is ... or not isinstance(member, self._carries):
-            return b""
-        data: Any = member
-        if self.repeated:
-            payloads = map(self.kind.write, data)
-            return b"".join([self.heads[len(p)] + p for p in payloads])
-        payload = self.kind.write(data)
-        return b"" if payload == self.zero else self.heads[len(payload)] + payload
+            holder = _member(holder, self.within)
+        member = _member(holder, self.key)
+        return member if isinstance(member, self._carries) else ...
 
     def gather(self, found: dict[int, Any], payload: bytes, depth: int) -> None:
         """Add one occurrence of this field to those of its message."""
@@ -134,6 +137,19 @@ class Field:
         return item if kept is None else None
 
 
+_SHAPES = Memo(class_shape)
+
+
+def _member(holder: Any, key: str) -> Any:
+    """Return a member of an object or a dict, or `...` if it has none."""
+    if holder.__class__ is dict:
+        return holder.get(key, ...)
+    if (shape := _SHAPES[holder.__class__]) and (declared := shape.fields.get(key)):
+        member = getattr(holder, declared.attribute)
+        return ... if member is None and not declared.required else member
+    return ...
+
+
 def _fields(data: bytes) -> Iterator[tuple[int, bytes]]:
     at, end = 0, len(data)
     while at < end:
@@ -145,17 +161,36 @@ def message(
     *fields: Field, complete: Callable[[JsonObject], None] | None = None
 ) -> Kind:
     """An object. `complete` adds what absence means, where that depends on a member."""
+    return Kind(_writer(fields), _reader(fields, complete))
 
-    def write(holder: JsonObject) -> bytes:
-        return b"".join([field.write(holder) for field in fields])
 
-    return Kind(write, _reader(fields, complete))
+def _writer(fields: tuple[Field, ...]) -> Callable[[Any], bytes]:
+    def plan(cls: type) -> list[Any]:
+        return [(*f.getter(cls), f.kind.write, f) for f in fields]
+
+    plans = Memo(plan)
+
+    def write(holder: Any) -> bytes:
+        data = b""
+        for get, absent, write_one, field in plans[holder.__class__]:
+            if (member := get(holder)) is absent:
+                continue
+            if field.repeated:
+                data += b"".join(
+                    [field.heads[len(p)] + p for p in map(write_one, member)]
+                )
+            elif (payload := write_one(member)) != field.zero:
+                data += field.heads[len(payload)] + payload
+        return data
+
+    return write
 
 
 def _reader(
     fields: tuple[Field, ...], complete: Callable[[JsonObject], None] | None
 ) -> Callable[[bytes, int], JsonObject]:
     by_tag = {field.tag: field for field in fields}
+    texts = {f.tag: f.key for f in fields if f.is_plain and f.is_text}
     scalars = {f.tag: f for f in fields if f.is_plain and not f.kind.is_message}
     zeros = {f.key: f.kind.read(f.zero, 0) for f in fields if f.zero is not None}
     arrays = [f.key for f in fields if f.required and f.repeated]
@@ -169,7 +204,9 @@ def _reader(
         at, end = 0, len(data)
         while at < end:
             tag, start, at = field_at(data, at, end)
-            if field := scalars.get(tag):
+            if tag in texts:
+                members[texts[tag]] = data[start:at].decode("utf-8", "replace")
+            elif field := scalars.get(tag):
                 members[field.key] = field.kind.read(data[start:at], depth)
             elif field := by_tag.get(tag):
                 field.gather(gathered, data[start:at], depth - field.nesting)
@@ -205,7 +242,7 @@ def one_of(
     names = {field.tag: name for name, field in fields.items()}
 
     def write(value: Any) -> bytes:
-        field = fields[value[key]]
+        field = fields[value[key] if value.__class__ is dict else getattr(value, key)]
         payload = field.kind.write(value)
         return field.heads[len(payload)] + payload
 

@@ -10,82 +10,67 @@ Metadata = shapes.Map(shapes.ANY)
 BaseEvent = shapes.Object(
     models.OPEN_BASES[models.BaseEvent],
     required("type", EventType),
-    optional(
-        "timestamp", shapes.Integer(minimum=-9007199254740991, maximum=9007199254740991)
-    ),
+    optional("timestamp", shapes.Integer(-9007199254740991, 9007199254740991)),
     optional("rawEvent", shapes.NOT_NULL),
     optional("metadata", Metadata),
     extra=shapes.ANY,
 )
 SubagentRunId = shapes.STRING
+Attributable = shapes.Object(
+    models.Attributable, optional("subagentRunId", SubagentRunId), extra=shapes.ANY
+)
 TextMessageRole = shapes.Choice("developer", "system", "assistant", "user")
 TextMessageStartEvent = shapes.Object(
     models.TextMessageStartEvent,
-    required("type", shapes.Constant(models.EventType.TEXT_MESSAGE_START)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     optional("role", TextMessageRole),
     optional("name", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 TextMessageContentEvent = shapes.Object(
     models.TextMessageContentEvent,
-    required("type", shapes.Constant(models.EventType.TEXT_MESSAGE_CONTENT)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("delta", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 TextMessageEndEvent = shapes.Object(
     models.TextMessageEndEvent,
-    required("type", shapes.Constant(models.EventType.TEXT_MESSAGE_END)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 TextMessageChunkEvent = shapes.Object(
     models.TextMessageChunkEvent,
-    required("type", shapes.Constant(models.EventType.TEXT_MESSAGE_CHUNK)),
-    optional("subagentRunId", SubagentRunId),
     optional("messageId", shapes.STRING),
     optional("role", TextMessageRole),
     optional("delta", shapes.STRING),
     optional("name", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ToolCallStartEvent = shapes.Object(
     models.ToolCallStartEvent,
-    required("type", shapes.Constant(models.EventType.TOOL_CALL_START)),
-    optional("subagentRunId", SubagentRunId),
     required("toolCallId", shapes.STRING),
     required("toolCallName", shapes.STRING),
     optional("parentMessageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ToolCallArgsEvent = shapes.Object(
     models.ToolCallArgsEvent,
-    required("type", shapes.Constant(models.EventType.TOOL_CALL_ARGS)),
-    optional("subagentRunId", SubagentRunId),
     required("toolCallId", shapes.STRING),
     required("delta", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ToolCallEndEvent = shapes.Object(
     models.ToolCallEndEvent,
-    required("type", shapes.Constant(models.EventType.TOOL_CALL_END)),
-    optional("subagentRunId", SubagentRunId),
     required("toolCallId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ToolCallChunkEvent = shapes.Object(
     models.ToolCallChunkEvent,
-    required("type", shapes.Constant(models.EventType.TOOL_CALL_CHUNK)),
-    optional("subagentRunId", SubagentRunId),
     optional("toolCallId", shapes.STRING),
     optional("toolCallName", shapes.STRING),
     optional("parentMessageId", shapes.STRING),
     optional("delta", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 TextPart = shapes.Object(
     models.TextPart,
@@ -156,21 +141,17 @@ ContentPart = shapes.Tagged(
 )
 ToolCallResultEvent = shapes.Object(
     models.ToolCallResultEvent,
-    required("type", shapes.Constant(models.EventType.TOOL_CALL_RESULT)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("toolCallId", shapes.STRING),
     required("content", shapes.TextOr(shapes.Array(ContentPart))),
     optional("role", shapes.Constant("tool")),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 State = shapes.ANY
 StateSnapshotEvent = shapes.Object(
     models.StateSnapshotEvent,
-    required("type", shapes.Constant(models.EventType.STATE_SNAPSHOT)),
-    optional("subagentRunId", SubagentRunId),
     required("snapshot", State),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 JsonPointer = shapes.Pattern("^(/([^/~]|~[01])*)*$", "^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
 AddOperation = shapes.Object(
@@ -228,33 +209,31 @@ JsonPatchOperation = shapes.Tagged(
 JsonPatch = shapes.Array(JsonPatchOperation)
 StateDeltaEvent = shapes.Object(
     models.StateDeltaEvent,
-    required("type", shapes.Constant(models.EventType.STATE_DELTA)),
-    optional("subagentRunId", SubagentRunId),
     required("delta", JsonPatch),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 BaseMessage = shapes.Object(
     models.OPEN_BASES[models.BaseMessage],
-    optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("role", shapes.STRING),
     optional("name", shapes.STRING),
     optional("encryptedValue", shapes.STRING),
     optional("encryptedValueType", shapes.STRING),
     optional("metadata", Metadata),
+    bases=[Attributable],
     extra=shapes.ANY,
 )
 DeveloperMessage = shapes.Object(
     models.DeveloperMessage,
     required("role", shapes.Constant("developer")),
     required("content", shapes.STRING),
-    base=BaseMessage,
+    bases=[Attributable, BaseMessage],
 )
 SystemMessage = shapes.Object(
     models.SystemMessage,
     required("role", shapes.Constant("system")),
     required("content", shapes.STRING),
-    base=BaseMessage,
+    bases=[Attributable, BaseMessage],
 )
 FunctionCall = shapes.Object(
     models.FunctionCall,
@@ -275,17 +254,16 @@ AssistantMessage = shapes.Object(
     required("role", shapes.Constant("assistant")),
     optional("content", shapes.STRING),
     optional("toolCalls", shapes.Array(ToolCall)),
-    base=BaseMessage,
+    bases=[Attributable, BaseMessage],
 )
 UserMessage = shapes.Object(
     models.UserMessage,
     required("role", shapes.Constant("user")),
     required("content", shapes.TextOr(shapes.Array(ContentPart))),
-    base=BaseMessage,
+    bases=[Attributable, BaseMessage],
 )
 ToolMessage = shapes.Object(
     models.ToolMessage,
-    optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("role", shapes.Constant("tool")),
     required("content", shapes.TextOr(shapes.Array(ContentPart))),
@@ -294,25 +272,26 @@ ToolMessage = shapes.Object(
     optional("encryptedValue", shapes.STRING),
     optional("encryptedValueType", shapes.STRING),
     optional("metadata", Metadata),
+    bases=[Attributable],
 )
 ActivityMessage = shapes.Object(
     models.ActivityMessage,
-    optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("role", shapes.Constant("activity")),
     required("activityType", shapes.STRING),
     required("content", shapes.Map(shapes.ANY)),
     optional("metadata", Metadata),
+    bases=[Attributable],
 )
 ReasoningMessage = shapes.Object(
     models.ReasoningMessage,
-    optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("role", shapes.Constant("reasoning")),
     required("content", shapes.STRING),
     optional("encryptedValue", shapes.STRING),
     optional("encryptedValueType", shapes.STRING),
     optional("metadata", Metadata),
+    bases=[Attributable],
 )
 Message = shapes.Tagged(
     "role",
@@ -328,44 +307,35 @@ Message = shapes.Tagged(
 )
 MessagesSnapshotEvent = shapes.Object(
     models.MessagesSnapshotEvent,
-    required("type", shapes.Constant(models.EventType.MESSAGES_SNAPSHOT)),
     required("messages", shapes.Array(Message)),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 ActivitySnapshotEvent = shapes.Object(
     models.ActivitySnapshotEvent,
-    required("type", shapes.Constant(models.EventType.ACTIVITY_SNAPSHOT)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("activityType", shapes.STRING),
     required("content", shapes.Map(shapes.ANY)),
     optional("replace", shapes.BOOLEAN),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ActivityDeltaEvent = shapes.Object(
     models.ActivityDeltaEvent,
-    required("type", shapes.Constant(models.EventType.ACTIVITY_DELTA)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("activityType", shapes.STRING),
     required("patch", JsonPatch),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 RawEvent = shapes.Object(
     models.RawEvent,
-    required("type", shapes.Constant(models.EventType.RAW)),
-    optional("subagentRunId", SubagentRunId),
     required("event", shapes.ANY),
     optional("source", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 CustomEvent = shapes.Object(
     models.CustomEvent,
-    required("type", shapes.Constant(models.EventType.CUSTOM)),
-    optional("subagentRunId", SubagentRunId),
     required("name", shapes.STRING),
     required("value", shapes.ANY),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 Tool = shapes.Object(
     models.Tool,
@@ -401,13 +371,12 @@ RunAgentInput = shapes.Object(
 )
 RunStartedEvent = shapes.Object(
     models.RunStartedEvent,
-    required("type", shapes.Constant(models.EventType.RUN_STARTED)),
     required("threadId", shapes.STRING),
     required("runId", shapes.STRING),
     optional("protocolVersion", shapes.STRING),
     optional("parentRunId", shapes.STRING),
     optional("input", RunAgentInput),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 RunFinishedSuccessOutcome = shapes.Object(
     models.RunFinishedSuccessOutcome,
@@ -416,7 +385,6 @@ RunFinishedSuccessOutcome = shapes.Object(
 )
 Interrupt = shapes.Object(
     models.Interrupt,
-    optional("subagentRunId", SubagentRunId),
     required("id", shapes.STRING),
     required("reason", shapes.STRING),
     optional("message", shapes.STRING),
@@ -424,6 +392,7 @@ Interrupt = shapes.Object(
     optional("responseSchema", shapes.Map(shapes.ANY)),
     optional("expiresAt", shapes.STRING),
     optional("metadata", Metadata),
+    bases=[Attributable],
 )
 RunFinishedInterruptOutcome = shapes.Object(
     models.RunFinishedInterruptOutcome,
@@ -445,113 +414,90 @@ TokenUsage = shapes.Object(
     models.TokenUsage,
     optional("provider", shapes.STRING),
     optional("model", shapes.STRING),
-    optional("inputTokens", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional("outputTokens", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional("totalTokens", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional("reasoningTokens", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional("cachedInputTokens", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional(
-        "cacheWriteInputTokens", shapes.Integer(minimum=0, maximum=9007199254740991)
-    ),
+    optional("inputTokens", shapes.Integer(0, 9007199254740991)),
+    optional("outputTokens", shapes.Integer(0, 9007199254740991)),
+    optional("totalTokens", shapes.Integer(0, 9007199254740991)),
+    optional("reasoningTokens", shapes.Integer(0, 9007199254740991)),
+    optional("cachedInputTokens", shapes.Integer(0, 9007199254740991)),
+    optional("cacheWriteInputTokens", shapes.Integer(0, 9007199254740991)),
 )
 RunFinishedEvent = shapes.Object(
     models.RunFinishedEvent,
-    required("type", shapes.Constant(models.EventType.RUN_FINISHED)),
     required("threadId", shapes.STRING),
     required("runId", shapes.STRING),
     optional("result", shapes.NOT_NULL),
     optional("outcome", RunFinishedOutcome),
     optional("usage", shapes.Array(TokenUsage)),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 RunErrorEvent = shapes.Object(
     models.RunErrorEvent,
-    required("type", shapes.Constant(models.EventType.RUN_ERROR)),
     required("message", shapes.STRING),
     optional("code", shapes.STRING),
     optional("usage", shapes.Array(TokenUsage)),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 StepStartedEvent = shapes.Object(
     models.StepStartedEvent,
-    required("type", shapes.Constant(models.EventType.STEP_STARTED)),
-    optional("subagentRunId", SubagentRunId),
     required("stepName", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 StepFinishedEvent = shapes.Object(
     models.StepFinishedEvent,
-    required("type", shapes.Constant(models.EventType.STEP_FINISHED)),
-    optional("subagentRunId", SubagentRunId),
     required("stepName", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningStartEvent = shapes.Object(
     models.ReasoningStartEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_START)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningMessageStartEvent = shapes.Object(
     models.ReasoningMessageStartEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_MESSAGE_START)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("role", shapes.Constant("reasoning")),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningMessageContentEvent = shapes.Object(
     models.ReasoningMessageContentEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_MESSAGE_CONTENT)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
     required("delta", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningMessageEndEvent = shapes.Object(
     models.ReasoningMessageEndEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_MESSAGE_END)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningMessageChunkEvent = shapes.Object(
     models.ReasoningMessageChunkEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_MESSAGE_CHUNK)),
-    optional("subagentRunId", SubagentRunId),
     optional("messageId", shapes.STRING),
     optional("delta", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningEndEvent = shapes.Object(
     models.ReasoningEndEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_END)),
-    optional("subagentRunId", SubagentRunId),
     required("messageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 ReasoningEncryptedValueSubtype = shapes.Choice("tool-call", "message")
 ReasoningEncryptedValueEvent = shapes.Object(
     models.ReasoningEncryptedValueEvent,
-    required("type", shapes.Constant(models.EventType.REASONING_ENCRYPTED_VALUE)),
-    optional("subagentRunId", SubagentRunId),
     required("subtype", ReasoningEncryptedValueSubtype),
     required("entityId", shapes.STRING),
     required("encryptedValue", shapes.STRING),
     optional("encryptedValueType", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent, Attributable],
 )
 SubagentStartedEvent = shapes.Object(
     models.SubagentStartedEvent,
-    required("type", shapes.Constant(models.EventType.SUBAGENT_STARTED)),
     required("subagentRunId", SubagentRunId),
     required("name", shapes.STRING),
     optional("description", shapes.STRING),
     optional("parentSubagentRunId", SubagentRunId),
     optional("parentToolCallId", shapes.STRING),
     optional("parentMessageId", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 SubagentFinishedSuccessOutcome = shapes.Object(
     models.SubagentFinishedSuccessOutcome, required("type", shapes.Constant("success"))
@@ -570,22 +516,20 @@ SubagentFinishedOutcome = shapes.Tagged(
 )
 SubagentFinishedEvent = shapes.Object(
     models.SubagentFinishedEvent,
-    required("type", shapes.Constant(models.EventType.SUBAGENT_FINISHED)),
     required("subagentRunId", SubagentRunId),
     optional("result", shapes.NOT_NULL),
     optional("outcome", SubagentFinishedOutcome),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 SubagentErrorEvent = shapes.Object(
     models.SubagentErrorEvent,
-    required("type", shapes.Constant(models.EventType.SUBAGENT_ERROR)),
     required("subagentRunId", SubagentRunId),
     required("message", shapes.STRING),
     optional("code", shapes.STRING),
-    base=BaseEvent,
+    bases=[BaseEvent],
 )
 Event = shapes.Events(
-    "type",
+    models.EventType,
     {
         "TEXT_MESSAGE_START": TextMessageStartEvent,
         "TEXT_MESSAGE_CONTENT": TextMessageContentEvent,
@@ -619,9 +563,6 @@ Event = shapes.Events(
         "SUBAGENT_FINISHED": SubagentFinishedEvent,
         "SUBAGENT_ERROR": SubagentErrorEvent,
     },
-)
-Attributable = shapes.Object(
-    models.Attributable, optional("subagentRunId", SubagentRunId), extra=shapes.ANY
 )
 Role = shapes.Choice(
     "developer", "system", "assistant", "user", "tool", "activity", "reasoning"
@@ -703,8 +644,8 @@ ExecutionCapabilities = shapes.Object(
     models.ExecutionCapabilities,
     optional("codeExecution", shapes.BOOLEAN),
     optional("sandboxed", shapes.BOOLEAN),
-    optional("maxIterations", shapes.Integer(minimum=0, maximum=9007199254740991)),
-    optional("maxExecutionTime", shapes.Integer(minimum=0, maximum=9007199254740991)),
+    optional("maxIterations", shapes.Integer(0, 9007199254740991)),
+    optional("maxExecutionTime", shapes.Integer(0, 9007199254740991)),
 )
 HumanInTheLoopCapabilities = shapes.Object(
     models.HumanInTheLoopCapabilities,
