@@ -1,6 +1,6 @@
 """A thread: what each event does to it, what users see of it, and the reducer."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -66,6 +66,14 @@ class Store:
         """What takes an explicit event, by its type: its effect, then the tracker."""
         for kind in TRACKED:
             self.stages.setdefault(kind, []).append(self.tracker.note)
+
+    def apply(self, event: Event) -> Sequence[Event]:
+        """Apply an event, and return the explicit events that it amounts to."""
+        explicit_events = self.tracker.chunks.expand(event)
+        for explicit in explicit_events:
+            for stage in self.stages.get(explicit.type, ()):
+                stage(explicit)
+        return explicit_events
 
 
 class ThreadView:
@@ -140,9 +148,7 @@ class Reducer(ThreadView):
 
     def apply(self, event: Event) -> None:
         """Apply one event. A malformed chunk raises `SequenceError`."""
-        for explicit in self._store.tracker.chunks.expand(without_dicts(event)):
-            for stage in self._store.stages.get(explicit.type, ()):
-                stage(explicit)
+        self._store.apply(without_dicts(event))
 
 
 store_of: Callable[[ThreadView], Store] = attrgetter("_store")

@@ -4,94 +4,98 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
+from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .. import models
 from .._codec import encode
-from .._errors import AguiError
 from .._wire.sse import data_of
 from ..models import Event
 from ..server._relay import AnyAgent, Relay, Settings
-from ._handover import Handover
-from ._journal import Journal, run_started
+from ._current import CURRENT
 from ._limits import RunLimits
-from ._log import load_thread
-from ._store import Lease, LeaseLost, Store, StoreError, logger
+from ._recent import RecentEvents
+from ._start import Start
+from .stores._store import Batch, Phase, StoreError, logger
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
 _MOST_REST_SECONDS = 0.05
 _MOST_UNSTORED_BYTES = 256 * 1024
-_LEAST_BYTES_A_CHECKPOINT = 256 * 1024
-_STOPPED = "The run was stopped."
+_LEAST_BYTES_A_CHECKPOINT = 64 * 1024
+_REPLACING = ("MESSAGES_SNAPSHOT", "STATE_SNAPSHOT", "RUN_STARTED")
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
+
+
+class _LeaseLost(Exception):
+    """Someone else has ended the run, and its worker may write no more."""
 
 
 class Execution:
     """The agent's channel. To the relay, an early end looks like a client that has left."""
 
-    def __init__(
-        self,
-        request: models.RunAgentInput,
-        lease: Lease,
-        store: Store,
-        settings: Settings,
-        limits: RunLimits,
-    ) -> None:
-        self.handover = Handover()
-        self._request = request
-        self._lease = lease
-        self._store = store
+    def __init__(self, start: Start, settings: Settings, limits: RunLimits) -> None:
+        self.recent = RecentEvents()
+        self.phase = Phase.RUNNING
+        self._start = start
+        self._journal = start.journal
         self._settings = settings
         self._limits = limits
-        self._journal = Journal(settings.limits)
-        self._relaying: asyncio.Task[None] | None = None
+        self._catch_up = start.catch_up
         self._unstored: list[bytes] = []
-        self._bytes = self._stored_bytes = self._next_checkpoint = 0
-        self._has_ended = False
+        self._bytes = self._stored_bytes = 0
+        self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
+        self._room = settings.limits.max_frame_bytes - start.size
+        """How many bytes of events the conversation can surely still take."""
+        self._stored_phase, self._renewed_at = Phase.RUNNING, monotonic()
+        self._refusal: HTTPException | None = None
+        self._is_refusing = False
+        self._has_begun = asyncio.Event()
         self._is_due = asyncio.Event()
         self._has_room = asyncio.Event()
         self._is_cut_short = asyncio.Event()
 
     async def run(self, agent: AnyAgent) -> None:
-        """Return once the run's end is stored, or cannot be."""
-        unstorable = None
+        """Return once the agent has ended, and the thread is free or cannot be freed."""
+        relaying, error = asyncio.create_task(self._relay(agent)), None
         try:
-            await self._load()
-            self._relaying = asyncio.create_task(self._relay(agent))
-            await self._store_until_ended()
-        except LeaseLost:
-            logger.warning("run %r lost its lease", self._request.run_id)
-            self._cut_off()
-        except StoreError as error:
-            message = "The run's events cannot be stored."
-            unstorable = await self._abandon(message, error.code)
-        except AguiError as error:  # The thread is too large to restate.
-            unstorable = await self._abandon(str(error), error.code)
+            await self._store_until_free()
+        except _LeaseLost:
+            logger.warning("run %r lost its lease", self._start.request.run_id)
+        except StoreError as cause:
+            logger.exception("run %r is abandoned", self._start.request.run_id)
+            error = await self._abandon(
+                "The run's events cannot be stored.", cause.code
+            )
         except BaseException:
-            unstorable = await self._abandon(*_SHUTDOWN)
+            error = await self._abandon(*_SHUTDOWN)
             raise
         finally:
-            self.handover.close(unstorable)
+            self._close()
+            self._has_begun.set()
+            self.recent.abandon(error)
+            await relaying
 
-    async def await_agent(self) -> None:
-        """The agent may go on for a while after its run has ended."""
-        if self._relaying:
-            await self._relaying
+    async def begin(self) -> None:
+        """Wait for the first event, or until a keep-alive is due.
+
+        Raises:
+            HTTPException: The agent refused the run, and the thread is as it was.
+        """
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._settings.keep_alive):
+                    await self._has_begun.wait()
+            if self._is_refusing:
+                await self._has_begun.wait()
+        finally:
+            self._has_begun.set()
+        if self._refusal:
+            raise self._refusal
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
-        finished = models.RunFinishedEvent(
-            thread_id=self._request.thread_id,
-            run_id=self._request.run_id,
-            outcome=models.RunFinishedCancelledOutcome(),
-        )
-        events = self._journal.closers(_STOPPED)
-        open_run = self._journal.run_id if self._bytes else None
-        if open_run != self._request.run_id:
-            if open_run is not None:  # The agent is replaying an earlier run.
-                events.append(models.RunErrorEvent(message=_STOPPED))
-            events.append(run_started(self._request))
-        self._cut_short(*events, finished)
+        if self.phase == Phase.RUNNING:
+            self._close(*self._journal.stopping(self._start.request, self._bytes > 0))
 
     def shut_down(self) -> None:
         self._fail(*_SHUTDOWN)
@@ -99,12 +103,15 @@ class Execution:
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
         if self._bytes + len(data) > self._limits.max_bytes:
-            self._exceed("max_bytes")
-        self._add(data)
-        if (
-            self._bytes - self._stored_bytes > _MOST_UNSTORED_BYTES
-            and not self._has_ended
-        ):
+            self._exceed("RunLimits.max_bytes")
+        event = self._journal.read(data)
+        self._room -= len(data)
+        if self._room < 0 and event and event.type not in _REPLACING:
+            self._make_room(len(data))
+        if self.phase < Phase.CLOSED:
+            self._add(data, event)
+        is_ahead = self._bytes - self._stored_bytes > _MOST_UNSTORED_BYTES
+        if is_ahead and self.phase < Phase.CLOSED:
             self._has_room.clear()
             await self._has_room.wait()
 
@@ -112,100 +119,159 @@ class Execution:
         self._fail("The agent ended before its run did.", "INCOMPLETE_STREAM")
 
     async def _relay(self, agent: AnyAgent) -> None:
-        if self._has_ended:
-            return
+        start, seconds = self._start, self._limits.max_seconds
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(self._limits.max_seconds, self._exceed, "max_seconds")
+        timer = loop.call_later(seconds, self._exceed, "RunLimits.max_seconds")
+        CURRENT.set(start.current)
+        relay = Relay(
+            agent,
+            start.request,
+            self._settings,
+            self,
+            withdraw=self._withdraw,
+            thread_key=start.thread_key,
+        )
         try:
-            await Relay(agent, self._request, self._settings, self).run(self._receive)
+            if self.phase == Phase.RUNNING:
+                await relay.run(self._receive)
+        except HTTPException as refusal:
+            self._refusal = refusal
         finally:
             timer.cancel()
+            self.phase = Phase.FREE
+            self._is_due.set()
 
     async def _receive(self) -> Message:
         await self._is_cut_short.wait()
         return {"type": "http.disconnect"}
 
+    def _withdraw(self) -> bool:
+        if not self._has_begun.is_set():
+            self._is_refusing, self.phase = True, Phase.CLOSED
+        return self._is_refusing
+
+    def _make_room(self, size: int) -> None:
+        """Refuse an event after which no client could catch up on the thread."""
+        limit = self._settings.limits.max_frame_bytes
+        self._room = limit - self._journal.snapshot_bytes() - size
+        if self._room < 0:
+            self._exceed("Limits.max_frame_bytes, as a conversation")
+
     def _exceed(self, limit: str) -> None:
-        self._fail(f"The run went past RunLimits.{limit}.", "limit-exceeded")
+        self._fail(f"The run went past {limit}.", "limit-exceeded")
 
     def _fail(self, message: str, code: str) -> None:
-        if self._journal.has_failed:  # No error may follow another.
-            self._cut_short()
-        else:
-            self._cut_short(models.RunErrorEvent(message=message, code=code))
+        # No error may follow another.
+        has_ended = self.phase > Phase.RUNNING or self._journal.has_failed
+        self._close(
+            *[] if has_ended else [models.RunErrorEvent(message=message, code=code)]
+        )
 
-    def _cut_short(self, *events: Event) -> None:
-        if not self._has_ended:
-            for event in events:
-                self._add(encode(event))
-            self._cut_off()
-
-    def _cut_off(self) -> None:
-        """Take no more events, and have the relay cancel the agent."""
-        self._has_ended = True
-        self._is_cut_short.set()
+    def _close(self, *ending: Event) -> None:
+        """Take no more events after these, and have the relay cancel the agent."""
+        if self.phase < Phase.CLOSED:
+            is_answered = self.phase == Phase.ANSWERED
+            for event in ending:
+                self._add(encode(event), event)
+            self.phase = Phase.CLOSED
+            if not is_answered:
+                self._is_cut_short.set()
         self._is_due.set()
         self._has_room.set()
 
-    def _add(self, data: bytes) -> None:
-        if self._has_ended:
-            return
-        is_requested = self._journal.run_id == self._request.run_id
-        self._journal.take(data)
-        # The thread is free as soon as anyone can see the end.
-        self._has_ended = is_requested and self._journal.has_ended
+    def _add(self, data: bytes, event: Event | None) -> None:
+        journal, run_id = self._journal, self._start.request.run_id
+        was_open = journal.run_id == run_id
+        if event:
+            journal.apply(event)
         self._unstored.append(data)
         self._bytes += len(data)
         self._is_due.set()
+        self._has_begun.set()
+        if was_open and journal.has_ended:
+            self.phase = Phase.ANSWERED
+        elif self._catch_up and journal.run_id == run_id:
+            snapshots, self._catch_up = self._catch_up, []
+            for snapshot in snapshots:
+                self._add(snapshot, journal.read(snapshot))
 
-    async def _load(self) -> None:
-        key, limits = self._lease.key, self._settings.limits
-        journal, _ = await load_thread(self._store, key, self._lease.run - 1, limits)
-        journal.begin(self._request)
-        self._journal = journal
-        checkpoint = self._checkpoint()  # The request's messages are in no event.
-        for data in self._unstored:  # The run was ended meanwhile.
-            journal.take(data)
-        if await self._store.append(self._lease, [], checkpoint):
-            self.stop()
-
-    async def _store_until_ended(self) -> None:
+    async def _store_until_free(self) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
-        is_last = False
-        while not is_last:
+        log, claim = self._start.log, self._start.claim
+        replaced = self._start.replaced_checkpoint
+        renewal = self._limits.lease_seconds / 10
+        while self._stored_phase < Phase.FREE:
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(_POLL_SECONDS, self._lease.seconds / 3)):
+                async with asyncio.timeout(min(_POLL_SECONDS, renewal)):
                     await self._is_due.wait()
             self._is_due.clear()
-            events, self._unstored = self._unstored, []
-            self._stored_bytes, is_last = self._bytes, self._has_ended
-            is_due = is_last or self._bytes >= self._next_checkpoint
-            checkpoint = self._checkpoint() if is_due else None
-            self._has_room.set()
-            start = monotonic()
-            if await self._store.append(self._lease, events, checkpoint, is_last):
-                self.stop()
-            self.handover.give(events, is_last)
-            if events and not self._has_ended and self._has_room.is_set():
-                # A slow write means a busy worker or store, which fewer writes relieve.
-                await asyncio.sleep(min(2 * (monotonic() - start), _MOST_REST_SECONDS))
+            if self._refusal:
+                await log.retried(lambda: log.store.withdraw(claim, replaced))
+                return
+            has_news = self._unstored or self.phase != self._stored_phase
+            if (
+                has_news and not self._is_refusing
+            ) or monotonic() > self._renewed_at + renewal:
+                await self._store_batch()
+            else:
+                run = await log.ask(log.store.find_run, claim.run.number)
+                if not run or run.is_free or run.token != claim.run.token:
+                    raise _LeaseLost
+                if run.is_stopping:
+                    self.stop()
 
-    def _checkpoint(self) -> bytes:
-        """Take one when as much has come as the last one took, so their cost is linear."""
-        checkpoint = self._journal.checkpoint()
-        self._next_checkpoint = self._bytes + max(
-            len(checkpoint), _LEAST_BYTES_A_CHECKPOINT
-        )
-        return checkpoint
+    async def _store_batch(self) -> None:
+        events, self._unstored, phase = self._unstored, [], self.phase
+        self._stored_bytes, checkpoint = self._bytes, None
+        if self._bytes >= self._next_checkpoint:
+            # As much has come as the last one took, so their cost is linear.
+            checkpoint = self._journal.checkpoint()
+            step = max(len(checkpoint), _LEAST_BYTES_A_CHECKPOINT)
+            self._next_checkpoint = self._bytes + step
+        self._has_room.set()
+        began = monotonic()
+        await self._append(events, phase, checkpoint)
+        self._stored_phase, self._renewed_at = phase, began
+        self.recent.add(events, phase >= Phase.CLOSED)
+        if events and self.phase == Phase.RUNNING and self._has_room.is_set():
+            # A slow write means a busy worker or store, which fewer writes relieve.
+            await asyncio.sleep(min(2 * (monotonic() - began), _MOST_REST_SECONDS))
+
+    async def _append(
+        self, events: list[bytes], phase: Phase, checkpoint: bytes | None = None
+    ) -> None:
+        log, run = self._start.log, self._start.claim.run
+        seconds = 0 if phase == Phase.FREE else run.lease_left
+        after, lost = self.recent.length, list[bytes]()
+        while True:
+            (*lines, packed), pieces = await log.pack(
+                [*lost, *events, checkpoint or b""]
+            )
+            batch = Batch(after, lines, phase, seconds, packed or None, pieces)
+            stored = await log.ask(log.store.append, run, batch)
+            if not stored or stored.phase == Phase.LOST:
+                raise _LeaseLost
+            if stored.length >= after + len(lines):
+                break
+            # The store has come back without its last writes.
+            after, kept = stored.length, self.recent.after(stored.length)
+            if kept is None or stored.is_free:
+                raise StoreError("the store has lost events that it had taken")
+            lost = kept
+            log.stored_digests.clear()
+        if stored.is_stopping:
+            self.stop()
 
     async def _abandon(self, message: str, code: str) -> StoreError | None:
         """End the log after what it holds, or say why not. Its lease then lapses."""
-        logger.exception("run %r is abandoned", self._request.run_id)
-        self._cut_off()
-        ending = encode(models.RunErrorEvent(message=message, code=code))
+        self._close()
+        self._is_cut_short.set()
+        is_running = self._stored_phase == Phase.RUNNING
+        ending = [encode(models.RunErrorEvent(message=message, code=code))] * is_running
+        self._start.log.outage_seconds = 0
         try:
-            with suppress(LeaseLost):
-                await self._store.append(self._lease, [ending], is_last=True)
+            with suppress(_LeaseLost):
+                await self._append(ending, Phase.FREE)
         except StoreError as error:
-            return error
+            return error if is_running else None
         return None

@@ -27,7 +27,7 @@ from .._json import dump_json, load_json, member
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._wire.bindings import SSE_BINDING, Binding
-from .._wire.forwarding import has_unknown, whole_event
+from .._wire.forwarding import event_from, has_unknown, whole_event
 from .._wire.sse import data_of
 from ..models import Event, RunAgentInput
 from ._events import AnyEvent, as_sent, close_events, throw_into
@@ -82,6 +82,8 @@ class Relay:
 
     An `HTTPException` before the first event refuses the run. If `withdraw` says that it
     has given up the channel unused, `run` raises that. Otherwise it becomes RUN_ERROR.
+
+    With a `thread_key`, the agent knows the thread by that, and the client by its own id.
     """
 
     def __init__(
@@ -93,7 +95,9 @@ class Relay:
         *,
         withdraw: Callable[[], bool] = lambda: False,
         binding: Binding = SSE_BINDING,
+        thread_key: str | None = None,
     ) -> None:
+        self._thread_key = thread_key
         self._agent = agent
         self._request = request
         self._settings = settings
@@ -224,7 +228,7 @@ class Relay:
     async def _run_agent(self) -> None:
         events = None
         try:
-            events = aiter(self._agent(self._request))
+            events = aiter(self._agent(self._request_for_agent()))
             await self._pass_on(events)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             self._failure = sole_cause(error)
@@ -288,6 +292,8 @@ class Relay:
         """Encode an event, and raise unless it may come next."""
         if event.type == "RUN_STARTED":
             self._is_requested_run = member(event, "run_id") == self._request.run_id
+        if self._thread_key and event.type in ("RUN_STARTED", "RUN_FINISHED"):
+            event = self._with_clients_id(event)
         frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
@@ -298,6 +304,18 @@ class Relay:
         self._has_begun = True
         self._last_type = event.type
         return frame
+
+    def _request_for_agent(self) -> RunAgentInput:
+        request = copy.copy(self._request)
+        request.thread_id = self._thread_key or request.thread_id
+        return request
+
+    def _with_clients_id(self, event: Event) -> Event:
+        wire = whole_event(event)
+        for holder in wire, wire.get("input", {}):
+            if holder.get("threadId") == self._thread_key:
+                holder["threadId"] = self._request.thread_id
+        return event_from(wire)
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"

@@ -1,0 +1,60 @@
+"""Stores a long text as pieces, so that one much like it costs only their difference.
+
+A checkpoint, a snapshot and an echoed request each hold the whole conversation, and
+mostly repeat the one before. A text is cut where its own content says, so the same
+stretch gives the same pieces wherever it stands. It is then stored as the list of their
+digests, and a long list is cut in its turn. Each round adds one `#` in front.
+"""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+from zlib import crc32
+
+_MARK = b"#"
+_JOINT = b'",'
+_LONG_BYTES = 2048
+_SHORT_BYTES = 512
+_LEAST_PIECE_BYTES = 256
+_MOST_PIECE_BYTES = 8192
+
+
+def pack(text: bytes, pieces: dict[str, bytes]) -> bytes:
+    """Return what to store for a text, and add the pieces that it refers to."""
+    if len(text) <= _LONG_BYTES:
+        return text
+    marks = b""
+    while len(text) > _SHORT_BYTES:
+        digests: list[bytes] = []
+        for piece in _cut(text):
+            pieces[digest := blake2b(piece, digest_size=16).hexdigest()] = piece
+            digests.append(digest.encode())
+        text, marks = _JOINT.join(digests), marks + _MARK
+    return marks + text
+
+
+def digests_in(stored: bytes) -> list[str]:
+    """Return the pieces that one round of unpacking needs: none, for a plain text."""
+    if not stored.startswith(_MARK):
+        return []
+    return [digest.decode() for digest in stored.lstrip(_MARK).split(_JOINT)]
+
+
+def unpack_once(stored: bytes, pieces: dict[str, bytes]) -> bytes:
+    if not (digests := digests_in(stored)):
+        return stored
+    marks = stored[1 : len(stored) - len(stored.lstrip(_MARK))]
+    return marks + _JOINT.join(pieces[digest] for digest in digests)
+
+
+def _cut(text: bytes) -> Iterator[bytes]:
+    start = end = 0
+    for part in text.split(_JOINT)[:-1]:
+        end += len(part)
+        size = end - start
+        if size > _MOST_PIECE_BYTES or (
+            size > _LEAST_PIECE_BYTES and not crc32(part) % 8
+        ):
+            yield text[start:end]
+            start = end + len(_JOINT)
+        end += len(_JOINT)
+    yield text[start:]

@@ -1,0 +1,245 @@
+"""Finds, loads and deletes stored threads, and ends the runs of workers that are lost."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from .._errors import AguiError
+from .._limits import Limits
+from ._callbacks import call_back
+from ._journal import Journal
+from ._limits import RunLimits
+from ._log import Log, Page, retried
+from .stores._store import (
+    Checkpoint,
+    Phase,
+    Run,
+    Store,
+    StoreError,
+    Thread,
+    ThreadKey,
+    digest,
+    logger,
+)
+
+_REQUEST_OUTAGE_SECONDS = 3
+"""How long a request waits for a store that is away, before it gets 503."""
+_LONGEST_WAIT_SECONDS = 1.0
+_SWEPT_AT_ONCE = 100
+_LONGEST_SWEEP_PAUSE_SECONDS = 60
+
+
+class ThreadBusy(AguiError):
+    """The thread has a live run."""
+
+    code = "THREAD_ALREADY_RUNNING"
+
+
+class Damaged(StoreError):
+    """A part of a thread is missing from the store."""
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadInfo:
+    """A stored thread, without its messages."""
+
+    id: str
+    """The client's."""
+    agent_id: str
+    key: str
+    """What its agent gets as `request.thread_id`."""
+    name: str | None
+    is_archived: bool
+    is_running: bool
+    created_at: datetime
+    updated_at: datetime
+
+
+DeletionHook = Callable[[ThreadInfo], object | Awaitable[object]]
+
+
+class Loaded(NamedTuple):
+    thread: Thread | None
+    checkpoint: Checkpoint | None
+    journal: Journal
+    after: int = 0
+    """How many of the latest run's events the journal has."""
+
+
+class Threads:
+    def __init__(
+        self,
+        store: Store,
+        limits: Limits,
+        run_limits: RunLimits,
+        on_delete: DeletionHook | None,
+    ) -> None:
+        self.store = store
+        self.own_tokens: set[str] = set()
+        """Of this worker's runs. They are alive, however long the loop was blocked."""
+        self._limits = limits
+        self._retention = run_limits.retention_seconds
+        self._outage_seconds = min(run_limits.lease_seconds, _REQUEST_OUTAGE_SECONDS)
+        self._on_delete = on_delete
+
+    def log(self, owner: str, agent_id: str, thread_id: str) -> Log:
+        key = ThreadKey(digest(owner), digest(owner, agent_id, thread_id))
+        return self.log_at(key)
+
+    def log_at(self, key: ThreadKey) -> Log:
+        return Log(self.store, key, self._outage_seconds)
+
+    async def find(self, log: Log) -> Thread | None:
+        """Return a thread as it stands, unless it is past the retention."""
+        thread = await log.ask(self.store.thread)
+        if thread and self._is_lost(thread.run):
+            await log.ask(self.store.end_lapsed, thread.run)
+            thread = await log.ask(self.store.thread)
+        if thread and self.has_expired(thread.run) and await self._delete(log, thread):
+            return None
+        return thread
+
+    async def find_settled(self, log: Log) -> Thread | None:
+        """Do what `find` does, but wait for an agent that is only cleaning up."""
+        while thread := await self.find(log):
+            if thread.run.is_free or thread.run.phase == Phase.RUNNING:
+                break
+            await log.ask(self.store.wait, thread.run, _LONGEST_WAIT_SECONDS)
+        return thread
+
+    async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
+        """Apply what came after the checkpoint. None if the thread changed meanwhile."""
+        journal = Journal(self._limits)
+        if thread is None:
+            return Loaded(None, None, journal)
+        checkpoint = await log.ask(self.store.checkpoint)
+        first, after, packed = checkpoint or (1, 0, b"")
+        if first > thread.run.number or not (unpacked := await log.unpack([packed])):
+            await self._expect_change(log, thread)
+            return None
+        journal.restore(unpacked[0])
+        for number in range(first, thread.run.number + 1):
+            run: Run | None = thread.run
+            if (
+                number < thread.run.number
+            ):  # In format 1, a lost run left no checkpoint.
+                run = await log.ask(self.store.find_run, number)
+            after = after if number == first else 0
+            while run and after < run.length:
+                if not (found := await log.read(run, after)):
+                    await self._expect_change(log, thread)
+                    return None
+                for event in found[1].events:
+                    journal.take(event)
+                after += len(found[1].events)
+        return Loaded(thread, checkpoint, journal, after)
+
+    async def load_latest(self, log: Log) -> Loaded:
+        while not (loaded := await self.load(log, await self.find(log))):
+            pass
+        return loaded
+
+    async def read(self, log: Log, run: Run, after: int, wait: float) -> Page | None:
+        """Return a run's events past a number, waiting for one. None if they are gone."""
+        deadline = monotonic() + wait
+        while found := await log.read(run, after):
+            run, page = found
+            left = min(deadline - monotonic(), _LONGEST_WAIT_SECONDS)
+            if page.events or page.is_last:
+                return page
+            if self._is_lost(run):
+                await log.ask(self.store.end_lapsed, run)
+            elif left <= 0:
+                return page
+            else:
+                await log.ask(self.store.wait, run, left)
+        return None
+
+    async def delete(self, log: Log) -> bool:
+        """Tell whether there was a thread. Raises `ThreadBusy`."""
+        if not (thread := await self.find_settled(log)):
+            return False
+        if not (thread.run.is_free and await self._delete(log, thread)):
+            raise ThreadBusy("The thread has a live run. Stop it first.")
+        return True
+
+    async def page(
+        self,
+        owner: str,
+        agent_id: str | None,
+        with_archived: bool,
+        before: tuple[float, str],
+        limit: int,
+    ) -> list[Thread]:
+        """Return an owner's latest threads before a cursor, expired ones included."""
+        whose = digest(owner), None if agent_id is None else digest(agent_id)
+
+        async def shelf(is_archived: bool) -> list[Thread]:
+            return await retried(
+                lambda: self.store.threads(*whose, is_archived, before, limit),
+                self._outage_seconds,
+            )
+
+        threads = await shelf(False) + (await shelf(True) if with_archived else [])
+        return sorted(threads, key=cursor_of, reverse=True)[:limit]
+
+    def info(self, thread: Thread) -> ThreadInfo:
+        label = json.loads(thread.label)
+        return ThreadInfo(
+            id=label["id"],
+            agent_id=label["agentId"],
+            key=label.get("key", label["id"]),
+            name=json.loads(thread.name or "null"),
+            is_archived=thread.is_archived,
+            is_running=thread.run.phase == Phase.RUNNING
+            and not self._is_lost(thread.run),
+            created_at=datetime.fromtimestamp(thread.created_at, UTC),
+            updated_at=datetime.fromtimestamp(thread.updated_at, UTC),
+        )
+
+    def has_expired(self, run: Run) -> bool:
+        return run.is_free and -run.lease_left > self._retention
+
+    async def forget_old_runs(self, log: Log) -> None:
+        if self._retention < inf:
+            await log.ask(self.store.forget_runs, self._retention)
+
+    async def sweep(self) -> None:
+        """Keep deleting the threads that are past the retention, if there is one."""
+        while self._retention < inf:
+            is_behind = False
+            try:
+                idle = await self.store.idle_threads(self._retention, _SWEPT_AT_ONCE)
+                left = [t for t in idle if await self.find(self.log_at(t.key))]
+                is_behind = len(idle) == _SWEPT_AT_ONCE > len(left)
+            except Exception:  # noqa: BLE001  (The hook may raise anything.)
+                logger.exception("expired threads could not be deleted")
+            if not is_behind:
+                await asyncio.sleep(
+                    min(self._retention / 4, _LONGEST_SWEEP_PAUSE_SECONDS)
+                )
+
+    def _is_lost(self, run: Run) -> bool:
+        is_lapsed = not run.is_free and run.lease_left <= 0
+        return is_lapsed and run.token not in self.own_tokens
+
+    async def _expect_change(self, log: Log, thread: Thread) -> None:
+        """Tell a thread that has moved on from one whose data is missing."""
+        now = await log.ask(self.store.thread)
+        if now and now.run.token == thread.run.token:
+            raise Damaged("The store has lost a part of this thread. Delete it.")
+
+    async def _delete(self, log: Log, thread: Thread) -> bool:
+        # The hook goes first: should it fail, the thread is there to be deleted again.
+        if self._on_delete:
+            await call_back(self._on_delete, self.info(thread))
+        return await log.ask(self.store.delete, thread.run)
+
+
+def cursor_of(thread: Thread) -> tuple[float, str]:
+    return thread.updated_at, thread.key.thread

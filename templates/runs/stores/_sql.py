@@ -1,0 +1,295 @@
+"""The tables and transactions of a store on SQL. `Store` explains each method."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from ._store import (
+    BATCHES_A_PAGE,
+    WORKER_LOST,
+    Batch,
+    Batches,
+    Checkpoint,
+    Claim,
+    Phase,
+    Pieces,
+    Run,
+    Thread,
+    ThreadKey,
+)
+
+_T = TypeVar("_T")
+_P = ParamSpec("_P")
+
+_OF_THREAD = "thread TEXT REFERENCES threads ON DELETE CASCADE"
+TABLES = (
+    """CREATE TABLE threads (
+        key TEXT PRIMARY KEY, owner TEXT, agent TEXT, label BLOB, name BLOB,
+        is_archived INTEGER, created_at REAL, updated_at REAL, latest_run INTEGER)""",
+    f"""CREATE TABLE runs (
+        {_OF_THREAD}, number INTEGER, key TEXT, token TEXT, length INTEGER,
+        phase INTEGER, is_stopping INTEGER, lease_end REAL,
+        PRIMARY KEY (thread, number), UNIQUE (thread, key))""",
+    f"""CREATE TABLE IF NOT EXISTS batches (
+        {_OF_THREAD}, run INTEGER, last INTEGER, lines BLOB,
+        PRIMARY KEY (thread, run, last))""",
+    f"""CREATE TABLE IF NOT EXISTS checkpoints (
+        {_OF_THREAD} PRIMARY KEY, run INTEGER, after INTEGER, data BLOB)""",
+    f"""CREATE TABLE pieces (
+        {_OF_THREAD}, digest TEXT, data BLOB, PRIMARY KEY (thread, digest))""",
+    "CREATE INDEX of_owner ON threads (owner, is_archived, updated_at, key)",
+    "CREATE INDEX of_agent ON threads (owner, agent, is_archived, updated_at, key)",
+    "CREATE INDEX by_age ON threads (updated_at)",
+)
+_RUN = "number, token, length, phase, is_stopping, lease_end - clock()"
+_THREADS = f"""
+    SELECT owner, threads.key, label, name, is_archived, created_at, updated_at, {_RUN}
+    FROM threads JOIN runs ON thread = threads.key AND number = latest_run"""
+_THIS_RUN = "thread = ? AND number = ? AND token = ?"
+_DIGESTS_A_QUERY = 500
+
+
+class Session(Protocol):
+    def __call__(self, statement: str, *values: object) -> list[Any]:
+        """Execute SQLite's SQL, with `FOR UPDATE` and `clock()`, and return the rows."""
+
+    def notify(self, key: ThreadKey) -> None:
+        """Wake those who wait for a thread, once this transaction is committed."""
+
+
+def _step(*, writes: bool) -> Callable[
+    [Callable[Concatenate[Any, Session, _P], _T]],
+    Callable[Concatenate["SqlStore", _P], Coroutine[Any, Any, _T]],
+]:
+    """Make an async method of one that blocks, and that takes a session."""
+
+    def decorate(body: Any) -> Any:
+        async def method(store: "SqlStore", *arguments: object) -> Any:
+            return await store.execute(lambda db: body(store, db, *arguments), writes)
+
+        return method
+
+    return decorate
+
+
+class SqlStore(ABC):
+    @abstractmethod
+    async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
+        """Run a step off the event loop: in a transaction, if it writes."""
+
+    @_step(writes=False)
+    def thread(self, db: Session, key: ThreadKey) -> Thread | None:
+        return next(iter(_threads(db, "threads.key = ?", key.thread)), None)
+
+    @_step(writes=False)
+    def threads(
+        self,
+        db: Session,
+        owner: str,
+        agent: str | None,
+        is_archived: bool,
+        before: tuple[float, str],
+        limit: int,
+    ) -> list[Thread]:
+        whose = "owner = ? AND agent = ?" if agent else "owner = ?"
+        query = f"""{whose} AND is_archived = ? AND (updated_at, threads.key) < (?, ?)
+            ORDER BY updated_at DESC, threads.key DESC LIMIT ?"""
+        ids = (owner, agent) if agent else (owner,)
+        return _threads(db, query, *ids, int(is_archived), *before, limit)
+
+    @_step(writes=False)
+    def idle_threads(self, db: Session, seconds: float, limit: int) -> list[Thread]:
+        query = "updated_at < (SELECT clock() - ?) ORDER BY updated_at LIMIT ?"
+        return _threads(db, query, seconds, limit)
+
+    @_step(writes=True)
+    def describe(
+        self, db: Session, key: ThreadKey, name: bytes | None, is_archived: bool | None
+    ) -> None:
+        query = """UPDATE threads SET name = coalesce(?, name),
+            is_archived = coalesce(?, is_archived) WHERE key = ?"""
+        db(query, name, None if is_archived is None else int(is_archived), key.thread)
+
+    @_step(writes=True)
+    def delete(self, db: Session, key: ThreadKey, run: Run) -> bool:
+        if _lock_thread(db, key) not in (None, run.token):
+            return False
+        db("DELETE FROM threads WHERE key = ?", key.thread)
+        return True
+
+    @_step(writes=False)
+    def checkpoint(self, db: Session, key: ThreadKey) -> Checkpoint | None:
+        rows = db(
+            "SELECT run, after, data FROM checkpoints WHERE thread = ?", key.thread
+        )
+        return Checkpoint(*rows[0]) if rows else None
+
+    @_step(writes=False)
+    def pieces(self, db: Session, key: ThreadKey, digests: Sequence[str]) -> Pieces:
+        found: dict[str, bytes] = {}
+        for start in range(0, len(digests), _DIGESTS_A_QUERY):
+            some = digests[start : start + _DIGESTS_A_QUERY]
+            query = f"""SELECT digest, data FROM pieces
+                WHERE thread = ? AND digest IN ({", ".join("?" * len(some))})"""
+            found.update(db(query, key.thread, *some))
+        return found
+
+    @_step(writes=False)
+    def find_run(self, db: Session, key: ThreadKey, wanted: str | int) -> Run | None:
+        column = "key" if isinstance(wanted, str) else "number"
+        return _run(db, f"thread = ? AND {column} = ?", key.thread, wanted)
+
+    @_step(writes=False)
+    def read(
+        self, db: Session, key: ThreadKey, run: Run, after: int
+    ) -> tuple[Run, Batches] | None:
+        if not (current := _run(db, _THIS_RUN, *_ids(key, run))):
+            return None
+        query = f"""SELECT last, lines FROM batches JOIN runs USING (thread)
+            WHERE {_THIS_RUN} AND run = number AND last > ? AND last <= ?
+            ORDER BY last LIMIT {BATCHES_A_PAGE}"""
+        has_more = after < current.length
+        batches = db(query, *_ids(key, run), after, current.length) if has_more else []
+        return current, batches
+
+    @_step(writes=True)
+    def claim(self, db: Session, claim: Claim) -> bool:
+        key, run, previous = claim.key, claim.run, claim.previous
+        if previous is None:
+            query = """INSERT INTO threads VALUES (?, ?, ?, NULL, NULL, 0, clock(), 0, 0)
+                ON CONFLICT DO NOTHING"""
+            db(query, key.thread, key.owner, claim.agent)
+        if (latest := _lock_thread(db, key)) != (
+            previous.run.token if previous else ""
+        ):
+            return latest == run.token
+        query = """UPDATE threads SET label = ?, name = coalesce(name, ?), latest_run = ?,
+            updated_at = clock() WHERE key = ?"""
+        db(query, claim.label, claim.name, run.number, key.thread)
+        query = "INSERT INTO runs VALUES (?, ?, ?, ?, 0, 0, 0, clock() + ?)"
+        db(query, key.thread, run.number, claim.run_key, run.token, run.lease_left)
+        _keep(db, key, Checkpoint(run.number, 0, claim.checkpoint), claim.pieces)
+        return True
+
+    @_step(writes=True)
+    def withdraw(
+        self, db: Session, claim: Claim, checkpoint: Checkpoint | None
+    ) -> None:
+        key, previous = claim.key, claim.previous
+        _lock_thread(db, key)
+        if not (run := _lock_run(db, key, claim.run)) or run.is_free:
+            return
+        db.notify(key)
+        if previous is None:
+            db("DELETE FROM threads WHERE key = ?", key.thread)
+            return
+        db(f"DELETE FROM runs WHERE {_THIS_RUN}", *_ids(key, run))
+        db("DELETE FROM checkpoints WHERE thread = ?", key.thread)
+        _keep(db, key, checkpoint, {})
+        query = """UPDATE threads SET label = ?, name = ?, latest_run = ?, updated_at = ?
+            WHERE key = ?"""
+        before = previous.label, previous.name, previous.run.number, previous.updated_at
+        db(query, *before, key.thread)
+
+    @_step(writes=True)
+    def append(self, db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run | None:
+        current = _lock_run(db, key, run)
+        if current and not current.is_free and current.length == batch.after:
+            return _append(db, key, current, batch)
+        return current
+
+    @_step(writes=True)
+    def request_stop(self, db: Session, key: ThreadKey, run: Run) -> None:
+        db(f"UPDATE runs SET is_stopping = 1 WHERE {_THIS_RUN}", *_ids(key, run))
+
+    @_step(writes=True)
+    def end_lapsed(self, db: Session, key: ThreadKey, run: Run) -> None:
+        current = _lock_run(db, key, run)
+        if current and not current.is_free and current.lease_left <= 0:
+            events = [WORKER_LOST] if current.phase == Phase.RUNNING else []
+            ending = Batch(current.length, events, Phase.LOST, 0, None, {})
+            _append(db, key, current, ending)
+
+    @_step(writes=True)
+    def forget_runs(self, db: Session, key: ThreadKey, seconds: float) -> None:
+        query = """DELETE FROM batches WHERE thread = ? AND run <= (
+            SELECT max(number) FROM runs JOIN threads ON thread = threads.key
+            WHERE thread = ? AND number < latest_run AND lease_end < clock() - ?)"""
+        db(query, key.thread, key.thread, seconds)
+
+
+def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
+    return key.thread, run.number, run.token
+
+
+def _run(db: Session, condition: str, *values: object) -> Run | None:
+    rows = db(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)
+    return _run_from(*rows[0]) if rows else None
+
+
+def _run_from(
+    number: int, token: str, length: int, phase: int, is_stopping: int, left: float
+) -> Run:
+    return Run(number, token, length, Phase(phase), bool(is_stopping), left)
+
+
+def _threads(db: Session, condition: str, *values: object) -> list[Thread]:
+    rows = db(f"{_THREADS} WHERE {condition}", *values)
+    return [
+        Thread(
+            ThreadKey(owner, key),
+            label,
+            name,
+            bool(archived),
+            made,
+            used,
+            _run_from(*run),
+        )
+        for owner, key, label, name, archived, made, used, *run in rows
+    ]
+
+
+def _lock_thread(db: Session, key: ThreadKey) -> str | None:
+    """Return the token of the latest run, "" before the first, or None for no thread."""
+    rows = db("SELECT latest_run FROM threads WHERE key = ? FOR UPDATE", key.thread)
+    if not rows:
+        return None
+    run = _run(db, "thread = ? AND number = ?", key.thread, rows[0][0])
+    return run.token if run else ""
+
+
+def _lock_run(db: Session, key: ThreadKey, run: Run) -> Run | None:
+    return _run(db, f"{_THIS_RUN} FOR UPDATE", *_ids(key, run))
+
+
+def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
+    length, phase = run.length + len(batch.events), max(run.phase, batch.phase)
+    if batch.events:
+        lines = b"\n".join(batch.events)
+        db(
+            "INSERT INTO batches VALUES (?, ?, ?, ?)",
+            key.thread,
+            run.number,
+            length,
+            lines,
+        )
+    checkpoint = batch.checkpoint and Checkpoint(run.number, length, batch.checkpoint)
+    _keep(db, key, checkpoint or None, batch.pieces)
+    query = f"UPDATE runs SET length = ?, phase = ?, lease_end = clock() + ? WHERE {_THIS_RUN}"
+    db(query, length, int(phase), batch.lease_seconds, *_ids(key, run))
+    if phase >= Phase.FREE:
+        db("UPDATE threads SET updated_at = clock() WHERE key = ?", key.thread)
+    db.notify(key)
+    return run._replace(length=length, phase=phase, lease_left=batch.lease_seconds)
+
+
+def _keep(
+    db: Session, key: ThreadKey, checkpoint: Checkpoint | None, pieces: Pieces
+) -> None:
+    for digest, data in pieces.items():
+        query = "INSERT INTO pieces VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        db(query, key.thread, digest, data)
+    if checkpoint:
+        query = """INSERT INTO checkpoints VALUES (?, ?, ?, ?) ON CONFLICT (thread) DO
+            UPDATE SET run = excluded.run, after = excluded.after, data = excluded.data"""
+        db(query, key.thread, *checkpoint)
