@@ -72,10 +72,10 @@ def playing(agui, runs_of_events, store):
 
     async def agent(request):
         ids = {"threadId": request.thread_id, "runId": request.run_id}
-        number = int(request.run_id == "1")
+        thread, number = runs.current_run().thread_id, int(request.run_id == "1")
         for count, data in enumerate(runs_of_events[number]):
-            if request.thread_id.endswith(f":{number}:{count}"):
-                await gates[request.thread_id].wait()
+            if thread.endswith(f":{number}:{count}"):
+                await gates[thread].wait()
             yield agui.decode_event(data | ids if "runId" in data else data)
 
     runs, app = submodule(agui, "runs"), FastAPI()
