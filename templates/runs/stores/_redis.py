@@ -1,14 +1,274 @@
-"""A store for many hosts: Redis or Valkey Streams, through redis-py.
+"""A store for many hosts: Redis or Valkey, through redis-py. `Store` explains each method."""
 
-A thread is a hash and a stream. An entry of the stream is a batch of events, whose id is
-the run's number and then its last event's. A sorted set has an owner's threads, by when
-they expire. Scripts keep each step atomic, and go by the server's clock.
-"""
+import asyncio
+import json
+import re
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from importlib import import_module
+from itertools import chain
+from typing import Any
+from weakref import WeakValueDictionary
 
+from ._redis_script import SCRIPT
+from ._store import (
+    FORMAT_VERSION,
+    Batch,
+    Batches,
+    Checkpoint,
+    Claim,
+    Outage,
+    Phase,
+    Pieces,
+    Run,
+    StoreError,
+    Thread,
+    ThreadKey,
+    default_name,
+    digest,
+    logger,
+    newer_format,
+)
 
-from ._store import StoreError
+_CONNECTIONS = 32
+_SILENCE_SECONDS = 5
+_LONGEST_SECONDS = 5e9  # Lua counts its microseconds exactly.
+_PASSING = re.compile(r"READONLY|MASTERDOWN|NOREPLICAS|^BUSY |^UNBLOCKED")
 
 
 class RedisStore:
+    """Keeps threads in Redis 6.2 or later, or in Valkey. It is as durable as they are set."""
+
     def __init__(self, url: str, *, prefix: str = "agui") -> None:
-        raise StoreError("RedisStore does not have format 2 yet")
+        self._redis: Any = import_module("redis.asyncio")
+        self._url, self._prefix = url, prefix
+        self._root, self._format = f"{prefix}:{FORMAT_VERSION}:", f"{prefix}:format"
+        self._reset()
+
+    async def thread(self, key: ThreadKey, /) -> Thread | None:
+        found = await self._step("thread", key.thread)
+        return _thread(*found) if found else None
+
+    async def threads(
+        self,
+        owner: str,
+        agent: str | None,
+        is_archived: bool,
+        before: tuple[float, str],
+        limit: int,
+        /,
+    ) -> list[Thread]:
+        shelf = owner, agent or "", int(is_archived)
+        place = f"{_micro(before[0]):016}:{before[1]}"
+        found = await self._step("threads", "", *shelf, place, limit)
+        return [_thread(*one) for one in found]
+
+    async def idle_threads(self, seconds: float, limit: int, /) -> list[Thread]:
+        found = await self._step("idle_threads", "", _micro(seconds), limit)
+        return [_thread(*one) for one in found]
+
+    async def describe(
+        self, key: ThreadKey, name: bytes | None, is_archived: bool | None, /
+    ) -> None:
+        archived = "" if is_archived is None else int(is_archived)
+        await self._step("describe", key.thread, name or "", archived)
+
+    async def delete(self, key: ThreadKey, run: Run, /) -> bool:
+        return bool(await self._step("delete", key.thread, run.token))
+
+    async def checkpoint(self, key: ThreadKey, /) -> Checkpoint | None:
+        fields = "checkpoint_run", "checkpoint_after", "checkpoint"
+        run, after, data = await self._fields(key, fields)
+        return None if data is None else Checkpoint(int(run), int(after), data)
+
+    async def pieces(self, key: ThreadKey, digests: Sequence[str], /) -> Pieces:
+        found = await self._fields(key, [f"piece:{one}" for one in digests])
+        pairs = zip(digests, found, strict=True)
+        return {one: piece for one, piece in pairs if piece is not None}
+
+    async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
+        found = await self._step("find_run", key.thread, wanted)
+        return _run(*found) if found else None
+
+    async def read(
+        self, key: ThreadKey, run: Run, after: int, /
+    ) -> tuple[Run, Batches] | None:
+        if not (found := await self._step("read", *_ids(key, run), after)):
+            return None
+        batches = [(int(i.partition(b"-")[2]), lines) for i, (_, lines) in found[1]]
+        # A stream that was removed under a live run begins again in its middle.
+        has_gap = batches and batches[0][0] - batches[0][1].count(b"\n") > after + 1
+        return _run(*found[0]), [] if has_gap else batches
+
+    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+        changed = self._waiting.setdefault(key.thread, asyncio.Event())
+        if await self._step("watch", *_ids(key, run), run.length, int(run.phase)):
+            if not self._listener or self._listener.done():
+                self._listener = asyncio.create_task(self._listen())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await changed.wait()
+
+    async def claim(self, claim: Claim, /) -> bool:
+        reply = await self._step(
+            "claim",
+            *_ids(claim.key, claim.run),
+            claim.previous.run.token if claim.previous else "",
+            _micro(claim.run.lease_left),
+            claim.run_key,
+            claim.key.owner,
+            claim.agent,
+            claim.label,
+            claim.name or "",
+            claim.checkpoint,
+            *chain(*claim.pieces.items()),
+        )
+        return bool(reply)
+
+    async def withdraw(self, claim: Claim, checkpoint: Checkpoint | None, /) -> None:
+        before: list[object] = []
+        if old := claim.previous:
+            before += old.run.number, old.label, old.name or "", _micro(old.updated_at)
+            before += checkpoint or (0, 0, "")
+        ids = _ids(claim.key, claim.run)
+        await self._step("withdraw", *ids, claim.run_key, *before)
+
+    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
+        found = await self._step(
+            "append",
+            *_ids(key, run),
+            batch.after,
+            len(batch.events),
+            b"\n".join(batch.events),
+            int(batch.phase),
+            _micro(batch.lease_seconds),
+            batch.checkpoint or "",
+            *chain(*batch.pieces.items()),
+        )
+        return _run(*found) if found else None
+
+    async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
+        await self._step("request_stop", *_ids(key, run))
+
+    async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
+        await self._step("end_lapsed", *_ids(key, run))
+
+    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
+        await self._step("forget_runs", key.thread, _micro(seconds))
+
+    async def aclose(self) -> None:
+        client, listener = self._client, self._listener
+        self._reset()
+        if listener and listener.cancel():
+            await asyncio.wait([listener])
+        await client.aclose()
+
+    def _reset(self) -> None:
+        options = {"socket_timeout": _SILENCE_SECONDS, "max_connections": _CONNECTIONS}
+        options |= self._redis.connection.parse_url(self._url)
+        options |= {"decode_responses": False, "protocol": 2}
+        self._pool = self._redis.BlockingConnectionPool(**options)
+        self._client = self._redis.Redis.from_pool(self._pool)
+        self._script = self._client.register_script(SCRIPT)
+        self._opening, self._is_open = asyncio.Lock(), False
+        self._waiting = WeakValueDictionary[str, asyncio.Event]()
+        self._listener: asyncio.Task[None] | None = None
+        self._heard = b"0"
+
+    async def _listen(self) -> None:
+        """Wake all of this worker's readers, over one connection."""
+        with suppress(StoreError):  # They hear of it when their time is up.
+            while self._waiting:
+                bell = {f"{self._root}bell": self._heard}
+                for _, rings in await self._ask(self._client.xread(bell, block=1000)):
+                    for self._heard, ring in rings:
+                        if changed := self._waiting.pop(ring[b"thread"].decode(), None):
+                            changed.set()
+
+    async def _fields(self, key: ThreadKey, fields: Sequence[str]) -> Any:
+        await self._open()
+        name = f"{self._root}thread:{key.thread}"
+        return await self._ask(self._client.hmget(name, fields)) if fields else []
+
+    async def _step(self, *arguments: object) -> Any:
+        await self._open()
+        return await self._ask(self._script([self._format], [self._root, *arguments]))
+
+    async def _ask(self, reply: Awaitable[Any]) -> Any:
+        redis = self._redis
+        try:
+            return await reply
+        except (redis.RedisError, OSError) as error:
+            if newer := re.match(r"FORMAT (\S+)", str(error)):
+                raise newer_format(f"Redis at {self._format}", newer[1]) from None
+            passing = redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError
+            may_pass = isinstance(error, (*passing, OSError)) or _PASSING.search(
+                str(error)
+            )
+            if not may_pass or isinstance(error, redis.AuthenticationError):
+                raise StoreError(f"Redis failed: {error}") from error
+            with suppress(redis.RedisError, OSError):
+                # After a failover, the address leads to another server.
+                await self._pool.disconnect(inuse_connections=False)
+            raise Outage(f"Redis failed: {error}") from error
+
+    async def _open(self) -> None:
+        if not self._is_open:
+            async with self._opening:
+                if not self._is_open:
+                    await self._ask(self._check_server())
+                    await self._ask(self._migrate())
+                    self._is_open = True
+
+    async def _check_server(self) -> None:
+        try:
+            info = await self._client.info()  # Hosted servers forbid CONFIG.
+        except self._redis.ResponseError as error:
+            logger.warning("Redis does not tell its maxmemory-policy: %s", error)
+            return
+        if info.get("cluster_enabled"):
+            raise StoreError("RedisStore does not support Redis Cluster")
+        if (policy := info.get("maxmemory_policy", "")).startswith("allkeys"):
+            raise StoreError(
+                f"Redis may evict threads under its maxmemory-policy, {policy};"
+                " set it to noeviction or to a volatile one"
+            )
+
+    async def _migrate(self) -> None:
+        """Move each thread of format 1 in a step of its own, which any worker may take."""
+        if version := await self._client.get(self._format):
+            if version != b"%d" % FORMAT_VERSION:
+                raise newer_format(f"Redis at {self._format}", version.decode())
+            return
+        pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", self._prefix) + ":1:{*}:thread:*"
+        async for name in self._client.scan_iter(pattern, 1000):
+            index, _, key = name.decode().rpartition(":thread:")
+            label, checkpoint = await self._client.hmget(name, "label", "checkpoint")
+            if label:
+                owner = index.rpartition("{")[2].removesuffix("}")
+                agent = digest(json.loads(label)["agentId"])
+                thread = key, index, owner, agent, default_name(checkpoint) or ""
+                await self._script([self._format], [self._root, "migrate", *thread])
+        await self._client.setnx(self._format, FORMAT_VERSION)
+
+
+def _micro(seconds: float) -> int:
+    return round(max(0, min(seconds, _LONGEST_SECONDS)) * 1e6)
+
+
+def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
+    return key.thread, run.number, run.token
+
+
+def _run(
+    number: bytes, token: bytes, length: int, phase: int, is_stopping: int, left: int
+) -> Run:
+    state = length, Phase(phase), bool(is_stopping), left / 1e6
+    return Run(int(number), token.decode(), *state)
+
+
+def _thread(key: bytes, run: Any, *fields: Any) -> Thread:
+    owner, label, name, archived, created_at, updated_at = fields
+    ids = ThreadKey(owner.decode(), key.decode())
+    times = float(created_at) / 1e6, float(updated_at) / 1e6
+    return Thread(ids, label, name, archived == b"1", *times, _run(*run))
