@@ -9,8 +9,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from .._errors import AguiError, LimitError
-from ._access import SocketPolicy
+from .._errors import AguiError, LimitError, show
+from ._access import foreign_origin, normal_origin
 from ._failures import logger
 from ._host import answer
 from ._relay import AnyAgent, Settings
@@ -26,7 +26,8 @@ class Endpoint:
 
     agent: AnyAgent
     settings: Settings
-    sockets: SocketPolicy
+    takes_sockets: bool
+    origins: frozenset[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # OSError is how an ASGI server may say that the client has gone.
@@ -48,8 +49,17 @@ class Endpoint:
             response = await answer(error, scope)
             await response(scope, receive, send)
 
+    def _objection(self, socket: WebSocket) -> str | None:
+        """Say why to refuse a handshake, which neither CORS nor HTTP middleware sees."""
+        if not self.takes_sockets:
+            return "if your authentication covers WebSockets, pass websocket=True"
+        origin = foreign_origin(socket)
+        if origin and self.origins.isdisjoint(("*", normal_origin(origin))):
+            return f"the origin {show(origin)} is foreign; to allow it, pass origins="
+        return None
+
     async def _take_socket(self, socket: WebSocket) -> None:
-        if objection := self.sockets.objection(socket):
+        if objection := self._objection(socket):
             logger.warning("refused a WebSocket: %s", objection)
             await socket.close(status.WS_1008_POLICY_VIOLATION)
             return

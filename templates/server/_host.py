@@ -1,8 +1,6 @@
 """Fits a mounted app to its host: to its dependencies and its exception handlers."""
 
-import inspect
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +23,8 @@ _SKIPPED_DEPENDENCIES = (
     " app or router above it. Return AgentResponse from a route, or pass a runs app's"
     " api_router() to include_router. If the agent needs none of those dependencies,"
     " move them to a router that does not hold the mount."
+    " Middleware between two hosts may hide dependencies too, unless it keeps the inner"
+    " host as `.app`, or is given to add_middleware."
 )
 
 
@@ -52,15 +52,17 @@ class Guarded:
         await app(scope, receive, send)
 
     def _skips_dependencies(self, scope: Scope) -> bool:
-        """A scope names the outermost and the nearest host. Others lie in their routes."""
+        """A scope names only the outermost and the nearest host, so look for the way here.
+
+        If none is found, a wrapper hides a host, which may have dependencies.
+        """
         apps = *scope.get(_APPS, ()), scope.get("app")
-        hosts = [scope.get("router"), *(getattr(app, "router", None) for app in apps)]
-        if any(map(_has_dependencies, hosts)):
+        if any(_has_dependencies(getattr(app, "router", None)) for app in apps):
             return True
-        guards = filter(_has_dependencies, _within(hosts))
-        mounted = scope.get(_MOUNTED)
-        # A wrapper may refer to a host above it, whose other routes it does not hold.
-        return any(one is self or one is mounted for one in _within(guards, hosts[0]))
+        mounted, reached = scope.get(_MOUNTED) or self, _within([scope["router"]])
+        guarded = _within(filter(_has_dependencies, reached.values()))
+        here = {id(self), id(mounted)}
+        return here.isdisjoint(reached) or not here.isdisjoint(guarded)
 
 
 def _has_dependencies(host: Any) -> bool:
@@ -80,38 +82,24 @@ def _is_inclusion(route: object) -> bool:
     return isinstance(route, BaseRoute) and is_fastapis and not is_known
 
 
-def _within(hosts: Iterable[object], excluded: object = None) -> Iterator[object]:
-    """Yield each of `hosts`, and all that it passes requests to at any depth."""
-    waiting, seen = list(hosts), {id(None), id(excluded)}
+def _within(hosts: Iterable[object]) -> dict[int, object]:
+    """Return `hosts`, and all that they pass requests to. Routes are not hashable."""
+    waiting, found = list(hosts), dict[int, object]()
     while waiting:
-        if id(host := waiting.pop()) not in seen:
-            seen.add(id(host))
-            yield host
+        if id(host := waiting.pop()) not in found:
+            found[id(host)] = host
             waiting += _inner(host)
+    return found
 
 
 def _inner(host: Any) -> Iterable[object]:
-    if isinstance(host, Router):
-        return host.routes
+    if isinstance(host, (Router, Starlette)):
+        return host.routes if isinstance(host, Router) else [host.router]
     if isinstance(host, (Route, WebSocketRoute)):
-        # A function is a route's own code. Any other endpoint is an app.
-        return () if inspect.isroutine(host.endpoint) else [host.endpoint]
+        return [host.endpoint]
     if _is_inclusion(host):
         return [host.original_router]
-    if isinstance(host, Starlette):
-        return [host.router]
-    return filter(callable, _wrapped_by(host))
-
-
-def _wrapped_by(host: Any) -> Iterator[object]:
-    """Yield what a mount or middleware refers to, be it an object or a function."""
-    if not (inspect.isroutine(host) or isinstance(host, type)):
-        yield from list(getattr(host, "__dict__", {}).values())
-    elif inspect.isfunction(host) and inspect.iscoroutinefunction(host):
-        yield from map(host.__globals__.get, host.__code__.co_names)
-        for cell in host.__closure__ or ():
-            with suppress(ValueError):  # The variable has no value.
-                yield cell.cell_contents
+    return [host.app] if hasattr(host, "app") else []  # A mount, or middleware.
 
 
 async def answer(error: HTTPException, scope: Scope) -> Response:

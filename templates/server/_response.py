@@ -1,12 +1,15 @@
-"""A run as the response of an ordinary route."""
+"""A run as the response of an ordinary route, and that route's OpenAPI description."""
 
 from collections.abc import AsyncIterable, Mapping
-from typing import Protocol
+from types import NoneType
+from typing import Any, Protocol
 
 from starlette.background import BackgroundTask
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from .. import _schema as schema
+from .. import _shapes as shapes
 from .._errors import WarningHandler
 from .._limits import Limits
 from .._wire.requests import decode_input
@@ -15,6 +18,20 @@ from ._events import AnyEvent
 from ._failures import ErrorHandler
 from ._relay import Settings
 from ._transports import STREAM_HEADERS, serve_http
+
+_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    float: "number",
+    bool: "boolean",
+    NoneType: "null",
+}
+_REFUSALS = {
+    "413": "The request is too large, or nested too deeply",
+    "415": "A page of another origin sent something other than JSON",
+    "422": "The request is malformed",
+}
 
 
 class _ForeignInput(Protocol):
@@ -84,3 +101,64 @@ class AgentResponse(Response):
         )
         if self.background is not None:
             await self.background()
+
+
+def openapi() -> dict[str, Any]:
+    """Return arguments for a FastAPI route: `@app.post("/agent", **openapi())`."""
+    events = {"type": "object", "title": "Event", **_outline(schema.Event)}
+    responses = {
+        "200": {
+            "description": "The run. Each `data:` line holds one event.",
+            "content": {AgentResponse.media_type: {"schema": events}},
+        },
+        **{code: _refusal(reason) for code, reason in _REFUSALS.items()},
+    }
+    body = {"required": True, "content": _json(_outline(schema.RunAgentInput))}
+    return {
+        "response_class": AgentResponse,
+        "openapi_extra": {"requestBody": body, "responses": responses},
+    }
+
+
+def _refusal(description: str) -> dict[str, Any]:
+    members = {name: {"type": "string"} for name in ("detail", "code", "path")}
+    problem = {"type": "object", "properties": members}
+    return {"description": description, "content": _json(problem)}
+
+
+def _json(outline: dict[str, Any]) -> dict[str, Any]:
+    return {"application/json": {"schema": outline}}
+
+
+def _outline(shape: shapes.Shape, *around: shapes.Shape) -> dict[str, Any]:
+    """Return JSON Schema for types and members, without bounds.
+
+    A route cannot add components, so all is written in place, and recursion is cut.
+    """
+
+    def inner(part: shapes.Shape) -> dict[str, Any]:
+        return {} if part.target() in around else _outline(part, shape, *around)
+
+    match shape := shape.target():
+        case shapes.Tagged():
+            return {"anyOf": [inner(member) for member in shape.members.values()]}
+        case shapes.TextOr():
+            return {"anyOf": [{"type": "string"}, inner(shape.array)]}
+        case shapes.Object():
+            return {
+                "type": "object",
+                "title": shape.label(None),
+                "properties": {k: inner(f.shape) for k, f in shape.fields.items()},
+                "required": list(shape.required),
+            }
+        case shapes.Map():
+            return {"type": "object", "additionalProperties": inner(shape.values)}
+        case shapes.Array() if type(shape) is shapes.Array:
+            return {"type": "array", "items": inner(shape.items)}
+        case shapes.Constant():
+            return {"enum": shapes.as_json(list(shape.values))}
+        case shapes.Integer():
+            return {"type": "integer"}
+        case _:
+            names = [name for kind, name in _TYPES.items() if kind in shape.kinds]
+            return {"type": names[0]} if len(names) == 1 else {}

@@ -9,11 +9,9 @@ from ... import models
 from ..._codec.own_objects import without_dicts
 from ..._errors import EncodeError, LimitError
 from ..._json import Json, member
-from ..._order.tracker import Tracker, key_of
+from ..._order.tracker import DELTAS, Tracker, key_of
 from ..._shapes import as_json
 from ...models import Event
-
-_DELTAS = {"TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT", "TOOL_CALL_ARGS"}
 
 
 class Ledger:
@@ -39,7 +37,7 @@ class Ledger:
 
     def note(self, event: Any) -> None:
         """Take an explicit event, which the tracker has followed."""
-        if event.type in _DELTAS:
+        if event.type in DELTAS:
             return
         owner = getattr(event, "subagent_run_id", None)
         match event.type:
@@ -55,10 +53,10 @@ class Ledger:
                 self.turns.pop(owner, None)
             case "SUBAGENT_STARTED":
                 self.parents[event.subagent_run_id] = event.parent_subagent_run_id
-            case "STATE_SNAPSHOT" | "ACTIVITY_SNAPSHOT":
-                self.revisions[document_of(event)] += 1
-            case "STATE_DELTA" | "ACTIVITY_DELTA" if patch_of(event):
-                self.revisions[document_of(event)] += 1
+            case "STATE_SNAPSHOT" | "STATE_DELTA":
+                self.revisions[None] += 1
+            case "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+                self.revisions[event.message_id] += 1
             case "MESSAGES_SNAPSHOT":
                 self.turns.clear()
                 self.revisions.update([key for key in self.revisions if key])
@@ -160,8 +158,3 @@ class WriterLedger(Ledger):
 def document_of(event: Event) -> str | None:
     """Name the document that a state or activity event is about."""
     return getattr(event, "message_id", None)
-
-
-def patch_of(event: Any) -> Any:
-    """Return the operations of a state or activity delta."""
-    return event.delta if event.type == "STATE_DELTA" else event.patch

@@ -126,10 +126,8 @@ PLACES = {
         GZipMiddleware(under(under(names_the_user(app)), **guard))
     ),
     "wrapped": lambda app, **guard: under(names_the_user(app), **guard),
-    "wrapped host": lambda app, **guard: under(names_the_user(under(app, **guard))),
-    "wrapped middle host": lambda app, **guard: under(
-        names_the_user(under(under(app), **guard))
-    ),
+    "wrapped host": lambda app, **guard: under(GZipMiddleware(under(app, **guard))),
+    "wrapped outer host": lambda app, **guard: names_the_user(under(app, **guard)),
     "borrowed routes": lambda app, **guard: FastAPI(routes=app.routes, **guard),
     "its router": lambda app, **guard: under(app.router, **guard),
     "included routes": lambda app, **guard: including(
@@ -161,6 +159,13 @@ def test_a_mount_does_not_serve_past_dependencies(agui, make, place, tmp_path, c
     with pytest.raises(WebSocketDisconnect), client.websocket_connect(f"{at}/"):
         pass
     assert caplog.text.count("AgentResponse") == 3
+
+
+@pytest.mark.parametrize("dependencies", [[], [Depends(nobody)]])
+def test_a_host_that_a_function_hides_is_taken_to_have_dependencies(make, dependencies):
+    app = under(names_the_user(under(under(make()), dependencies=dependencies)))
+    answer = TestClient(app).post("/", content=REQUEST)
+    assert (answer.status_code, "add_middleware" in answer.text) == (500, True)
 
 
 def test_an_app_as_a_route_does_not_serve_past_dependencies(make):

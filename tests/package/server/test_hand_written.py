@@ -46,25 +46,29 @@ def types(result, prefix):
         event("STATE_DELTA", delta=[{"op": "add", "path": "/other", "value": 1}]),
     ],
 )
-def test_a_patch_after_a_foreign_change_is_sent_whole(play, by_hand, next_state):
-    def script(run):
+def test_a_patch_after_a_foreign_change_needs_track(play, by_hand, next_state):
+    def script(run, note):
         yield run.state(PAD | {"n": 1})
-        yield by_hand
+        yield note(by_hand)
         yield run.state(PAD | next_state)
         yield run.state(PAD | {"n": 3})
 
-    result = play(script, state=PAD)
+    result = play(lambda run: script(run, run.track), state=PAD)
     assert result.state == PAD | {"n": 3}
     assert types(result, "STATE")[2:] == ["SNAPSHOT", "DELTA"]
+    # The whole state would pass by middleware that has hidden a part of it.
+    with pytest.raises(ValueError, match=r"run\.track"):
+        play(lambda run: script(run, lambda same: same), state=PAD)
 
 
-def test_an_activity_is_sent_whole_after_a_foreign_change(play):
+def test_an_activity_patch_after_a_foreign_change_is_refused(play):
     def script(run):
         yield run.activity("plan", PAD, message_id="a")
         yield event("ACTIVITY_SNAPSHOT", messageId="a", activityType="plan", content={})
         yield run.activity("plan", PAD | {"n": 1}, message_id="a")
 
-    assert play(script).messages[-1].content == PAD | {"n": 1}
+    with pytest.raises(ValueError, match=r"run\.track"):
+        play(script)
 
 
 def test_two_writers_do_not_patch_over_each_other(agui, play):
@@ -73,9 +77,20 @@ def test_two_writers_do_not_patch_over_each_other(agui, play):
         other = submodule(agui, "server").RunWriter(request)
         yield run.state(PAD | {"a": 1})
         yield other.state(PAD | {"b": 1})
-        yield run.state(PAD | {"a": 2})
 
-    assert play(script, state=PAD).state == PAD | {"a": 2}
+    with pytest.raises(ValueError, match="has not seen"):
+        play(script, state=PAD)
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("method", ["text_chunk", "reasoning_chunk"])
+def test_a_chunk_begins_a_new_message_after_a_foreign_event(play, method):
+    def script(run):
+        for at, pair in enumerate(["ab", "cd", "ef"]):
+            yield from map(getattr(run, method), pair)
+            yield event("CUSTOM", name="app.pause", value=at)
+
+    assert [m.content for m in play(script).messages] == ["ab", "cd", "ef"]
 
 
 def test_a_snapshot_that_was_changed_on_its_way_is_not_restored(play):

@@ -1,0 +1,31 @@
+"""Forwarding, in a package with no client: no remote agent sends or takes the unknown."""
+
+from typing import Any
+
+from .._codec import decode_event, to_wire
+from .._errors import WarningHandler
+from .._limits import Limits
+from ..models import Event, RunAgentInput
+from .requests import decode_input
+
+
+def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:
+    return None
+
+
+def request_from(
+    body: bytes, on_warning: WarningHandler | None, limits: Limits
+) -> RunAgentInput:
+    return decode_input(body, on_warning=on_warning, limits=limits)
+
+
+def event_from(wire: Any) -> Event:
+    return decode_event(wire)
+
+
+def has_unknown(event: object) -> bool:
+    return False
+
+
+def whole_event(event: Any) -> Any:
+    return to_wire(event)
