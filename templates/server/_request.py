@@ -12,6 +12,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import request_from
 from ..models import RunAgentInput
 from ._access import foreign_origin
+from ._echoes import take_echoes
 from ._relay import Settings
 
 _WRONG_MEDIA_TYPE = "unsupported-media-type"
@@ -42,7 +43,7 @@ def input_reader(
 
     async def read(request: Request) -> RunAgentInput:
         try:
-            return await read_post(request, settings)
+            asked = await read_post(request, settings)
         except ClientDisconnect:
             raise HTTPException(400, "the request was cut short") from None
         except AguiError as error:
@@ -50,6 +51,8 @@ def input_reader(
             if handlers := request.scope.get("starlette.exception_handlers"):
                 handlers[0].setdefault(RequestRefused, _answer_refused)
             raise RequestRefused(error) from error
+        take_echoes(asked, request.scope)
+        return asked
 
     return read
 

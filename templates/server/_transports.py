@@ -15,6 +15,7 @@ from .._bindings import WRITERS
 from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding
 from .._wire.sse import data_of
 from ..models import RunAgentInput
+from ._echoes import take_echoes
 from ._relay import AnyAgent, Relay, Settings
 
 STREAM_HEADERS = (
@@ -48,7 +49,13 @@ async def serve_http(
     comment = b": keep-alive\n\n" if binding is SSE_BINDING else b""
     stream = _EventStream(send, head, settings.keep_alive, comment)
     relay = Relay(
-        agent, request, settings, stream, withdraw=stream.withdraw, binding=binding
+        agent,
+        request,
+        settings,
+        stream,
+        withdraw=stream.withdraw,
+        binding=binding,
+        echoes=take_echoes(request, scope),
     )
     try:
         await relay.run(receive)
@@ -65,7 +72,9 @@ async def serve_websocket(
     """Answer a WebSocket, whose first message has been read, with the agent's run."""
     # A server that is stopping closes its WebSockets at once.
     settings = replace(settings, shutdown_timeout=0)
-    await Relay(agent, request, settings, _Socket(socket)).run(socket.receive)
+    echoes = take_echoes(request, socket.scope)
+    relay = Relay(agent, request, settings, _Socket(socket), echoes=echoes)
+    await relay.run(socket.receive)
 
 
 def _negotiate(

@@ -1,0 +1,85 @@
+"""A tool message that only repeats the answer to an interrupt is an echo, and no result.
+
+CopilotKit adds one when its user answers an interrupt about a call. The agent never sees
+it, and the call's result is sent under its id, which makes a client overwrite it.
+"""
+
+import json
+from contextlib import suppress
+
+from starlette.types import Scope
+
+from .._json import fingerprint, member
+from ..models import Message, RunAgentInput, ToolCall, ToolMessage
+
+
+def take_echoes(request: RunAgentInput, scope: Scope) -> dict[str, str]:
+    """Remove a request's echoes, and return their ids by call. The scope remembers them."""
+    if __name__ not in scope:
+        echoes = find_echoes(request)
+        scope[__name__] = {echo.tool_call_id: echo.id for echo in echoes}
+        request.messages = _one_result_each(
+            [m for m in request.messages if not any(m is echo for echo in echoes)]
+        )
+    return dict(scope[__name__])
+
+
+def find_echoes(request: RunAgentInput) -> list[ToolMessage]:
+    """Return, for each answer in `resume`, the message that repeats it, if one does.
+
+    Only the interrupt's id can tell which call was asked about. If it names none, the
+    call is one of the agent's own, in its last message.
+    """
+    calls: dict[str, ToolCall] = {}
+    results: dict[str, ToolMessage] = {}
+    latest: list[ToolCall] = []
+    for message in request.messages:
+        if message.role == "tool":
+            results[message.tool_call_id] = message
+        elif message.role == "assistant":
+            latest = message.tool_calls or []
+            for call in latest:
+                calls[call.id] = call
+                results.pop(call.id, None)
+    frontend = {tool.name for tool in member(request, "tools") or ()}
+    own = [call.id for call in latest if call.function.name not in frontend]
+    echoes = []
+    for entry in member(request, "resume") or ():
+        named = [i for i in calls if f"-{entry.interrupt_id}".endswith(f"-{i}")]
+        is_bare = entry.payload is None or entry.status != "resolved"
+        answer = {"status": entry.status} if is_bare else entry.payload
+        for call_id in reversed(named or own):
+            if _says(results.get(call_id), answer):
+                echoes.append(results.pop(call_id))
+                break
+    return echoes
+
+
+def _says(message: ToolMessage | None, answer: object) -> bool:
+    with suppress(ValueError, RecursionError):
+        if message and isinstance(message.content, str):
+            return fingerprint(json.loads(message.content)) == fingerprint(answer)
+    return False
+
+
+def _one_result_each(messages: list[Message]) -> list[Message]:
+    """Drop the echoes of earlier turns, which a client may hold as well as the results.
+
+    It puts a result last of those beside the call, and an echo at the thread's end.
+    """
+    kept: list[Message] = []
+    answered: dict[str, int] = {}
+    last_spoken = 0
+    for message in messages:
+        if message.role == "tool":
+            position = answered.setdefault(message.tool_call_id, len(kept))
+            if position < len(kept):
+                if position > last_spoken:
+                    kept[position] = message
+                continue
+        elif message.role not in ("activity", "reasoning"):
+            last_spoken = len(kept)
+            for call in member(message, "tool_calls") or ():
+                answered.pop(call.id, None)  # Some models use an id again.
+        kept.append(message)
+    return kept
