@@ -1,17 +1,22 @@
 """One request of a client, and whether the stream that came back answers it."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 from uuid import uuid4
 
 from .. import models
-from .._codec import to_wire
+from .._codec import encode, to_wire
+from .._errors import LimitError
 from ..models import Event, Message
 from ._exchange import Exchange
 from ._version import ThreadVersion
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
+
+_STALE = ("INTERRUPT_NOT_OPEN", "THREAD_CHANGED")
+_REFUSALS = (*_STALE, "RUN_ID_REUSED", "THREAD_ALREADY_RUNNING", LimitError.code)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,30 @@ class Turn:
     def has_failed(self) -> bool:
         finished = ("succeeded", "interrupted", "cancelled")
         return self.is_replaying or self.after.run.status not in finished
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether the server has run no agent, and has left the thread as it was."""
+        return self._has_lone_error(_REFUSALS)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it was refused because the thread has gone on."""
+        return self._has_lone_error(_STALE)
+
+    def lend_run_id(self, request: models.RunAgentInput) -> None:
+        """Give this turn's id to a repeat of it, if it may have arrived unanswered."""
+        exchange, run = self.exchange, self.after.run
+        if exchange.run_id and run.run_id is None and run.error is None:
+            repeat = copy.copy(request)
+            repeat.run_id = exchange.run_id
+            if encode(repeat, limits=exchange.limits) == exchange.body:
+                request.run_id = exchange.run_id
+
+    def _has_lone_error(self, codes: tuple[str, ...]) -> bool:
+        run = self.after.run
+        is_lone = self.arguments is not None and run.run_id is None
+        return is_lone and run.error is not None and run.error.code in codes
 
 
 class ReplayDetector:

@@ -227,9 +227,10 @@ def test_connect_gives_an_idle_thread_ready_to_go_on(api, serve, is_clean):
         drain((first := line.client(thread_id="t", tools=tools)).run("ask"))
         line.is_clean, line.fates = is_clean, [10, 700]
         drain((client := line.client(thread_id="t", tools=tools)).connect())
-        for name in ("messages", "state", "interrupts", "pending_tool_calls"):
+        for name in ("messages", "state", "interrupts"):
             assert getattr(client, name) == getattr(first, name)
             assert getattr(client, name)
+        assert client.pending_tool_calls == first.pending_tool_calls == []
         drain(client.run("go on", resume=map(api.approve, client.interrupts)))
     assert client.last_run.status == "succeeded"
 
@@ -260,7 +261,7 @@ def test_a_busy_thread_does_not_keep_the_prompt(agui, serve):
         assert stop(client)
         agent.go.set()
         drain(client.run("other"))
-    assert texts(client) == ["other", "Hello"]
+    assert texts(client) == ["first", "Hel", "other", "Hello"]
 
 
 @pytest.mark.parametrize("resync", [False, True])
