@@ -37,6 +37,10 @@ from .layout import Layout
 from .source import docstring, literal
 
 _Step = tuple[str, str]
+_Plans = defaultdict[str, dict[str, Any]]
+
+# No definition's name starts with an underscore.
+_ATTRIBUTED = "_AttributableEvent"
 
 _NULL = {"type": "null"}
 _RESTATES = (
@@ -63,7 +67,7 @@ class ClassWriter:
 
     def write(self) -> str:
         schemas: dict[str, Any] = {}
-        plans: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        plans: _Plans = defaultdict(dict)
         for name, definition in self._model.definitions.items():
             if isinstance(definition.body, Record):
                 own = self._layout.own_fields(name, definition.body)
@@ -78,6 +82,7 @@ class ClassWriter:
                     else schema
                 )
                 plans[name]["plan"] = self._alias_plan(definition, definition.body)
+        self._share_attribution(schemas, plans)
         types = get_data_model_types(
             DataModelType.DataclassesDataclass,
             PythonVersion.PY_311,
@@ -104,6 +109,41 @@ class ClassWriter:
         source = parser.parse(with_import=False, format_=False)
         assert isinstance(source, str)
         return source
+
+    def _share_attribution(self, schemas: dict[str, Any], plans: _Plans) -> None:
+        """Declare `subagent_run_id` once, in a base of the events that have it alike."""
+        record = self._model.record("Attributable")
+        field = record.fields.get("subagentRunId") if record else None
+        if not (field and isinstance(self._model.resolve(field.node), Scalar)):
+            return
+        declared = self._field_plan("BaseEvent", field)
+        schema = self._class_schema("BaseEvent", [field])
+        heirs = [
+            (name, key)
+            for name in self._layout.event_types
+            for key, plan in plans[name]["plan"]["fields"].items()
+            if self._layout.parents.get(name) == "BaseEvent"
+            and plan == declared
+            and schemas[name]["properties"][key] == schema["properties"]["field0"]
+        ]
+        if not heirs:
+            return
+        schema["properties"]["parent"] = {"$ref": "#/$defs/BaseEvent"}
+        schemas[_ATTRIBUTED] = schema
+        plans[_ATTRIBUTED]["plan"] = {
+            "name": _ATTRIBUTED,
+            "later": self._later,
+            "hint": HINT,
+            "decorator": self._backend.decorator,
+            "bases": f"({', '.join(self._backend.bases('BaseEvent', False))})",
+            "docstring": docstring("An event that may come from a subagent.", 4),
+            "fields": {"field0": declared},
+        }
+        for name, key in heirs:
+            plan = plans[name]["plan"]
+            del plan["fields"][key]
+            plan["bases"] = plan["bases"].replace("BaseEvent", _ATTRIBUTED, 1)
+            schemas[name]["properties"]["parent"] = {"$ref": f"#/$defs/{_ATTRIBUTED}"}
 
     def _is_exact(self, name: str) -> bool:
         return self._exact is not None and name in self._exact

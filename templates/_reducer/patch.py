@@ -10,9 +10,8 @@ from typing import Any
 
 from .._errors import LimitError, show
 from .._json import Json, fingerprint
-from .._json.nesting import levels
 from .._shapes import as_json
-from .budget import Budget, Size, sendable, too_deep_to_send
+from .budget import Budget, Size, levels, sendable, too_deep_to_send
 
 _LONGEST_INDEX = 18
 
@@ -87,7 +86,7 @@ class _Patcher:
 
     def _duplicate(self, value: Json, path: str) -> Json:
         """Refuse copies that would let a few bytes of patch fill the memory."""
-        counts = list(levels(value))
+        counts = [sum(map(len, level)) for level in levels(value)]
         self._copied += sum(counts)
         if self._copied > (most := self._budget.limits.max_copied_values):
             raise LimitError(

@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 
 from .._backend import ABSENT
 from .._errors import DecodeError, EncodeError
-from .._json import Json, NotJson, copy_json, is_foreign, load_json, simplify, too_deep
+from .._json import Json, NotJson, copy_json, load_json, too_deep
 from .._limits import DEFAULT_LIMITS, Limits
+from .._values import is_foreign, simplify
 from .containers import Array, Object
 from .findings import MISMATCHES
 from .reading import read

@@ -15,12 +15,13 @@ from typing import Any, cast
 from .. import _schema as schema
 from .._codec import decode_event, to_wire
 from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog
-from .._json import Json, dump_json, load_json, member
+from .._json import Json, dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import class_shape, read
+from .._values import member
 from ..models import Event, RunAgentInput
-from .legacy import Translator
 from .requests import decode_input
+from .versions import Translator
 
 _NAMING_KEYS = ("id", "interruptId", "name", "description", "path", "type")
 # The caller wrote the body. The URL, headers and credentials are the gateway's own.

@@ -8,8 +8,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import read
 from .._shapes.instances import load
 from ..models import RunAgentInput
-from .legacy import Translator
-from .version import check_version
+from .versions import Translator, check_version
 
 
 def decode_input(

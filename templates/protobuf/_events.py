@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Literal, overload
 
 from .. import _schema as schema
-from .._codec import decode, to_wire
+from .._codec import decode, first_pass, to_wire
 from .._codec import encode_event as encode_json
-from .._codec.encoder import first_pass
 from .._errors import DecodeError, EncodeLimitError, WarningHandler, WarningLog
 from .._fast import write_event
 from .._json import Json, too_deep, too_large

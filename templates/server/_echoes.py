@@ -9,7 +9,8 @@ from contextlib import suppress
 
 from starlette.types import Scope
 
-from .._json import fingerprint, member
+from .._json import fingerprint
+from .._values import member
 from ..models import Message, RunAgentInput, ToolCall, ToolMessage
 
 

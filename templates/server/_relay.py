@@ -23,9 +23,10 @@ from starlette.websockets import WebSocketDisconnect
 
 from .._codec.own_objects import without_dicts
 from .._errors import WarningHandler
-from .._json import dump_json, load_json, member
+from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
+from .._values import member
 from .._wire.bindings import SSE_BINDING, Binding
 from .._wire.forwarding import event_from, has_unknown, whole_event
 from .._wire.sse import data_of

@@ -1,4 +1,5 @@
 import copy
+import inspect
 import json
 import pickle
 import re
@@ -179,6 +180,13 @@ print(*inspect.signature(agui.ToolMessage).parameters)
 """
     names = python("-c", program, cwd=Path(agui.__file__).parents[3]).stdout.split()
     assert {"id", "content", "tool_call_id"} <= set(names)
+
+
+@pytest.mark.every_backend
+def test_a_constant_that_is_filled_in_shows_its_default(agui):
+    parameters = inspect.signature(agui.ReasoningMessageStartEvent).parameters
+    assert parameters["role"].default == "reasoning"
+    assert parameters["message_id"].default is inspect.Parameter.empty
 
 
 @pytest.mark.parametrize("other", BACKENDS)

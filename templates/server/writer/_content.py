@@ -9,10 +9,11 @@ from ... import models
 from ..._codec import decode_event, encode
 from ..._codec.tool_output import tool_content
 from ..._errors import show
-from ..._json import Json, member
+from ..._json import Json
 from ..._order.tracker import key_of
 from ..._shapes import as_json
 from ..._shapes.written_back import as_written_back
+from ..._values import member
 from ...models import Event
 from . import _provisional as provisional
 from ._answers import approval_id

@@ -8,9 +8,10 @@ from typing import Any
 from ... import models
 from ..._codec.own_objects import without_dicts
 from ..._errors import EncodeError, LimitError
-from ..._json import Json, member
+from ..._json import Json
 from ..._order.tracker import DELTAS, Tracker, key_of
 from ..._shapes import as_json
+from ..._values import member
 from ...models import Event
 
 

@@ -99,7 +99,7 @@ def second_pass_only(agui):
     """Take away every compiled reader and writer."""
     shapes = vars(submodule(agui, "_schema")).values()
     compiled = {s: s.compiled for s in shapes if getattr(s, "compiled", None)}
-    with mock.patch.object(submodule(agui, "_codec.encoder"), "first_pass") as written:
+    with mock.patch.object(submodule(agui, "_codec"), "first_pass") as written:
         written.return_value = b""
         try:
             for shape in compiled:

@@ -1,13 +1,15 @@
-"""Translates the retired shapes of AG-UI 0.x, which producers still send.
+"""Peers of other versions: translates the retired shapes of 0.x, and warns of newer ones.
 
-It runs on JSON data before decoding, and changes that data in place.
+Translation runs on JSON data before decoding, and changes that data in place.
 """
 
 import json
+import re
 from hashlib import sha256
 
 from .._errors import ProtocolWarning, WarningHandler, show
 from .._json import Json, JsonObject
+from ..models import PROTOCOL_VERSION
 
 _MEDIA_TYPES = ("image", "audio", "video", "document")
 
@@ -171,3 +173,26 @@ def _identity(part: JsonObject) -> tuple[Json, ...]:
 def _text(holder: Json, key: str) -> str | None:
     value = holder.get(key) if type(holder) is dict else None
     return value if type(value) is str else None
+
+
+def check_version(declared: str | None, warn: WarningHandler) -> None:
+    """Warn if a peer is newer, or declares something that cannot be read."""
+    if declared is None:
+        return
+    theirs = _numbers(declared)
+    if not theirs:
+        code, problem = "unreadable-version", "which is not MAJOR.MINOR"
+    elif theirs > _numbers(PROTOCOL_VERSION):
+        code, problem = "newer-version", "so what is new in it will be removed"
+    else:
+        return
+    message = (
+        f"this package speaks AG-UI {PROTOCOL_VERSION}, and the peer declares"
+        f" {show(declared)}, {problem}"
+    )
+    warn(ProtocolWarning(code, message, "/protocolVersion"))
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    match = re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,9})", version)
+    return tuple(map(int, match.groups())) if match else ()
