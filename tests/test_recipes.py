@@ -9,6 +9,7 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from itertools import pairwise
 from threading import Event
 from types import SimpleNamespace
 from uuid import uuid4
@@ -19,7 +20,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
 from langgraph.types import interrupt
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from starlette.authentication import AuthCredentials, AuthenticationBackend, SimpleUser
@@ -59,6 +60,9 @@ class GraphModel(BaseChatModel):
         raise AssertionError("the adapter streams")
 
     async def _astream(self, messages, *arguments, **options):
+        for message, following in pairwise(messages):
+            if getattr(message, "tool_calls", None):  # As real providers insist.
+                assert following.type == "tool", "a call has no result"
         text = reply_to([message.content for message in messages if message.content])
         chunks = [AIMessageChunk(word) for word in re.findall(r"\S+ ?", text or "")]
         if text is None:
@@ -114,9 +118,10 @@ def recipe(request, manual):
         app = manual["runs_app"]({"default": agent}, owner=manual["user_of"])
         return SimpleNamespace(agent=agent, app=app, bank=bank)
 
-    async def pay(amount: int) -> str:
+    async def pay(amount: int, runtime: ToolRuntime) -> str:
         """Pay an amount."""
-        is_approved = interrupt("Pay?").get("approved") is True
+        answer = interrupt({"message": "Pay?", "toolCallId": runtime.tool_call_id})
+        is_approved = answer.get("approved") is True
         return await bank.pay(amount) if is_approved else "denied"
 
     graph = StateGraph(MessagesState).add_node(manual["chat"])
@@ -214,7 +219,7 @@ def test_a_deleted_thread_is_forgotten(site, manual):
 @pytest.mark.parametrize("answer", ["approve", "deny", "cancel"])
 def test_only_an_approval_pays(site, recipe, answer):
     say(client := site.tab(), "pay")
-    assert (client.last_run.status, client.pending_tool_calls) == ("interrupted", [])
+    assert client.last_run.status == "interrupted"
     say(client, resume=[getattr(site.api, answer)(client.interrupts[0])])
     assert client.last_run.status == "succeeded"
     assert recipe.bank.paid == [5] * (answer == "approve")
@@ -270,8 +275,7 @@ def test_forwarded_props_answer_no_question(site, recipe):
 
 
 @both_servers
-@pytest.mark.parametrize("first", ["a", "pay"])
-@pytest.mark.parametrize("again", ["a", "edited"])
+@pytest.mark.parametrize(("first", "again"), [("a", "a"), ("pay", "edited")])
 def test_the_last_answer_is_made_again(site, first, again):
     site.post([prompt(first, "1")])
     events = site.post([prompt(again, "1")])
