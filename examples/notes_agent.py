@@ -3,8 +3,9 @@
 "add TEXT" calls a tool and updates the shared state. "clear" asks for approval first.
 Anything else gets a streamed reply.
 
-At /agent/notes/run its threads are stored, and a client can reconnect. At / it is a
-plain endpoint, for SSE or WebSocket.
+At /agent/notes/run the server owns its threads: any number of clients share one, and an
+approval counts once. At / it is a plain endpoint, for SSE or WebSocket, which believes
+what its client sends.
 """
 
 import argparse

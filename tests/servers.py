@@ -58,7 +58,7 @@ def server_process(*arguments, cwd=ROOT):
             process.kill()
 
 
-def notes_agent(folder):
+def notes_agent(folder, cwd=ROOT):
     return server_process(
-        "-m", "examples.notes_agent", "--database", folder / "notes.sqlite"
+        "-m", "examples.notes_agent", "--database", folder / "notes.sqlite", cwd=cwd
     )

@@ -12,7 +12,7 @@ from pydantic_ai.ui.ag_ui import AGUIAdapter
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from generated.agui.client import Client, approve
+from generated.agui.client import Client, approve, deny
 from tests.helpers import (
     REFERENCE,
     ROOT,
@@ -21,8 +21,8 @@ from tests.helpers import (
     python,
     quick_cli,
 )
-from tests.released import extract
-from tests.servers import notes_agent, server_process, serving
+from tests.released import LATEST, extract
+from tests.servers import notes_agent, serving
 
 
 @needs_reference
@@ -117,15 +117,29 @@ def test_the_notes_agent_survives_a_restart(tmp_path):
     assert (after.messages[-1].content, after.state) == ("All gone.", {"notes": []})
 
 
+def test_two_tabs_share_the_notes_and_one_approval(tmp_path):
+    with notes_agent(tmp_path) as (_, address):
+        url = f"http://{address}/agent/notes/run"
+        first, second = Client(url, thread_id="t"), Client(url, thread_id="t")
+        list(first.run("add milk"))
+        list(second.run("add eggs"))
+        list(first.run("clear"))
+        assert first.state == second.state == {"notes": ["milk", "eggs"]}
+        list(second.connect())
+        list(first.run(resume=[deny(first.interrupts[0])]))
+        list(second.run(resume=[approve(second.interrupts[0])]))
+        assert second.last_run.error.code == "INTERRUPT_NOT_OPEN"
+        list(second.connect())
+    assert second.messages[-1].content == "I kept them."
+    assert second.state == {"notes": ["milk", "eggs"]}
+
+
 def test_a_thread_of_the_released_notes_agent_goes_on(tmp_path):
-    source = extract(tmp_path / "released", "examples", "generated")
-    with server_process("-m", "examples.notes_agent", cwd=source) as (_, address):
-        before = Client(f"http://{address}", thread_id="t")
+    source = extract(tmp_path / "released", "examples", "generated", commit=LATEST)
+    with notes_agent(tmp_path, cwd=source) as (_, address):
+        before = Client(f"http://{address}/agent/notes/run", thread_id="t")
         list(before.run("add milk"))
         list(before.run("clear"))
-    paths = source / "notes.sqlite", "--database", tmp_path / "notes.sqlite"
-    for _ in range(2):
-        assert python("-m", "examples.import_notes", *paths).stdout == "'t': copied\n"
     with notes_agent(tmp_path) as (_, address):
         url = f"http://{address}/agent/notes/run"
         after = Client(url, thread_id="t")

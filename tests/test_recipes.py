@@ -94,11 +94,9 @@ class NamedInHeader(AuthenticationBackend):
         return AuthCredentials(), SimpleUser(connection.headers["user"])
 
 
-@pytest.fixture
-def manual(agui, tmp_path, monkeypatch):
-    """The names that the page's samples define."""
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs/agents.md").read_text("utf-8")
+def names_of(file, agui):
+    """Run a page's samples on a package, and return what they define."""
+    page = (ROOT / "docs" / file).read_text("utf-8")
     code = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```$", page))
     code = code.replace("import agui\n", "").replace(
         "from agui.", f"from {agui.__name__}."
@@ -106,6 +104,12 @@ def manual(agui, tmp_path, monkeypatch):
     names = {"agui": agui, "__name__": __name__}
     exec(code, names)  # noqa: S102
     return names
+
+
+@pytest.fixture
+def manual(agui, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return names_of("agents.md", agui)
 
 
 @pytest.fixture(params=["pydantic_ai", "langgraph"])
@@ -307,5 +311,27 @@ def test_a_chat_is_stored_at_about_the_size_of_its_deltas(site):
         say(client, "long")
     with closing(sqlite3.connect("agui-runs.sqlite")) as database:
         size = len(database.serialize())
-    print("SIZE", size)
     assert size < 4 * 200 * 400  # A delta's event has about 130 bytes.
+
+
+def test_the_samples_on_users_and_database_sessions(agui, api, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = names_of("runs.md", agui)
+    with closing(sqlite3.connect("shop.sqlite")) as shop:
+        shop.executescript("CREATE TABLE orders AS SELECT 'user-1' AS customer")
+    headers = {"authorization": "Bearer example"}
+    with serving(names["private"]) as address:
+        url = f"http://{address}/agent/default/run"
+        client = api.Client(url, thread_id="t", headers=headers)
+        assert (say(client, "a"), len(names["memory"])) == ("Hello, user-1", 1)
+        httpx.delete(f"http://{address}/threads/t", headers=headers)
+        assert names["memory"] == {}
+    agents, owner = {"default": names["counting"]}, names["current_user"]
+    with serving(names["runs_app"](agents, owner=owner)) as address:
+        say(
+            client := api.Client(
+                f"http://{address}/agent/default/run", headers=headers
+            ),
+            "a",
+        )
+    assert client.state == {"orders": 1}
