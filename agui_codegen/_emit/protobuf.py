@@ -42,7 +42,8 @@ _FLATTENED = ("RunFinishedOutcome", "SubagentFinishedOutcome")
 _OBJECTS_AS_VALUES = {"Interrupt.response_schema", "Interrupt.metadata"}
 _IN_BASE_EVENT = ("type", "timestamp", "rawEvent", "metadata")
 _SCALARS = {"string": "STRING", "integer": "INT64", "boolean": "BOOL"}
-_OWN_NAMES = (*_SCALARS.values(), "STRUCT", "VALUE")
+_TOLD_BY_SHAPES = (*_SCALARS.values(), "STRUCT")
+_OWN_NAMES = (*_TOLD_BY_SHAPES, "VALUE")
 
 
 @dataclass
@@ -51,6 +52,8 @@ class _Slot:
     key: str
     kind: str
     options: dict[str, str] = field(default_factory=dict)
+    is_plain: bool = False
+    """Whether the package can tell its kind and options from its holder's shape."""
 
 
 def plan_messages(protocol: Protocol, numbers: FieldNumbers) -> dict[str, str]:
@@ -80,14 +83,10 @@ class _Planner:
         return python if python in self.messages else f"later(lambda: {python})"
 
     def _definition(self, name: str) -> str:
-        if name == "EventType":
+        if name == "EventType":  # For a fork that nests an event in another message.
             return self._enum("EventType", self._events)
         if name == "Event":
-            slots = {
-                t: f"Event.event.{snake_case(c.removesuffix('Event'))}"
-                for t, c in self._events.items()
-            }
-            return self._one_of(name, slots, restates_tag="True")
+            return self._all_events()
         if name in _ONE_OFS:
             slots = {
                 t: f"{_ONE_OFS[name]}.{snake_case(t)}"
@@ -111,22 +110,46 @@ class _Planner:
         own = [f for f in fields if not (is_arm and f.key == "type")]
         return self._message(name, self._slots(name, own))
 
+    def _all_events(self) -> str:
+        shared = [f for f in self._fields("BaseEvent") if f.key in _IN_BASE_EVENT[1:]]
+        listed = self._listed("BaseEvent", self._slots("BaseEvent", shared), after=1)
+        arms = (self._arm(tag, name) for tag, name in self._events.items())
+        return call("events", [f"[{', '.join(listed)}]", *arms])
+
+    def _arm(self, tag: str, name: str) -> str:
+        number = self._numbers.of(
+            f"Event.event.{snake_case(name.removesuffix('Event'))}"
+        )
+        code = self._numbers.of(f"EventType.{member_name(tag)}")
+        base = self._numbers.of(f"{name}.base_event")
+        own = [f for f in self._fields(name) if f.key not in _IN_BASE_EVENT]
+        listed = self._listed(name, self._slots(name, own), after=base)
+        options = {} if base == 1 else {"base": str(base)}
+        return call("Arm", [literal(tag), str(number), str(code), *listed], **options)
+
     def _message(self, name: str, slots: Iterable[_Slot], **options: str) -> str:
+        listed = self._listed(name, slots, after=0)
+        return call("message", [f"schema.{name}", *listed], **options)
+
+    def _listed(self, name: str, slots: Iterable[_Slot], after: int) -> Iterator[str]:
+        """Yield the fields in order. A plain one with the next number is just its key."""
         numbered = {
             self._numbers.of(f"{_NAMES.get(name, name)}.{s.name}"): s for s in slots
         }
-        fields = (
-            call("Field", [str(number), literal(slot.key), slot.kind], **slot.options)
-            for number, slot in sorted(numbered.items())
-        )
-        return call("message", fields, **options)
+        for number, slot in sorted(numbered.items()):
+            key = literal(slot.key)
+            if slot.is_plain and number == after + 1 and name not in _MERGED:
+                yield key
+            else:
+                yield call("Field", [str(number), key, slot.kind], **slot.options)
+            after = number
 
-    def _one_of(self, name: str, slots: dict[str, str], **options: str) -> str:
+    def _one_of(self, name: str, slots: dict[str, str]) -> str:
         arms = (
             f"{literal(tag)}: ({self._numbers.of(slots[tag])}, {self.use(cls)})"
             for tag, cls in self._classes(name, "type").items()
         )
-        return call("one_of", [literal("type"), f"{{{', '.join(arms)}}}"], **options)
+        return call("one_of", [literal("type"), f"{{{', '.join(arms)}}}"])
 
     def _enum(self, name: str, values: Iterable[str]) -> str:
         numbers = {v: self._numbers.of(f"{name}.{member_name(v)}") for v in values}
@@ -187,9 +210,9 @@ class _Planner:
                 yield _Slot(name, one.key, "VALUE")
             else:
                 kind = self._kind(one.node)
-                yield _Slot(
-                    name, one.key, kind, required if kind in _SCALARS.values() else {}
-                )
+                options = required if kind in _SCALARS.values() else {}
+                is_plain = isinstance(node, Anything) or kind in _TOLD_BY_SHAPES
+                yield _Slot(name, one.key, kind, options, is_plain)
 
     def _carriers(self, content: Field) -> Iterator[_Slot]:
         """Content has a field for each JSON type that it can have."""
@@ -235,7 +258,7 @@ class _Planner:
     def _repeating(self, items: Node) -> dict[str, str]:
         if self._kind(items) in _OWN_NAMES:
             return {"repeated": "True"}
-        return {"repeated": "True", "item": literal(self._named(items))}
+        return {"item": literal(self._named(items))}
 
     def _can_repeat(self, items: Node) -> bool:
         """Numbers would be packed, so an array of them is one Value."""

@@ -304,3 +304,34 @@ def test_a_fork_numbers_its_own_fields(tmp_path):
     done = cli("validate", body, *fork, "--field-numbers", tmp_path / "numbers.txt")
     assert done.stdout.endswith("2 events, 1 fault.\n") and "[truncated]" in done.stdout
     assert "--field-numbers" in cli("validate", body, *fork).stderr
+
+
+def test_a_forks_fields_keep_their_protobuf_types(tmp_path):
+    """The package reads the type of most fields from their shapes."""
+    added = {
+        "code": ({"type": "string", "pattern": "^a"}, "a", b"\x22\x01a"),
+        "count": ({"type": "integer", "minimum": 1}, 7, b"\x28\x07"),
+        "flag": ({"type": "boolean"}, True, b"\x30\x01"),
+        "ratio": ({"type": "number"}, 0.5, b"\x3a\x09\x11"),
+        "note": ({"type": ["string", "null"]}, "b", b"\x42\x03\x1a\x01b"),
+        "cause": (
+            {"$ref": "#/$defs/RunErrorEvent"},
+            event("RUN_ERROR", message="m"),
+            b"\x4a",
+        ),
+    }
+    schema, step, numbers = bundled_schema(), event("STEP_STARTED", stepName="s"), ""
+    for number, (key, (node, value, _)) in enumerate(added.items(), 4):
+        schema["$defs"]["StepStartedEvent"]["properties"][key] = node
+        step[key] = value
+        numbers += f"StepStartedEvent.{key} = {number}\n"
+    save(tmp_path / "fork.json", schema)
+    (tmp_path / "numbers.txt").write_text(numbers)
+    (config := tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen]\nschema = "fork.json"\nwith = ["protobuf"]\n'
+        'field-numbers = "numbers.txt"'
+    )
+    agui = build(tmp_path, config=config)
+    data = (proto := submodule(agui, "protobuf")).encode_event(step)
+    assert [key for key, (*_, start) in added.items() if start not in data] == []
+    assert agui.to_wire(proto.decode_event(data)) == step
