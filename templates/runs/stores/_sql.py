@@ -28,7 +28,7 @@ TABLES = (
         is_archived INTEGER, created_at REAL, updated_at REAL, latest_run INTEGER)""",
     f"""CREATE TABLE runs (
         {_OF_THREAD}, number INTEGER, key TEXT, token TEXT, length INTEGER,
-        phase INTEGER, is_stopping INTEGER, lease_end REAL,
+        phase INTEGER, is_stopping INTEGER, held_until REAL,
         PRIMARY KEY (thread, number), UNIQUE (thread, key))""",
     f"""CREATE TABLE IF NOT EXISTS batches (
         {_OF_THREAD}, run INTEGER, last INTEGER, lines BLOB,
@@ -41,7 +41,7 @@ TABLES = (
     "CREATE INDEX of_agent ON threads (owner, agent, is_archived, updated_at, key)",
     "CREATE INDEX by_age ON threads (updated_at)",
 )
-_RUN = "number, token, length, phase, is_stopping, lease_end - clock()"
+_RUN = "number, token, length, phase, is_stopping, held_until - clock()"
 _THREADS = f"""
     SELECT owner, threads.key, label, name, is_archived, created_at, updated_at, {_RUN}
     FROM threads JOIN runs ON thread = threads.key AND number = latest_run"""
@@ -214,7 +214,7 @@ class SqlStore(ABC):
     def forget_runs(self, db: Session, key: ThreadKey, seconds: float) -> None:
         query = """DELETE FROM batches WHERE thread = ? AND run <= (
             SELECT max(number) FROM runs JOIN threads ON thread = threads.key
-            WHERE thread = ? AND number < latest_run AND lease_end < clock() - ?)"""
+            WHERE thread = ? AND number < latest_run AND held_until < clock() - ?)"""
         db(query, key.thread, key.thread, seconds)
 
 
@@ -275,7 +275,7 @@ def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
         )
     checkpoint = batch.checkpoint and Checkpoint(run.number, length, batch.checkpoint)
     _keep(db, key, checkpoint or None, batch.pieces)
-    query = f"UPDATE runs SET length = ?, phase = ?, lease_end = clock() + ? WHERE {_THIS_RUN}"
+    query = f"UPDATE runs SET length = ?, phase = ?, held_until = clock() + ? WHERE {_THIS_RUN}"
     db(query, length, int(phase), batch.lease_seconds, *_ids(key, run))
     if phase >= Phase.FREE:
         db("UPDATE threads SET updated_at = clock() WHERE key = ?", key.thread)

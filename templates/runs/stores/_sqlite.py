@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,7 @@ _T = TypeVar("_T")
 _MEMORY = ":memory:"
 _POLL_SECONDS = 0.05  # Another process cannot wake a reader.
 _BUSY_SECONDS = 1
+# A worker of format 1 that still runs can then write nothing: it misses its columns.
 _FROM_FORMAT_1 = (
     "CREATE TEMP TABLE old_threads AS SELECT * FROM threads",
     "CREATE TEMP TABLE old_runs AS SELECT * FROM runs",
@@ -43,7 +45,7 @@ _FROM_FORMAT_1 = (
         CASE WHEN token IS NULL THEN {Phase.FREE} ELSE {Phase.RUNNING} END,
         is_stopping, lease_end FROM old_runs""",
     """UPDATE threads SET created_at = min(created_at,
-        (SELECT min(lease_end) FROM runs WHERE thread = threads.key))""",
+        (SELECT min(held_until) FROM runs WHERE thread = threads.key))""",
     "DROP TABLE old_threads",
     "DROP TABLE old_runs",
 )
@@ -59,13 +61,7 @@ class SQLiteStore(SqlStore):
         self._reader = self._writer if path == _MEMORY else _Connection(self._path)
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
-        try:
-            return await (self._writer if writes else self._reader).run(step, writes)
-        except (sqlite3.Error, OSError) as error:
-            is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-            raise (Outage if is_busy else StoreError)(
-                f"{self._path}: {error}"
-            ) from error
+        return await (self._writer if writes else self._reader).run(step, writes)
 
     async def delete(self, key: ThreadKey, run: Run, /) -> bool:
         is_gone = await super().delete(key, run)
@@ -95,6 +91,7 @@ class _Connection:
         self._path = path
         self._db: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "agui-runs")
+        self._not_closing = threading.Lock()
         if path != _MEMORY:
             _CONNECTIONS.add(self)
 
@@ -108,16 +105,23 @@ class _Connection:
         pass
 
     async def run(self, step: Callable[[Session], _T], writes: bool) -> _T:
-        job = self._thread.submit(
-            lambda: self._transact(step) if writes else step(self)
-        )
-        return await asyncio.wrap_future(job)
+        with self._not_closing:
+            job = self._thread.submit(
+                lambda: self._transact(step) if writes else step(self)
+            )
+        try:
+            return await asyncio.wrap_future(job)
+        except (sqlite3.Error, OSError) as error:
+            is_busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            kind = Outage if is_busy else StoreError
+            raise kind(f"{self._path}: {error}") from error
 
     def close(self) -> None:
-        self._thread.shutdown()
-        if self._db:
-            self._db.close()
-        self._db, self._thread = None, ThreadPoolExecutor(1, "agui-runs")
+        with self._not_closing:
+            self._thread.shutdown()
+            if self._db:
+                self._db.close()
+            self._db, self._thread = None, ThreadPoolExecutor(1, "agui-runs")
 
     def _transact(self, step: Callable[[Session], _T]) -> _T:
         self._db = self._db or _connect(self._path)
@@ -155,7 +159,14 @@ def _version(db: sqlite3.Connection, path: str) -> int:
 
 def _upgrade(db: sqlite3.Connection, path: str) -> None:
     """Create or migrate the tables in one transaction, which one worker wins."""
+    for file in () if path == _MEMORY else (path, f"{path}-wal", f"{path}-shm"):
+        with suppress(OSError):  # Format 1 let everyone read them.
+            os.chmod(file, 0o600)
     db.execute("PRAGMA journal_mode = WAL")
+    if _version(db, path) == 1:
+        with suppress(sqlite3.OperationalError):  # The disk may have no room for it.
+            db.execute("VACUUM")  # Format 1 left deleted text in its free pages.
+    db.execute("PRAGMA foreign_keys = OFF")  # Or the events would go with the tables.
     db.create_function("default_name", 1, default_name)
     db.create_function(
         "agent_of", 1, lambda label: digest(json.loads(label)["agentId"])
@@ -165,9 +176,6 @@ def _upgrade(db: sqlite3.Connection, path: str) -> None:
         for statement in (TABLES, _FROM_FORMAT_1, ())[_version(db, path)]:
             db.execute(statement)
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    for file in () if path == _MEMORY else (path, f"{path}-wal", f"{path}-shm"):
-        with suppress(OSError):  # Format 1 let everyone read them.
-            os.chmod(file, 0o600)
 
 
 def _close_all() -> None:

@@ -11,14 +11,19 @@ from tests.helpers import submodule
 REDIS = shutil.which("valkey-server") or shutil.which("redis-server")
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
-def redis_process(folder):
+def redis_process(folder, *options):
     """Start a real server on loopback, and yield it with its URL."""
     if not REDIS:
         pytest.skip("neither valkey-server nor redis-server is installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [REDIS, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    command += options
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
         try:
             assert any(b"Ready to accept" in line for line in process.stdout)
@@ -45,3 +50,8 @@ def open_store(request, runs, tmp_path):
         return lambda: runs.SQLiteStore(tmp_path / "runs.sqlite")
     url, prefix = request.getfixturevalue("redis_url"), uuid4().hex
     return lambda: runs.RedisStore(url, prefix=prefix)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

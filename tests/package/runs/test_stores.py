@@ -157,7 +157,7 @@ async def test_a_withdrawn_claim_leaves_the_thread_as_it_was(one, name):
 
 
 async def test_threads_are_listed_by_owner_agent_and_shelf(one):
-    for thread, agent in zip("abcde", "xyxyx"):
+    for thread, agent in zip("abcde", "xyxyx", strict=True):
         await one.turn(thread=thread, agent=agent)
     await one.turn(thread="f", owner="bob")
     await one.turn(thread="a", agent="x")
