@@ -22,21 +22,6 @@ class Page(NamedTuple):
     """Whether the run has no events after these, and will have none."""
 
 
-async def retried(call: Callable[[], Awaitable[_T]], seconds: float) -> _T:
-    """Repeat a call to the store for as long as an outage may last."""
-    deadline, pause = monotonic() + seconds, 0.0
-    while True:
-        try:
-            return await call()
-        except Outage as error:
-            if monotonic() >= deadline:
-                raise
-            if not pause:
-                logger.warning("%s; trying again", error)
-        await asyncio.sleep(pause)
-        pause = min(pause + _RETRY_SECONDS, _MOST_RETRY_SECONDS)
-
-
 class Log:
     def __init__(self, store: Store, key: ThreadKey, outage_seconds: float) -> None:
         self.store = store
@@ -55,7 +40,18 @@ class Log:
         return await self.retried(lambda: method(self.key, *arguments, **options))
 
     async def retried(self, call: Callable[[], Awaitable[_T]]) -> _T:
-        return await retried(call, self.outage_seconds)
+        """Repeat a call for as long as an outage may last, which can shrink meanwhile."""
+        began, pause = monotonic(), 0.0
+        while True:
+            try:
+                return await call()
+            except Outage as error:
+                if monotonic() - began >= self.outage_seconds:
+                    raise
+                if not pause:
+                    logger.warning("%s; trying again", error)
+            await asyncio.sleep(pause)
+            pause = min(pause + _RETRY_SECONDS, _MOST_RETRY_SECONDS)
 
     async def read(self, run: Run, after: int) -> tuple[Run, Page] | None:
         """Return a run as it stands, and some events past a number. None if they are gone."""

@@ -18,11 +18,12 @@ class RecentEvents:
     def __init__(self) -> None:
         self.length = 0
         """How many events the run has stored."""
+        self.error: StoreError | None = None
+        """Why the store holds no end of the run."""
         self._events: list[bytes] = []
         self._bytes = 0
         self._is_whole = False
-        self._is_abandoned = False
-        self._error: StoreError | None = None
+        self._is_closed = False
         self._has_news = asyncio.Event()
 
     def add(self, events: Sequence[bytes], is_last: bool) -> None:
@@ -37,9 +38,9 @@ class RecentEvents:
             self._has_news.set()
             self._has_news.clear()
 
-    def abandon(self, error: StoreError | None) -> None:
-        """Take no more. An error says that the store holds no end of the run either."""
-        self._is_abandoned, self._error = True, error
+    def close(self) -> None:
+        """Take no more, and leave the rest to the store."""
+        self._is_closed = True
         self._has_news.set()
 
     def after(self, number: int) -> list[bytes] | None:
@@ -55,8 +56,8 @@ class RecentEvents:
                     await self._has_news.wait()
         if (events := self.after(after)) is None:
             return None
-        if events or self._is_whole or not self._is_abandoned:
+        if events or self._is_whole or not self._is_closed:
             return Page(events, self._is_whole and after <= self.length)
-        if self._error:
-            raise StoreError(str(self._error))
+        if self.error:
+            raise StoreError(str(self.error))
         return None

@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import inf
@@ -14,7 +15,7 @@ from .._limits import Limits
 from ._callbacks import call_back
 from ._journal import Journal
 from ._limits import RunLimits
-from ._log import Log, Page, retried
+from ._log import Log, Page
 from .stores._store import (
     Checkpoint,
     Phase,
@@ -31,7 +32,7 @@ _REQUEST_OUTAGE_SECONDS = 3
 """How long a request waits for a store that is away, before it gets 503."""
 _LONGEST_WAIT_SECONDS = 1.0
 _SWEPT_AT_ONCE = 100
-_LONGEST_SWEEP_PAUSE_SECONDS = 60
+_MOST_SWEEP_PAUSE_SECONDS = 60
 
 
 class ThreadBusy(AguiError):
@@ -125,9 +126,8 @@ class Threads:
         journal.restore(unpacked[0])
         for number in range(first, thread.run.number + 1):
             run: Run | None = thread.run
-            if (
-                number < thread.run.number
-            ):  # In format 1, a lost run left no checkpoint.
+            # In format 1, a lost run left no checkpoint.
+            if number < thread.run.number:
                 run = await log.ask(self.store.find_run, number)
             after = after if number == first else 0
             while run and after < run.length:
@@ -177,12 +177,12 @@ class Threads:
         limit: int,
     ) -> list[Thread]:
         """Return an owner's latest threads before a cursor, expired ones included."""
-        whose = digest(owner), None if agent_id is None else digest(agent_id)
+        log = self.log_at(ThreadKey(digest(owner), ""))
+        whose = log.key.owner, None if agent_id is None else digest(agent_id)
 
         async def shelf(is_archived: bool) -> list[Thread]:
-            return await retried(
-                lambda: self.store.threads(*whose, is_archived, before, limit),
-                self._outage_seconds,
+            return await log.retried(
+                lambda: self.store.threads(*whose, is_archived, before, limit)
             )
 
         threads = await shelf(False) + (await shelf(True) if with_archived else [])
@@ -207,22 +207,20 @@ class Threads:
 
     async def forget_old_runs(self, log: Log) -> None:
         if self._retention < inf:
-            await log.ask(self.store.forget_runs, self._retention)
+            with _logging_failure():
+                await self.store.forget_runs(log.key, self._retention)
 
     async def sweep(self) -> None:
         """Keep deleting the threads that are past the retention, if there is one."""
         while self._retention < inf:
-            is_behind = False
-            try:
+            idle, deleted = list[Thread](), 0
+            with _logging_failure():
                 idle = await self.store.idle_threads(self._retention, _SWEPT_AT_ONCE)
-                left = [t for t in idle if await self.find(self.log_at(t.key))]
-                is_behind = len(idle) == _SWEPT_AT_ONCE > len(left)
-            except Exception:  # noqa: BLE001  (The hook may raise anything.)
-                logger.exception("expired threads could not be deleted")
-            if not is_behind:
-                await asyncio.sleep(
-                    min(self._retention / 4, _LONGEST_SWEEP_PAUSE_SECONDS)
-                )
+            for thread in idle:
+                with _logging_failure():
+                    deleted += not await self.find(self.log_at(thread.key))
+            if len(idle) < _SWEPT_AT_ONCE or not deleted:
+                await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
 
     def _is_lost(self, run: Run) -> bool:
         is_lapsed = not run.is_free and run.lease_left <= 0
@@ -239,6 +237,15 @@ class Threads:
         if self._on_delete:
             await call_back(self._on_delete, self.info(thread))
         return await log.ask(self.store.delete, thread.run)
+
+
+@contextmanager
+def _logging_failure() -> Generator[None, None, None]:
+    """Nobody awaits the upkeep, and one failure must not end it."""
+    try:
+        yield
+    except Exception:  # noqa: BLE001  (The hook may raise anything.)
+        logger.exception("expired data could not be deleted")
 
 
 def cursor_of(thread: Thread) -> tuple[float, str]:

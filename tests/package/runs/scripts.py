@@ -79,7 +79,10 @@ def playing(agui, runs_of_events, store):
             yield agui.decode_event(data | ids if "runId" in data else data)
 
     runs, app = submodule(agui, "runs"), FastAPI()
-    inner = runs.runs_app({"default": agent}, owner=runs.anonymous, store=store)
+    # The headers wait for the first event, or for a keep-alive.
+    inner = runs.runs_app(
+        {"default": agent}, owner=runs.anonymous, store=store, keep_alive=1
+    )
     app.include_router(inner.api_router())
 
     @app.post("/go/{thread}")

@@ -118,7 +118,10 @@ def test_a_stop_at_every_event_is_legal_and_cancels(agui, store, number):
             assert http.post(f"/agent/default/stop/{thread}").json()["stopped"]
             stopped = follow(agui, http, thread, number)
             assert (stopped.error, stopped.run.status) == (None, "cancelled"), count
-            assert (stopped.messages, stopped.state) == (left.messages, left.state)
+            said = [m for m in stopped.messages if "was stopped" not in str(m)]
+            assert (said, stopped.state) == (left.messages, left.state), count
+            calls = {c["id"] for m in said for c in m.get("toolCalls", ())}
+            assert calls == {m.get("toolCallId") for m in stopped.messages} - {None}
             assert view(connect(agui, http, thread)) == view(stopped), count
 
 
@@ -135,7 +138,8 @@ def test_a_checkpoint_at_any_event_loses_nothing(agui):
     carried = journal_of([])
     for count, line in enumerate(lines, 1):
         carried.take(line)
-        carried = journal_of(carried.checkpoint().splitlines())
+        checkpoint, carried = carried.checkpoint(), journal_of([])
+        carried.restore(checkpoint)
         assert carried.checkpoint() == journal_of(lines[:count]).checkpoint(), count
 
 
@@ -182,10 +186,10 @@ def test_connecting_reads_only_the_latest_events(agui, open_store, sent):
     store, read = open_store(), []
     read_page = store.read
 
-    async def counting(*arguments, **options):
-        page = await read_page(*arguments, **options)
-        read.extend(page.events if page else ())
-        return page
+    async def counting(*arguments):
+        run, batches = await read_page(*arguments)
+        read.extend(line for _, lines in batches for line in lines.splitlines())
+        return run, batches
 
     store.read = counting
     events = run(*(patch("add", "/n", value=f"{n:1000}") for n in range(sent)))
@@ -194,10 +198,10 @@ def test_connecting_reads_only_the_latest_events(agui, open_store, sent):
         follow(agui, http, thread, 0, sent + 1)
         read.clear()
         with http.stream("POST", CONNECT, json={"threadId": thread}) as response:
-            assert len(read) <= 256  # A checkpoint is due after 256 KiB.
+            assert len(read) <= 64  # A checkpoint is due after 64 KiB.
             http.post(f"/go/{thread}")
             live = Consumed(agui, [response.read()])
         read.clear()
         idle = connect(agui, http, thread)
-    assert read == []
+    assert len(read) <= 64
     assert int(live.state["n"]) == int(idle.state["n"]) == sent - 1

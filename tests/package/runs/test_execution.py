@@ -192,10 +192,10 @@ def test_a_reader_that_stalls_holds_up_nobody_and_misses_nothing(
 
 def test_events_that_come_during_a_slow_write_share_the_next(agui, runs, path):
     class Slow(runs.SQLiteStore):
-        async def append(self, lease, batch, *more, **options):
+        async def append(self, key, run, batch):
             await asyncio.sleep(0.05)
-            result = await super().append(lease, batch, *more, **options)
-            batches.append(batch)
+            result = await super().append(key, run, batch)
+            batches.append(batch.events)
             return result
 
     async def agent(request):

@@ -181,10 +181,10 @@ def test_a_worker_takes_on_only_so_many_runs(agui, runs, tmp_path):
 
 def test_a_store_that_cannot_be_written_fails_the_run(agui, runs, tmp_path):
     class Full(runs.SQLiteStore):
-        async def append(self, lease, events, *more, **options):
+        async def append(self, *arguments):
             if agent.go.is_set():
                 raise runs.StoreError("database or disk is full")
-            return await super().append(lease, events, *more, **options)
+            return await super().append(*arguments)
 
     agent = Agent(agui)
     with (

@@ -12,13 +12,12 @@ from itertools import islice
 import httpx
 import pytest
 
-from generated import agui
 from tests.helpers import consume, message
 from tests.package.runs.conftest import redis_process
 from tests.servers import server_process, wait_for
 
 FOREVER = 10**6
-SHORT_LEASE = 4
+SHORT_LEASE = 2
 
 
 class Worker:
@@ -42,21 +41,27 @@ def ask(thread, run, count):
     return {**ids, "messages": [message("q")], "forwardedProps": {"count": count}}
 
 
-def said(events):
-    """Return the reply of a stream, which must be legal, and how its run ended."""
-    consumed = consume(agui, events)
-    assert consumed.error is None
-    ending = consumed.run.error.code if consumed.run.error else consumed.run.status
-    return consumed.messages[-1]["content"], ending
+@pytest.fixture
+def said(agui):
+    def said(events):
+        """Return the reply of a stream, which must be legal, and how its run ended."""
+        consumed = consume(agui, events)
+        assert consumed.error is None
+        ending = consumed.run.error.code if consumed.run.error else consumed.run.status
+        return consumed.messages[-1]["content"], ending
+
+    return said
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(agui, tmp_path):
     with ExitStack() as stack:
 
         def start(lease, *redis):
-            program = "-m", "tests.package.runs.worker", tmp_path, lease, *redis
-            process, address = stack.enter_context(server_process(*program))
+            program = "-m", "tests.package.runs.worker", *agui.__path__, tmp_path
+            process, address = stack.enter_context(
+                server_process(*program, lease, *redis)
+            )
             http = httpx.Client(base_url=f"http://{address}/agent/a/", timeout=60)
             return Worker(process, stack.enter_context(http))
 
@@ -74,7 +79,7 @@ def executed(tmp_path):
     return lambda: (tmp_path / "executed").read_text().splitlines()
 
 
-def test_runs_that_are_cut_at_random_lose_and_double_nothing(pair, executed):
+def test_runs_that_are_cut_at_random_lose_and_double_nothing(said, pair, executed):
     urls, count = [worker.http.base_url for worker in pair()], 30
 
     async def read_some(http, name, events, chance):
@@ -116,7 +121,7 @@ def test_runs_that_are_cut_at_random_lose_and_double_nothing(pair, executed):
     assert sorted(begun) == sorted(names)
 
 
-def test_a_run_is_followed_and_stopped_from_the_other_worker(pair, executed):
+def test_a_run_is_followed_and_stopped_from_the_other_worker(said, pair, executed):
     one, other = pair()
     with one.stream("run") as own:
         seen = list(islice(own, 5))
@@ -129,7 +134,7 @@ def test_a_run_is_followed_and_stopped_from_the_other_worker(pair, executed):
     wait_for(lambda: executed() == ["begin r", "end r"])
 
 
-def test_a_killed_worker_loses_nothing_that_was_seen(pair, executed):
+def test_a_killed_worker_loses_nothing_that_was_seen(said, pair, executed):
     one, other = pair(SHORT_LEASE)
     with one.stream("run") as own:
         seen = list(islice(own, 10))
@@ -143,7 +148,9 @@ def test_a_killed_worker_loses_nothing_that_was_seen(pair, executed):
     assert [line for line in executed() if "begin" in line] == ["begin r", "begin next"]
 
 
-def test_a_worker_that_wakes_after_its_lease_cannot_write(pair, executed, tmp_path):
+def test_a_worker_that_wakes_after_its_lease_cannot_write(
+    said, pair, executed, tmp_path
+):
     one, other = pair(SHORT_LEASE)
     with one.stream("run") as own:
         seen = list(islice(own, 5))
@@ -161,22 +168,25 @@ def test_a_worker_that_wakes_after_its_lease_cannot_write(pair, executed, tmp_pa
     assert said(one.whole("connect")) == ("0 1 ", "succeeded")
 
 
-def test_a_redis_that_goes_away_fails_the_run(start, executed, tmp_path):
+def test_a_redis_that_goes_away_fails_the_run(said, start, executed, tmp_path):
     with redis_process(tmp_path) as (redis, url):
-        one, other = start(60, url), start(60, url)
+        one, other = start(1, url), start(1, url)
         with one.stream("run") as own:
             seen = list(islice(own, 5))
             with other.stream("connect") as joined:
                 followed = list(islice(joined, 5))
                 redis.kill()
                 assert said([*seen, *own])[1] == "STORE_UNAVAILABLE"
-                assert said([*followed, *joined])[1] == "STORE_UNAVAILABLE"
+                # Another worker cannot know how the run ended, so it only cuts.
+                assert not any("code" in data for data in [*followed, *joined])
     wait_for(lambda: "end r" in executed())
     assert other.http.post("run", json=ask("t", "next", 1)).status_code == 503
 
 
 @pytest.mark.parametrize("client_stays", [True, False])
-def test_a_worker_that_is_told_to_stop_ends_its_runs(pair, executed, client_stays):
+def test_a_worker_that_is_told_to_stop_ends_its_runs(
+    said, pair, executed, client_stays
+):
     one, other = pair()
     with one.stream("run") as own:
         seen = list(islice(own, 5))

@@ -3,19 +3,22 @@
 import argparse
 import asyncio
 import logging
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import uvicorn
 
-from generated.agui.runs import RedisStore, RunLimits, SQLiteStore, anonymous, runs_app
-from generated.agui.server import RunWriter
-
 parser = argparse.ArgumentParser()
+parser.add_argument("package", type=Path)
 parser.add_argument("folder", type=Path)
 parser.add_argument("lease", type=float)
 parser.add_argument("redis", nargs="?")
 parser.add_argument("--port", type=int)
 options = parser.parse_args()
+sys.path.insert(0, str(options.package.parent))
+runs = import_module(f"{options.package.name}.runs")
+server = import_module(f"{options.package.name}.server")
 
 
 def note(line):
@@ -31,7 +34,7 @@ async def agent(request):
             yield f"{number} "
             await asyncio.sleep(0.02)
 
-    run = RunWriter(request)
+    run = server.RunWriter(request)
     note(f"begin {request.run_id}")
     try:
         yield run.start()
@@ -44,9 +47,9 @@ async def agent(request):
 
 logging.basicConfig(filename=options.folder / "log")
 if options.redis:
-    store = RedisStore(options.redis, prefix=str(options.folder))
+    store = runs.RedisStore(options.redis, prefix=str(options.folder))
 else:
-    store = SQLiteStore(options.folder / "runs.sqlite")
-limits = RunLimits(lease_seconds=options.lease)
-app = runs_app({"a": agent}, owner=anonymous, store=store, run_limits=limits)
+    store = runs.SQLiteStore(options.folder / "runs.sqlite")
+limits = runs.RunLimits(lease_seconds=options.lease)
+app = runs.runs_app({"a": agent}, owner=runs.anonymous, store=store, run_limits=limits)
 uvicorn.run(app, port=options.port, access_log=False)

@@ -1,0 +1,134 @@
+"""Stores one run's events in batches, and keeps its lease."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from .._codec import encode
+from ..models import Event
+from ._recent import RecentEvents
+from ._start import Start
+from .stores._store import Batch, Phase, StoreError
+
+_POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
+_MOST_REST_SECONDS = 0.05
+_MOST_UNSTORED_BYTES = 256 * 1024
+_LEAST_BYTES_A_CHECKPOINT = 64 * 1024
+
+
+class LeaseLost(Exception):
+    """Someone else has ended the run, and its worker may write no more."""
+
+
+class Recorder:
+    def __init__(self, start: Start, on_stop: Callable[[], None]) -> None:
+        self.recent = RecentEvents()
+        self.phase = Phase.RUNNING
+        self.bytes = 0
+        """Of all the run's events."""
+        self._log, self._run, self._journal = start.log, start.claim.run, start.journal
+        self._on_stop = on_stop
+        self._unstored: list[bytes] = []
+        self._stored_bytes = 0
+        self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
+        self._stored_phase, self._renewed_at = Phase.RUNNING, monotonic()
+        self._is_released = False
+        self._is_due = asyncio.Event()
+        self._has_room = asyncio.Event()
+
+    def add(self, data: bytes) -> None:
+        self._unstored.append(data)
+        self.bytes += len(data)
+        self._is_due.set()
+
+    def advance(self, phase: Phase) -> None:
+        self.phase = max(self.phase, phase)
+        self._is_due.set()
+        self._has_room.set()
+
+    def release(self) -> None:
+        """Have `record` return, and leave the thread held."""
+        self._is_released = True
+        self._is_due.set()
+
+    async def keep_up(self) -> None:
+        """Hold back an agent that is far ahead of the store."""
+        is_ahead = self.bytes - self._stored_bytes > _MOST_UNSTORED_BYTES
+        if is_ahead and self.phase < Phase.CLOSED:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def record(self, renewal_seconds: float) -> None:
+        """Store whatever has come meanwhile, so that batches grow with the load."""
+        while self._stored_phase < Phase.FREE:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_POLL_SECONDS, renewal_seconds)):
+                    await self._is_due.wait()
+            self._is_due.clear()
+            if self._is_released:
+                return
+            has_news = self._unstored or self.phase != self._stored_phase
+            if has_news or monotonic() > self._renewed_at + renewal_seconds:
+                await self._store_batch()
+                continue
+            run = await self._log.ask(self._log.store.find_run, self._run.number)
+            if not run or run.is_free or run.token != self._run.token:
+                raise LeaseLost
+            if run.is_stopping:
+                self._on_stop()
+
+    async def abandon(self, error: Event) -> None:
+        """End the log after what it holds. If even that fails, its lease will lapse."""
+        log, run = self._log, self._run
+        stored = run._replace(length=self.recent.length, phase=self._stored_phase)
+        try:
+            while not stored.is_free:  # A write that was cut may yet have taken effect.
+                ending = [encode(error)] if stored.phase == Phase.RUNNING else []
+                batch = Batch(stored.length, ending, Phase.FREE, 0, None, {})
+                if not (found := await log.store.append(log.key, run, batch)):
+                    return
+                stored = found
+        except StoreError as cause:
+            if stored.phase == Phase.RUNNING:
+                self.recent.error = cause
+
+    async def _store_batch(self) -> None:
+        events, self._unstored, phase = self._unstored, [], self.phase
+        self._stored_bytes, checkpoint = self.bytes, b""
+        if self.bytes >= self._next_checkpoint:
+            # As much has come as the last one took, so their cost is linear.
+            checkpoint = self._journal.checkpoint()
+            step = max(len(checkpoint), _LEAST_BYTES_A_CHECKPOINT)
+            self._next_checkpoint = self.bytes + step
+        self._has_room.set()
+        began = monotonic()
+        await self._append(events, phase, checkpoint)
+        self._stored_phase, self._renewed_at = phase, began
+        self.recent.add(events, phase >= Phase.CLOSED)
+        if events and self.phase == Phase.RUNNING and self._has_room.is_set():
+            # A slow write means a busy worker or store, which fewer writes relieve.
+            await asyncio.sleep(min(2 * (monotonic() - began), _MOST_REST_SECONDS))
+
+    async def _append(
+        self, events: list[bytes], phase: Phase, checkpoint: bytes
+    ) -> None:
+        log, run = self._log, self._run
+        seconds = 0 if phase == Phase.FREE else run.lease_left
+        after, lost = self.recent.length, list[bytes]()
+        while True:
+            (*lines, packed), pieces = await log.pack([*lost, *events, checkpoint])
+            batch = Batch(after, lines, phase, seconds, packed or None, pieces)
+            stored = await log.ask(log.store.append, run, batch)
+            if not stored or stored.phase == Phase.LOST:
+                raise LeaseLost
+            if stored.length >= after + len(lines):
+                break
+            # The store has come back without its last writes.
+            after, kept = stored.length, self.recent.after(stored.length)
+            if kept is None or stored.is_free:
+                raise StoreError("the store has lost events that it had taken")
+            lost = kept
+            log.stored_digests.clear()
+        if stored.is_stopping:
+            self._on_stop()
