@@ -7,12 +7,11 @@ from starlette.routing import Route, WebSocketRoute
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
-from ._access import normal_origin
 from ._endpoint import Endpoint
 from ._failures import ErrorHandler
 from ._host import Guarded, GuestApp
 from ._relay import Agent, AnyAgent, Settings
-from ._request import RequestRefused, input_reader, read_input
+from ._request import RequestRefused, input_reader, normal_origin, read_input
 from ._response import AgentResponse, openapi
 from .writer._answers import Answer, Approval, ToolAnswer
 from .writer._content import SubagentWriter

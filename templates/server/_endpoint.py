@@ -1,7 +1,7 @@
-"""Takes a POST or a WebSocket from its arrival to its run."""
+"""Takes a POST or a WebSocket from its arrival to its relay."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from starlette import status
 from starlette.exceptions import HTTPException
@@ -10,12 +10,13 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError, LimitError, show
-from ._access import foreign_origin, normal_origin
+from .._wire.sse import data_of
+from ._echoes import take_echoes
 from ._failures import logger
 from ._host import answer
-from ._relay import AnyAgent, Settings
-from ._request import decode_body, read_post, refusal
-from ._transports import serve_http, serve_websocket
+from ._http import serve_http
+from ._relay import AnyAgent, Relay, Settings
+from ._request import decode_body, foreign_origin, normal_origin, read_post, refusal
 
 _CLOSE_REASON_BYTES = 123
 
@@ -76,5 +77,24 @@ class Endpoint:
                 code = status.WS_1009_MESSAGE_TOO_BIG
             reason = str(error).encode()[:_CLOSE_REASON_BYTES]
             await socket.close(code, reason.decode(errors="ignore"))
-        else:
-            await serve_websocket(self.agent, request, self.settings, socket)
+            return
+        # A server that is stopping closes its WebSockets at once.
+        settings = replace(self.settings, shutdown_timeout=0)
+        echoes = take_echoes(request, socket.scope)
+        relay = Relay(self.agent, request, settings, _Socket(socket), echoes=echoes)
+        await relay.run(socket.receive)
+
+
+class _Socket:
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+
+    async def write(self, frame: bytes) -> None:
+        await self._socket.send_text(data_of(frame).decode())
+
+    async def close(self, is_shutdown: bool) -> None:
+        await self._socket.close(
+            status.WS_1012_SERVICE_RESTART
+            if is_shutdown
+            else status.WS_1000_NORMAL_CLOSURE
+        )

@@ -16,8 +16,8 @@ from .._wire.requests import decode_input
 from ..models import RunAgentInput
 from ._events import AnyEvent
 from ._failures import ErrorHandler
+from ._http import STREAM_HEADERS, serve_http
 from ._relay import Settings
-from ._transports import STREAM_HEADERS, serve_http
 
 _TYPES = {
     dict: "object",

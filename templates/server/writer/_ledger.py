@@ -1,7 +1,6 @@
 """What a run has come to, as far as a writer's next event depends on it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +8,7 @@ from ... import models
 from ..._codec.own_objects import without_dicts
 from ..._errors import EncodeError, LimitError
 from ..._json import Json
-from ..._order.tracker import DELTAS, Tracker, key_of
+from ..._order.tracker import DELTAS, Tracker
 from ..._shapes import as_json
 from ..._values import member
 from ...models import Event
@@ -136,11 +135,6 @@ class WriterLedger(Ledger):
     def is_active(self, owner: str | None) -> bool:
         return owner is None or ("subagent", owner, None) in self.tracker.open
 
-    def close_items(self, openers: Iterable[Event]) -> list[Event]:
-        """Close those of some messages and calls that are still open."""
-        items = filter(None, map(self.tracker.open.get, map(key_of, openers)))
-        return [self.record(item.closer()) for item in items]
-
     def _keep_documents(self, event: Any) -> None:
         match event.type:
             case "STATE_SNAPSHOT":
@@ -149,13 +143,8 @@ class WriterLedger(Ledger):
                 self.documents[event.message_id] = as_json(event.content)
                 self.activities[event.message_id] = event.subagent_run_id
             case "STATE_DELTA" | "ACTIVITY_DELTA":
-                self.documents.pop(document_of(event), None)
+                self.documents.pop(getattr(event, "message_id", None), None)
             case "MESSAGES_SNAPSHOT":
                 self.documents = {k: v for k, v in self.documents.items() if k is None}
             case _:
                 pass
-
-
-def document_of(event: Event) -> str | None:
-    """Name the document that a state or activity event is about."""
-    return getattr(event, "message_id", None)

@@ -14,7 +14,7 @@ from ..._order.tracker import Tracker
 from ..._shapes import class_shape
 from ...models import Event
 from ._answers import approval_id
-from ._ledger import Ledger, document_of
+from ._ledger import Ledger
 
 TRACK_ADVICE = "yield hand-written events as run.track(event)"
 
@@ -150,7 +150,7 @@ class SentLedger(Ledger):
         name = "delta" if event.type == "STATE_DELTA" else "patch"
         if not isinstance(patch := getattr(event, name), Patch):
             return event
-        if self.revisions[document_of(event)] > patch.revision:
+        if self.revisions[getattr(event, "message_id", None)] > patch.revision:
             raise ValueError(
                 f"a writer's {event.type} follows a change that the writer has not seen;"
                 f" {TRACK_ADVICE}"

@@ -1,19 +1,15 @@
-"""Carries one run over an HTTP response or a WebSocket."""
+"""Carries one run over an HTTP response."""
 
 import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
-from starlette import status
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
-from starlette.websockets import WebSocket
 
 from .._bindings import WRITERS
 from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding
-from .._wire.sse import data_of
 from ..models import RunAgentInput
 from ._echoes import take_echoes
 from ._relay import AnyAgent, Relay, Settings
@@ -64,17 +60,6 @@ async def serve_http(
             await stream.begin()
     finally:
         stream.stop_comments()
-
-
-async def serve_websocket(
-    agent: AnyAgent, request: RunAgentInput, settings: Settings, socket: WebSocket
-) -> None:
-    """Answer a WebSocket, whose first message has been read, with the agent's run."""
-    # A server that is stopping closes its WebSockets at once.
-    settings = replace(settings, shutdown_timeout=0)
-    echoes = take_echoes(request, socket.scope)
-    relay = Relay(agent, request, settings, _Socket(socket), echoes=echoes)
-    await relay.run(socket.receive)
 
 
 def _negotiate(
@@ -163,18 +148,3 @@ class _EventStream:
                     async with self._commenting:
                         await self.begin()
                         await self._send({**comment, "more_body": True})
-
-
-class _Socket:
-    def __init__(self, socket: WebSocket) -> None:
-        self._socket = socket
-
-    async def write(self, frame: bytes) -> None:
-        await self._socket.send_text(data_of(frame).decode())
-
-    async def close(self, is_shutdown: bool) -> None:
-        await self._socket.close(
-            status.WS_1012_SERVICE_RESTART
-            if is_shutdown
-            else status.WS_1000_NORMAL_CLOSURE
-        )
