@@ -6,6 +6,7 @@ it, and the call's result is sent under its id, which makes a client overwrite i
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from starlette.types import Scope
 
@@ -56,7 +57,7 @@ def find_echoes(request: RunAgentInput) -> list[ToolMessage]:
     return echoes
 
 
-def _says(message: ToolMessage | None, answer: object) -> bool:
+def _says(message: ToolMessage | None, answer: Any) -> bool:
     with suppress(ValueError, RecursionError):
         if message and isinstance(message.content, str):
             return fingerprint(json.loads(message.content)) == fingerprint(answer)
