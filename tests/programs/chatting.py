@@ -42,8 +42,8 @@ def play(thread, run):
 
 
 class Chat:
-    def __init__(self, agui, http, requests):
-        self.agui, self.http, self.requests = agui, http, requests
+    def __init__(self, agui, http, requests, go):
+        self.agui, self.http, self.requests, self.go = agui, http, requests, go
 
     async def call(self, method, path, owner, **options):
         response = await self.http.request(
@@ -101,11 +101,14 @@ def open_store(agui, place, prefix):
 @asynccontextmanager
 async def chatting(agui, place, prefix, **limits):
     runs, requests = importlib.import_module(f"{agui.__name__}.runs"), []
+    go = asyncio.Event()
+    go.set()
 
     async def agent(request):
         requests.append(agui.to_wire(request))
         thread, run = request.thread_id, request.run_id
         yield agui.RunStartedEvent(thread_id=thread, run_id=run)
+        await go.wait()
         for event in play(thread, run):
             yield agui.decode_event(event)
             await asyncio.sleep(0)
@@ -121,7 +124,7 @@ async def chatting(agui, place, prefix, **limits):
     transport = httpx.ASGITransport(app)
     async with httpx.AsyncClient(transport=transport, base_url="http://test") as http:
         try:
-            yield Chat(agui, http, requests)
+            yield Chat(agui, http, requests, go)
         finally:
             await app.aclose()
 

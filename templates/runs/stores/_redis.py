@@ -45,6 +45,18 @@ class RedisStore:
         self._root, self._format = f"{prefix}:{FORMAT_VERSION}:", f"{prefix}:format"
         self._reset()
 
+    def _reset(self) -> None:
+        options = {"socket_timeout": _SILENCE_SECONDS, "max_connections": _CONNECTIONS}
+        options |= self._redis.connection.parse_url(self._url)
+        options |= {"decode_responses": False, "protocol": 2}
+        self._pool = self._redis.BlockingConnectionPool(**options)
+        self._client = self._redis.Redis.from_pool(self._pool)
+        self._script = self._client.register_script(SCRIPT)
+        self._opening, self._is_open = asyncio.Lock(), False
+        self._waiting = WeakValueDictionary[str, asyncio.Event]()
+        self._listener: asyncio.Task[None] | None = None
+        self._heard = b"0"
+
     async def thread(self, key: ThreadKey, /) -> Thread | None:
         found = await self._step("thread", key.thread)
         return _thread(*found) if found else None
@@ -162,18 +174,6 @@ class RedisStore:
         if listener and listener.cancel():
             await asyncio.wait([listener])
         await client.aclose()
-
-    def _reset(self) -> None:
-        options = {"socket_timeout": _SILENCE_SECONDS, "max_connections": _CONNECTIONS}
-        options |= self._redis.connection.parse_url(self._url)
-        options |= {"decode_responses": False, "protocol": 2}
-        self._pool = self._redis.BlockingConnectionPool(**options)
-        self._client = self._redis.Redis.from_pool(self._pool)
-        self._script = self._client.register_script(SCRIPT)
-        self._opening, self._is_open = asyncio.Lock(), False
-        self._waiting = WeakValueDictionary[str, asyncio.Event]()
-        self._listener: asyncio.Task[None] | None = None
-        self._heard = b"0"
 
     async def _listen(self) -> None:
         """Wake all of this worker's readers, over one connection."""

@@ -5,6 +5,7 @@ import socket
 from contextlib import suppress
 from uuid import uuid4
 
+import anyio
 import pytest
 import redis
 
@@ -64,8 +65,9 @@ async def test_a_hosted_server_will_do(one, admin, rules):
 
 
 async def test_a_cluster_is_refused(agui, runs, tmp_path):
-    options = "--cluster-enabled", "yes", "--cluster-port", str(free_port())
-    with redis_process(tmp_path, *options) as (_, url):
+    port = str(free_port() - 10_000)  # The cluster's bus takes the free one.
+    with redis_process(tmp_path, "--cluster-enabled", "yes", "--port", port):
+        url = f"redis://127.0.0.1:{port}"
         async with Driver(agui, runs.RedisStore(url)) as driver:
             assert "Redis Cluster" in await refusal(driver)
 
@@ -189,3 +191,37 @@ async def test_a_missing_log_gives_410_until_the_thread_is_deleted(agui, url, ad
         assert (await http.post("/agent/a/connect", json=ids)).status_code == 410
         assert (await http.delete("/threads/asked")).status_code == 200
         assert "RUN_STARTED" in await chat.turn("ann", "asked", "1")
+
+
+async def test_readers_that_leave_use_up_no_connections(one):
+    claim = await one.begin()
+
+    async def read_until_cancelled(seconds):
+        with anyio.move_on_after(seconds):  # As Starlette does: at every await.
+            while True:
+                await one.batches(claim)
+
+    for _ in range(10):
+        await asyncio.gather(*(read_until_cancelled(n / 2000) for n in range(100)))
+    assert await one.listed() == ["t"]
+
+
+async def test_a_run_and_its_follower_ride_out_a_restart(agui, tmp_path):
+    port = str(free_port())
+    url, ids = f"redis://127.0.0.1:{port}", ("ann", "long/é", "1")
+    options = "--port", port, "--appendonly", "yes", "--appendfsync", "always"
+    async with chatting(agui, url, "agui") as one, chatting(agui, url, "agui") as other:
+        with redis_process(tmp_path, *options):
+            one.go.clear()
+            running = asyncio.create_task(one.turn(*ids))
+            while not one.requests:
+                await asyncio.sleep(0.01)
+            following = asyncio.create_task(other.events(*ids, 0))
+            await asyncio.sleep(0.2)
+        one.go.set()
+        await asyncio.sleep(0.2)
+        with redis_process(tmp_path, *options):
+            lines = [line for line in (await running).splitlines() if line]
+            assert "RUN_FINISHED" in "".join(lines[-2:])
+            assert await following == lines == await other.events(*ids, 0)
+            assert "RUN_FINISHED" in await other.turn("ann", "long/é", "2")
