@@ -56,6 +56,13 @@ class RedisStore:
         self._waiting = WeakValueDictionary[str, asyncio.Event]()
         self._listener: asyncio.Task[None] | None = None
         self._heard = b"0"
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def _follow_loop(self) -> None:
+        """Connections die with their loop, and a test client has one for each request."""
+        if self._loop and self._loop.is_closed():
+            self._reset()
+        self._loop = asyncio.get_running_loop()
 
     async def thread(self, key: ThreadKey, /) -> Thread | None:
         found = await self._step("thread", key.thread)
@@ -113,6 +120,7 @@ class RedisStore:
         return _run(*found[0]), [] if has_gap else batches
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+        await self._open()
         changed = self._waiting.setdefault(key.thread, asyncio.Event())
         if await self._step("watch", *_ids(key, run), run.length, int(run.phase)):
             if not self._listener or self._listener.done():
@@ -169,6 +177,7 @@ class RedisStore:
         await self._step("forget_runs", key.thread, _micro(seconds))
 
     async def aclose(self) -> None:
+        self._follow_loop()
         client, listener = self._client, self._listener
         self._reset()
         if listener and listener.cancel():
@@ -213,6 +222,7 @@ class RedisStore:
             raise Outage(f"Redis failed: {error}") from error
 
     async def _open(self) -> None:
+        self._follow_loop()
         if not self._is_open:
             async with self._opening:
                 if not self._is_open:

@@ -236,3 +236,10 @@ def test_a_closed_store_opens_again_on_another_loop(agui, open_store):
             return run.number
 
     assert [asyncio.run(turn()) for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_store_outlives_its_loop(agui, open_store):
+    driver = Driver(agui, open_store())
+    assert [asyncio.run(driver.turn()).run.number for _ in range(2)] == [1, 2]
+    asyncio.run(driver.store.aclose())
