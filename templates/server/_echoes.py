@@ -1,29 +1,47 @@
 """A tool message that only repeats the answer to an interrupt is an echo, and no result.
 
 CopilotKit adds one when its user answers an interrupt about a call. The agent never sees
-it, and the call's result is sent under its id, which makes a client overwrite it.
+it, and a snapshot takes it from the client, which would show it in place of the result.
 """
 
+import copy
 import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from starlette.types import Scope
 
 from .._json import fingerprint
 from .._values import member
-from ..models import Message, RunAgentInput, ToolCall, ToolMessage
+from ..models import (
+    Event,
+    Message,
+    MessagesSnapshotEvent,
+    RunAgentInput,
+    ToolCall,
+    ToolMessage,
+)
 
 
-def take_echoes(request: RunAgentInput, scope: Scope) -> dict[str, str]:
-    """Remove a request's echoes, and return their ids by call. The scope remembers them."""
+def take_echoes(request: RunAgentInput, scope: Scope) -> Event | None:
+    """Remove a request's echoes. Return a snapshot that takes new ones from the client.
+
+    The scope remembers it, as `read_input` may have come first.
+    """
     if __name__ not in scope:
         echoes = find_echoes(request)
-        scope[__name__] = {echo.tool_call_id: echo.id for echo in echoes}
         request.messages = _one_result_each(
             [m for m in request.messages if not any(m is echo for echo in echoes)]
         )
-    return dict(scope[__name__])
+        # A client that sends only its latest messages would lose the others.
+        opening = (
+            m.role for m in request.messages if m.role not in ("system", "developer")
+        )
+        scope[__name__] = None
+        if echoes and next(opening, None) == "user":
+            messages = copy.deepcopy(request.messages)  # The agent may change its own.
+            scope[__name__] = MessagesSnapshotEvent(messages=messages)
+    return cast("Event | None", scope[__name__])
 
 
 def find_echoes(request: RunAgentInput) -> list[ToolMessage]:

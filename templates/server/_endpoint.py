@@ -80,8 +80,10 @@ class Endpoint:
             return
         # A server that is stopping closes its WebSockets at once.
         settings = replace(self.settings, shutdown_timeout=0)
-        echoes = take_echoes(request, socket.scope)
-        relay = Relay(self.agent, request, settings, _Socket(socket), echoes=echoes)
+        correction = take_echoes(request, socket.scope)
+        relay = Relay(
+            self.agent, request, settings, _Socket(socket), correction=correction
+        )
         await relay.run(socket.receive)
 
 

@@ -51,7 +51,7 @@ async def serve_http(
         stream,
         withdraw=stream.withdraw,
         binding=binding,
-        echoes=take_echoes(request, scope),
+        correction=take_echoes(request, scope),
     )
     try:
         await relay.run(receive)

@@ -85,7 +85,7 @@ class Relay:
     has given up the channel unused, `run` raises that. Otherwise it becomes RUN_ERROR.
 
     With a `thread_key`, the agent knows the thread by that, and the client by its own id.
-    `echoes` has, by call, the id of the client's message that its result is to overwrite.
+    A `correction` of the client's messages is sent after the run's start.
     """
 
     def __init__(
@@ -98,9 +98,9 @@ class Relay:
         withdraw: Callable[[], bool] = lambda: False,
         binding: Binding = SSE_BINDING,
         thread_key: str | None = None,
-        echoes: dict[str, str] | None = None,
+        correction: Event | None = None,
     ) -> None:
-        self._echoes = echoes
+        self._correction = correction
         self._thread_key = thread_key
         self._agent = agent
         self._request = request
@@ -264,7 +264,10 @@ class Relay:
                 return
             is_writing = False
             try:
-                for event in self._sent.complete(as_sent(yielded)):
+                due = self._sent.complete(as_sent(yielded))
+                if self._correction and due[0].type == "RUN_STARTED":
+                    due, self._correction = (*due, self._correction), None
+                for event in due:
                     frame, is_writing = self._frame(event), True
                     await self._channel.write(frame)
                     is_writing = False
@@ -298,10 +301,6 @@ class Relay:
             self._is_requested_run = member(event, "run_id") == self._request.run_id
         if self._thread_key and event.type in ("RUN_STARTED", "RUN_FINISHED"):
             event = self._with_clients_id(event)
-        if self._echoes and event.type == "TOOL_CALL_RESULT":
-            wire = whole_event(event)
-            wire["messageId"] = self._echoes.pop(wire["toolCallId"], wire["messageId"])
-            event = event_from(wire)
         frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))

@@ -91,7 +91,7 @@ def results(thread):
 
 
 @pytest.mark.parametrize(("answer", "echo"), ANSWERS)
-def test_the_result_overwrites_the_echo(agui, send, answer, echo):
+def test_the_result_takes_the_place_of_the_echo(agui, send, answer, echo):
     async def agent(request):
         run = submodule(agui, "server").RunWriter(request)
         yield run.start()
@@ -149,6 +149,19 @@ def test_a_result_that_is_sent_as_the_answer_too_stays(seen_by_agent):
     real = result("real", "pay")
     answer = {"interruptId": "approve-pay", **YES, "payload": real["content"]}
     assert "real" in seen_by_agent([PROMPT, calling("pay"), real], resume=[answer])
+
+
+@pytest.mark.parametrize("opening", [[PROMPT], []])
+def test_only_a_whole_conversation_is_sent_back_as_it_came(agui, send, opening):
+    async def agent(request):
+        request.messages[0].content = "For the model alone"
+        yield {"type": "RUN_STARTED", "threadId": "t", "runId": "r"}
+        yield {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"}
+
+    messages = [*opening, calling("pay"), result("echo", "pay")]
+    thread = send(agent, messages, resume=[{"interruptId": "approve-pay", **YES}])
+    held = [agui.to_wire(message) for message in thread.messages]
+    assert held == (messages[:-1] if opening else messages)
 
 
 def test_a_later_turn_has_one_result_for_each_call(seen_by_agent):
