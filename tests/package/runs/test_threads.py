@@ -397,9 +397,35 @@ def test_an_app_outlives_its_loop_and_its_closing(agui, runs, agent, open_store)
     for prompt in "ab":
         with tab.http:
             tab.send(prompt)
-    tab.send("c"), tab.send("d")  # Each request has a loop of its own.
     with tab.http:
-        assert tab.reloaded().shows == turns(*"abcd")
+        assert tab.reloaded().shows == turns(*"ab")
+
+
+def test_each_request_may_have_a_loop_of_its_own(agui, runs, agent, open_store):
+    app = runs.runs_app({"a": agent}, owner=runs.anonymous, store=open_store())
+    tab = Tab(agui, TestClient(app))
+    tab.send("a"), tab.send("b")
+    assert tab.reloaded().shows == turns(*"ab")
+
+
+@pytest.mark.parametrize("sends_all", [True, False])
+def test_a_turn_writes_about_its_own_size(runs, serve, tmp_path, sends_all):
+    class Counting(runs.SQLiteStore):
+        async def claim(self, claim):
+            written.extend([claim.checkpoint, *claim.pieces.values()])
+            return await super().claim(claim)
+
+        async def append(self, key, run, batch):
+            written.extend([*batch.events, *batch.pieces.values()])
+            written.append(batch.checkpoint or b"")
+            return await super().append(key, run, batch)
+
+    written, tab = [], serve(Counting(tmp_path / "s"))
+    tab.send(*(f"{number:<500}" for number in range(1000)))
+    whole = sum(map(len, written))
+    written.clear()
+    tab.send(messages=tab.request("a")["messages"][0 if sends_all else -1 :])
+    assert sum(map(len, written)) < whole / 10 and len(tab.messages) == 1003
 
 
 def test_closing_does_not_wait_a_lease_for_the_store(agui, runs, agent, tmp_path):

@@ -148,6 +148,20 @@ def test_a_killed_worker_loses_nothing_that_was_seen(said, pair, executed):
     assert [line for line in executed() if "begin" in line] == ["begin r", "begin next"]
 
 
+def test_a_stop_after_a_kill_frees_the_thread(said, pair):
+    one, other = pair(SHORT_LEASE)
+    with one.stream("run") as own:
+        next(own)
+        one.process.kill()
+    wait_for(lambda: other.http.post("stop/t").json()["stopped"] or not is_live(other))
+    assert said(other.whole("run", "next", 1)) == ("0 ", "succeeded")
+
+
+def is_live(worker):
+    listed = worker.http.get(worker.http.base_url.join("/threads")).json()
+    return listed["threads"][0]["running"]
+
+
 def test_a_worker_that_wakes_after_its_lease_cannot_write(
     said, pair, executed, tmp_path
 ):
