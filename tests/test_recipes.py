@@ -29,6 +29,11 @@ from starlette.middleware.authentication import AuthenticationMiddleware
 from tests.helpers import ROOT, submodule
 from tests.servers import serving
 
+# LangGraph and its adapter warn of their own doings.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Pydantic serializer warnings", "ignore:`get_config_jsonschema`"
+)
+
 SECRET = "password=hunter2"
 REPLACE = {"agui-codegen/replace": True}
 both_servers = pytest.mark.parametrize("site", ["runs_app", "agent_app"], indirect=True)
@@ -223,7 +228,7 @@ def test_a_deleted_thread_is_forgotten(site, manual):
 @pytest.mark.parametrize("answer", ["approve", "deny", "cancel"])
 def test_only_an_approval_pays(site, recipe, answer):
     say(client := site.tab(), "pay")
-    assert client.last_run.status == "interrupted"
+    assert (client.last_run.status, client.pending_tool_calls) == ("interrupted", [])
     say(client, resume=[getattr(site.api, answer)(client.interrupts[0])])
     assert client.last_run.status == "succeeded"
     assert recipe.bank.paid == [5] * (answer == "approve")
@@ -267,6 +272,17 @@ def test_a_prompt_during_a_question_is_kept_and_pays_nothing(site, recipe):
     say(client, "c")
     roles = [message.role for message in client.messages]
     assert roles[roles.index("tool") :] == ["tool", *["user", "assistant"] * 2]
+    assert recipe.bank.paid == []
+
+
+@only_langgraph
+@both_servers
+def test_an_old_answer_approves_no_later_question(site, recipe):
+    say(client := site.tab(), "pay")
+    [old] = client.interrupts
+    say(client, resume=[site.api.deny(old)])
+    say(client, "pay")
+    assert site.post(resume=approval(old))[-1]["type"] == "RUN_ERROR"
     assert recipe.bank.paid == []
 
 
