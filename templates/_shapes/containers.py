@@ -126,7 +126,7 @@ class Object(Shape):
         self.extra = extra
         self.is_open = extra is not NOTHING
         inherited = (field for base in bases for field in base.fields.values())
-        self.fields = {field.key: field for field in (*inherited, *fields)}
+        self.fields: dict[str, Field] = {f.key: f for f in (*inherited, *fields)}
         self.required = [key for key, field in self.fields.items() if field.required]
         self.keys_by_attribute = {f.attribute: f.key for f in self.fields.values()}
         self.presets = presets

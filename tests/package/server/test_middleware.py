@@ -420,3 +420,22 @@ def test_a_writer_works_behind_all_three(agui, ware):
     seen = collect(agui, ware.coalesce()(ware.redact(KEY)(agent)))
     verify(agui, seen)
     assert consume(agui, seen).messages[-1]["content"] == "Take a raincoat."
+
+
+def test_a_server_with_no_client_needs_no_gateway_code(built):
+    agui = built(None, only=["codec"], extras=["server"])
+    server, ware = submodule(agui, "server"), submodule(agui, "server.middleware")
+
+    async def agent(request):
+        run = server.RunWriter(request)
+        yield run.start()
+        for each in *run.text(["a sk", "-1 b"]), *run.tool_call("sql", {}):
+            yield each
+        raise RuntimeError
+
+    guarded = ware.redact(r"sk-\w+")(ware.filter_tool_calls(deny=["sql"])(agent))
+    client = TestClient(server.agent_app(ware.coalesce(60)(guarded)))
+    request = {"threadId": "t", "runId": "r", "messages": [], "newer": 1}
+    body = client.post("/", json=request).text
+    assert "a [redacted] b" in body and "agent_error" in body and "sql" not in body
+    assert not hasattr(submodule(agui, "_wire.forwarding"), "whole_request")
