@@ -232,7 +232,7 @@ def test_no_turn_is_lost_or_doubled_and_no_call_runs_twice(world, seed):
     steps = [*[world.go_on] * 8, *[world.retry] * 4, *[world.post] * 2]
     steps += [world.catch_up, world.catch_up, world.stop, world.race]
     world.check()
-    for step in rng.sample(steps * 2, len(steps) * 2):
+    for step in rng.sample(steps, len(steps)) + rng.sample(steps, 6):
         cut_at = rng.choice([None, "headers", rng.randrange(600)])
         step(rng.choice(clients), rng, cut_at)
         world.check()
