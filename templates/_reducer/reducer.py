@@ -29,7 +29,7 @@ class Store:
         warn: WarningHandler,
         limits: Limits,
     ) -> None:
-        self.limits = limits
+        self.warn, self.limits = warn, limits
         self.conversation = conversation = Conversation(messages, warn, limits)
         self.state = SharedState(state, warn, limits)
         self.calls = calls = Calls(conversation)

@@ -1,4 +1,4 @@
-"""The shapes that AG-UI itself does without: recursion, tuples, and any other union."""
+"""The shapes that AG-UI itself does without: recursion, maps, tuples, and other unions."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -6,8 +6,8 @@ from typing import Any
 
 from .._errors import show
 from .._json import Json
-from .containers import Array, Object
-from .findings import Finding, Findings, Mismatch, Place
+from .containers import Array, Field, Object, required
+from .findings import Finding, Findings, Mismatch, Place, Unknown
 from .scalars import ALL_KINDS, Choice, Constant, Shape
 
 
@@ -22,6 +22,33 @@ class Later(Shape):
 
     def read(self, data: Json, place: Place, findings: Findings) -> object:
         return self._find().read(data, place, findings)
+
+
+def nullable(key: str, shape: Shape, attribute: str = "") -> Field:
+    """Declare an optional field in which None means null."""
+    return required(key, shape, attribute)._replace(required=False)
+
+
+class Map(Shape):
+    """An object whose keys are data."""
+
+    kinds = frozenset({dict})
+    expected = "an object"
+
+    def __init__(self, values: Shape) -> None:
+        self.values = values
+
+    def read(self, data: Json, place: Place, findings: Findings) -> object:
+        self.check(data, place, findings)
+        if not isinstance(data, dict):
+            return data
+        values: dict[str, object] = {}
+        for key, item in data.items():
+            try:
+                values[key] = self.values.read(item, (place, key), findings)
+            except Unknown as unknown:
+                findings.unknown(unknown.finding, (place, key), data)
+        return values
 
 
 class Positions(Array):

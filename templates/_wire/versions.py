@@ -1,15 +1,19 @@
-"""Peers of other versions: translates the retired shapes of 0.x, and warns of newer ones.
+"""Reads what a peer of another version sends: a newer one, or AG-UI 0.x.
 
-Translation runs on JSON data before decoding, and changes that data in place.
+The retired shapes of 0.x are translated before decoding, in place in the JSON data.
 """
 
 import json
 import re
 from hashlib import sha256
+from typing import cast
 
-from .._errors import ProtocolWarning, WarningHandler, show
+from .. import _schema as schema
+from .._errors import ProtocolWarning, WarningHandler, WarningLog, show
 from .._json import Json, JsonObject
-from ..models import PROTOCOL_VERSION
+from .._limits import DEFAULT_LIMITS, Limits
+from .._shapes import load, read
+from ..models import PROTOCOL_VERSION, RunAgentInput
 
 _MEDIA_TYPES = ("image", "audio", "video", "document")
 
@@ -46,6 +50,29 @@ _THINKING = {
         for part in ("START", "CONTENT", "END")
     },
 }
+
+
+def decode_input(
+    data: object,
+    *,
+    on_warning: WarningHandler | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> RunAgentInput:
+    """Decode a request tolerantly: translate retired shapes, and remove unknown ones.
+
+    Raises:
+        DecodeError: The request is malformed.
+        LimitError: The request is too large, or nested too deeply.
+    """
+    warn = on_warning or WarningLog()
+    parsed = load(data, limits)
+    translate = Translator(warn).translate_input
+    request = read(schema.RunAgentInput, parsed, "input", warn, translate)
+    if request is None:
+        # A required field is of an unknown kind: a strict reading says which.
+        request = read(schema.RunAgentInput, parsed, "input")
+    check_version(getattr(request, "protocol_version", None), warn)
+    return cast(RunAgentInput, request)
 
 
 class Translator:

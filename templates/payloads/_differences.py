@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self, cast
 
 from .._json import Json, JsonObject, fingerprint
-from .._shapes import Object, as_json
+from .._shapes import Object, as_json, members_of
 from .._shapes.findings import Finding, Findings, Place
-from .._shapes.instances import members_of
 from .._shapes.written_back import Remembered, as_written_back
 
 

@@ -12,7 +12,7 @@ from .. import _schema as schema
 from .. import _shapes as shapes
 from .._errors import WarningHandler
 from .._limits import Limits
-from .._wire.requests import decode_input
+from .._wire.versions import decode_input
 from ..models import RunAgentInput
 from ._events import AnyEvent
 from ._failures import ErrorHandler
@@ -151,8 +151,10 @@ def _outline(shape: shapes.Shape, *around: shapes.Shape) -> dict[str, Any]:
                 "properties": {k: inner(f.shape) for k, f in shape.fields.items()},
                 "required": list(shape.required),
             }
-        case shapes.Map():
-            return {"type": "object", "additionalProperties": inner(shape.values)}
+        case shapes.ANY_OBJECT:
+            return {"type": "object", "additionalProperties": {}}
+        case _ if isinstance(values := getattr(shape, "values", None), shapes.Shape):
+            return {"type": "object", "additionalProperties": inner(values)}
         case shapes.Array() if type(shape) is shapes.Array:
             return {"type": "array", "items": inner(shape.items)}
         case shapes.Constant():

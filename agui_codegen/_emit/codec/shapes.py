@@ -128,7 +128,7 @@ class ShapeWriter:
         if field.attribute != re.sub("(?=[A-Z])", "_", field.key).lower():
             arguments.append(literal(field.attribute))
         if self._layout.tells_null_from_absent(field):
-            return call("shapes.nullable", arguments)
+            return call("alternatives.nullable", arguments)
         return call("required" if field.required else "optional", arguments)
 
     def _shape(self, node: Node) -> str:
@@ -180,7 +180,10 @@ class ShapeWriter:
             case Array():
                 return self._array(node)
             case Map():
-                return call("shapes.Map", [self._shape(node.values)])
+                values = self._shape(node.values)
+                if values == "shapes.ANY":
+                    return "shapes.ANY_OBJECT"
+                return call("alternatives.Map", [values])
             case Union():
                 return self._union(node)
 
