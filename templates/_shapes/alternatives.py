@@ -101,7 +101,7 @@ class AnyOf(Shape):
             matches = findings.trials[key] = []
             for member in candidates:
                 if self._is_exclusive or not matches:
-                    matches += findings.try_out(member.read, data)
+                    matches += try_out(member, data, findings)
         if not matches:
             if findings.is_trial:  # Nobody asks why.
                 raise Mismatch
@@ -134,3 +134,13 @@ def _distance(shape: Shape, data: Json) -> tuple[int, int]:
             elif type(field.shape) is Constant:
                 fatal += field.shape.unmet(data[key]) is not None
     return fatal, len(data.keys() - shape.fields.keys())
+
+
+def try_out(shape: Shape, data: Json, findings: Findings) -> list[object]:
+    """Return a list of the value if data has a shape as it is, or else an empty one."""
+    trial = findings.new_trial()
+    trial.trials = findings.trials
+    try:
+        return [shape.read(data, None, trial)]
+    except (Mismatch, Unknown):
+        return []

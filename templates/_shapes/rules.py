@@ -13,6 +13,7 @@ from typing import Any
 
 from .._errors import show
 from .._json import Json, JsonObject, fingerprint
+from .alternatives import try_out
 from .findings import Finding, Findings, Place, Rule
 from .scalars import Shape
 
@@ -75,7 +76,7 @@ def keyed(keys: Shape, rule: Rule | None = None) -> Rule:
 
     def check(data: Json, place: Place, findings: Findings) -> None:
         for key in data if isinstance(data, dict) else ():
-            if not Findings().try_out(keys.read, key):
+            if not try_out(keys, key, Findings()):
                 problem = (
                     f"expected only keys that the schema allows, unlike {show(key)}"
                 )

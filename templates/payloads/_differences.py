@@ -6,6 +6,7 @@ from typing import Any, Self, cast
 
 from .._json import Json, JsonObject, fingerprint
 from .._shapes import Object, as_json, members_of
+from .._shapes.alternatives import try_out
 from .._shapes.findings import Finding, Findings, Place
 from .._shapes.written_back import Remembered, as_written_back
 
@@ -72,7 +73,7 @@ def _defaults_for(shape: Object, data: JsonObject) -> dict[str, object]:
         for key, default in shape.defaults.items()
         if key not in data
         # A default need not fit its own schema, and is then left out.
-        for value in trial.try_out(shape.fields[key].shape.read, copy.deepcopy(default))
+        for value in try_out(shape.fields[key].shape, copy.deepcopy(default), trial)
     }
 
 

@@ -20,7 +20,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._order.chunks import ChunkExpander
 from .._order.faults import Faults
 from .._shapes import read
-from .._wire.bindings import PROTOBUF, Binding, Parsed
+from .._wire.bindings import Parsed
 from ..models import BaseEvent, Event
 from ._encoding import Malformed
 from ._messages import EVENT
@@ -193,6 +193,3 @@ class Framer:
                 "expected the rest of this event, but the stream ended"
             )
         return b""
-
-
-BINDING = Binding(PROTOBUF, lambda: StreamEncoder().encode)

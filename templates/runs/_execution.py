@@ -7,9 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
-from .._wire.sse import data_of
 from ..models import Event, RunErrorEvent
-from ..server._relay import AnyAgent, Relay, Settings
+from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
 from ._current import CURRENT
 from ._limits import RunLimits

@@ -5,7 +5,7 @@ from math import inf
 from time import monotonic
 
 from .._errors import AguiError
-from .._wire.sse import encode_sse, frame
+from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ..server._relay import Settings
 from ..server._shutdown import on_shutdown
@@ -103,3 +103,10 @@ async def _reporting(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield failure("The run's events cannot be stored or read.", error.code)
     except AguiError as error:
         yield failure(str(error), error.code)
+
+
+def frame(data: bytes, number: int | None = None) -> bytes:
+    """Return an event that is encoded already as a frame, with its number as the id."""
+    if number is None:
+        return b"data: %b\n\n" % data
+    return b"id: %d\ndata: %b\n\n" % (number, data)

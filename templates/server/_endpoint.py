@@ -10,12 +10,11 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError, LimitError, show
-from .._wire.sse import data_of
 from ._echoes import take_echoes
 from ._failures import logger
 from ._host import answer
 from ._http import serve_http
-from ._relay import AnyAgent, Relay, Settings
+from ._relay import AnyAgent, Relay, Settings, data_of
 from ._request import decode_body, foreign_origin, normal_origin, read_post, refusal
 
 _CLOSE_REASON_BYTES = 123

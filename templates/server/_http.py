@@ -9,10 +9,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
 from .._bindings import WRITERS
-from .._wire.bindings import PROTOBUF, SSE, SSE_BINDING, Binding
+from .._wire.bindings import PROTOBUF, SSE
 from ..models import RunAgentInput
 from ._echoes import take_echoes
-from ._relay import AnyAgent, Relay, Settings
+from ._relay import SSE_BINDING, AnyAgent, Binding, Relay, Settings
 
 STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -20,7 +20,7 @@ STREAM_HEADERS = (
     (b"x-accel-buffering", b"no"),
 )
 _QUALITY = re.compile(r";\s*q=([01](\.\d*)?)\s*(;|$)")
-_BINARY = WRITERS.get(PROTOBUF)
+_BINARY = Binding(PROTOBUF, WRITERS[PROTOBUF]) if PROTOBUF in WRITERS else None
 
 
 async def serve_http(

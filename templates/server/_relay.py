@@ -27,9 +27,9 @@ from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._values import member
-from .._wire.bindings import SSE_BINDING, Binding
+from .._wire.bindings import SSE
 from .._wire.forwarding import event_from, has_unknown, whole_event
-from .._wire.sse import data_of
+from .._wire.sse import encode_sse
 from ..models import Event, RunAgentInput
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
@@ -42,6 +42,18 @@ from ._failures import (
 )
 from ._shutdown import on_shutdown
 from .writer._provisional import SentLedger
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A way to carry a stream."""
+
+    media_type: str
+    writer: Callable[[], Callable[[Any, Limits], bytes]]
+    """Gives the function that writes one stream's events."""
+
+
+SSE_BINDING = Binding(SSE, lambda: encode_sse)
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
 AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
@@ -326,3 +338,8 @@ class Relay:
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
+
+
+def data_of(written: bytes) -> bytes:
+    """Return the event in what `encode_sse` wrote."""
+    return written[len(b"data: ") : -len(b"\n\n")]

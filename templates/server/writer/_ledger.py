@@ -4,14 +4,21 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from ... import _schema as schema
 from ... import models
 from ..._codec.own_objects import without_dicts
 from ..._errors import EncodeError, LimitError
 from ..._json import Json
-from ..._order.tracker import DELTAS, Tracker
+from ..._order.tracker import CLOSERS, DELTAS, OPENERS, OpenItem, Tracker
 from ..._shapes import as_json
 from ..._values import member
 from ...models import Event
+
+_CLOSING_EVENTS = {
+    kind: schema.Event.objects()[closer].cls
+    for closer, kind in CLOSERS.items()
+    if closer != "SUBAGENT_FINISHED"
+}
 
 
 class Ledger:
@@ -90,7 +97,9 @@ class Ledger:
                     models.SubagentFinishedEvent(subagent_run_id=tag, outcome=outcome)
                 )
             else:
-                closers.append(item.closer("The subagent was stopped before its end."))
+                closers.append(
+                    closer_of(item, "The subagent was stopped before its end.")
+                )
         return closers
 
     def suspension(self, owner: str) -> models.SubagentFinishedSuspendedOutcome | None:
@@ -148,3 +157,13 @@ class WriterLedger(Ledger):
                 self.documents = {k: v for k, v in self.documents.items() if k is None}
             case _:
                 pass
+
+
+def closer_of(item: OpenItem, reason: str = "") -> Event:
+    """Return the event that closes an item. A subagent fails, for this reason."""
+    kind = OPENERS[item.opener.type]
+    fields = {n: getattr(item.opener, n) for n in (kind.attribute, "subagent_run_id")}
+    if kind.noun == "subagent":
+        fields["message"] = reason
+    event: Event = _CLOSING_EVENTS[kind](**fields)
+    return event

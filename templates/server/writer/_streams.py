@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..._order.tracker import ItemKey, key_of
 from ...models import Event, ToolCallStartEvent
-from ._ledger import WriterLedger
+from ._ledger import WriterLedger, closer_of
 
 
 @dataclass
@@ -88,7 +88,7 @@ class Stream:
         """Take the openers from their list, newest first, and close what is still open."""
         while openers:
             if item := self.ledger.tracker.open.get(key_of(openers.pop())):
-                yield self.ledger.record(item.closer())
+                yield self.ledger.record(closer_of(item))
 
     def _abandon(self) -> None:
         """A generator that is cancelled or closed may not yield, so the next one does."""

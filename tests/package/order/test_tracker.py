@@ -34,7 +34,9 @@ def test_the_closers_let_the_run_finish(agui):
     )
     chunked = [item.is_chunked for item in verifier.tracker.open.values()]
     assert chunked == [False, False, False, False, True]
-    closers = verifier.tracker.closers("stopped")
+    closer_of = submodule(agui, "server.writer._ledger").closer_of
+    items = reversed(verifier.tracker.open.values())
+    closers = [closer_of(item, "stopped") for item in items if not item.is_chunked]
     expected = ["TOOL_CALL_END", "STEP_FINISHED", "SUBAGENT_ERROR", "STEP_FINISHED"]
     assert [closer.type for closer in closers] == expected
     for one in *closers, agui.decode_event(FINISH):
