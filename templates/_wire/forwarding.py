@@ -20,8 +20,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import class_shape, read
 from .._values import member
 from ..models import Event, RunAgentInput
-from .requests import decode_input
-from .versions import Translator
+from .versions import Translator, decode_input
 
 _NAMING_KEYS = ("id", "interruptId", "name", "description", "path", "type")
 # The caller wrote the body. The URL, headers and credentials are the gateway's own.
