@@ -4,8 +4,10 @@
 from collections.abc import Callable
 
 from ._limits import Limits
-from ._wire.bindings import PROTOBUF, Binding, Frames
-from .protobuf._frames import BINDING, Framer
+from ._wire.bindings import PROTOBUF, Frames
+from .protobuf._events import Framer, StreamEncoder
 
-WRITERS: dict[str, Binding] = {PROTOBUF: BINDING}
+WRITERS: dict[str, Callable[[], Callable[..., bytes]]] = {
+    PROTOBUF: lambda: StreamEncoder().encode
+}
 FRAMERS: dict[str, Callable[[Limits], Frames]] = {PROTOBUF: Framer}

@@ -5,25 +5,12 @@ Each frame goes once through each stage: see `Consumer._consume`.
 """
 
 import copy
-from collections.abc import (
-    AsyncGenerator,
-    AsyncIterable,
-    Generator,
-    Iterable,
-    Iterator,
-    Mapping,
-)
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from ._bindings import FRAMERS
-from ._errors import (
-    AguiError,
-    DecodeError,
-    TruncatedStreamError,
-    WarningHandler,
-    WarningLog,
-)
+from ._errors import AguiError, DecodeError, TruncatedStreamError, WarningHandler
 from ._json import too_deep
 from ._limits import DEFAULT_LIMITS, Limits
 from ._order.faults import Faults
@@ -56,10 +43,9 @@ class Consumer(ThreadView):
         on_warning: WarningHandler | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        warn = on_warning or WarningLog()
-        super().__init__(messages, state, on_warning=warn, limits=limits)
+        super().__init__(messages, state, on_warning=on_warning, limits=limits)
         self._limits = limits
-        self._reader = EventReader(warn, limits)
+        self._reader = EventReader(self._store.warn, limits)
         self._error: AguiError | None = None
         self._start_over()
 
@@ -125,7 +111,7 @@ class Consumer(ThreadView):
             self._check_complete()
             self._is_closed = True
 
-    def _consume(self, frames: Iterable[object]) -> Iterator[Event]:
+    def _consume(self, frames: Iterable[object]) -> Iterable[Event]:
         """The pipeline: read, expand chunks, check the order, apply to the thread.
 
         A text delta meets `EventReader.read`, `ChunkExpander.expand`,
@@ -171,7 +157,7 @@ class Consumer(ThreadView):
         self._received, self._is_closed = 0, False
         self._store.lifecycle.is_of_earlier_stream = True
 
-    def _finish_stream(self, framer: Frames) -> Iterator[Event]:
+    def _finish_stream(self, framer: Frames) -> Iterable[Event]:
         if last := framer.finish():
             try:
                 yield from self._consume((last,))

@@ -10,6 +10,9 @@ from pydantic_core import from_json, to_json
 REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
 """How the library turns something down. That is never the verdict."""
 
+assign = object.__setattr__
+"""Replaces the value of an attribute, with no checks."""
+
 # In text with every digit as 0, a number too large for a float has one of these.
 _AS_ZEROS = bytes.maketrans(b"123456789+E]} \t\n\r", b"0000000000e,,,,,,")
 _LONG_EXPONENT = re.compile(rb"e000+(?:,|\Z)")

@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import Any, cast
 
 from ._codec import to_wire
-from ._json.values import is_official
 from ._shapes import class_shape
+from ._values import is_official
 
 AGUI_MEDIA_TYPE = "application/vnd.ag-ui.event+proto"
 """The media type of AG-UI's binary encoding."""

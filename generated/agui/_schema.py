@@ -6,7 +6,7 @@ from . import models
 from ._shapes import optional, required
 
 EventType = shapes.Choice(*models.EventType)
-Metadata = shapes.Map(shapes.ANY)
+Metadata = shapes.ANY_OBJECT
 BaseEvent = shapes.Object(
     models.OPEN_BASES[models.BaseEvent],
     required("type", EventType),
@@ -276,7 +276,7 @@ ActivityMessage = shapes.Object(
     required("id", shapes.STRING),
     required("role", shapes.Constant("activity")),
     required("activityType", shapes.STRING),
-    required("content", shapes.Map(shapes.ANY)),
+    required("content", shapes.ANY_OBJECT),
     optional("metadata", Metadata),
     bases=[Attributable],
 )
@@ -310,7 +310,7 @@ ActivitySnapshotEvent = shapes.Object(
     models.ActivitySnapshotEvent,
     required("messageId", shapes.STRING),
     required("activityType", shapes.STRING),
-    required("content", shapes.Map(shapes.ANY)),
+    required("content", shapes.ANY_OBJECT),
     optional("replace", shapes.BOOLEAN),
     bases=[BaseEvent, Attributable],
 )
@@ -385,7 +385,7 @@ Interrupt = shapes.Object(
     required("reason", shapes.STRING),
     optional("message", shapes.STRING),
     optional("toolCallId", shapes.STRING),
-    optional("responseSchema", shapes.Map(shapes.ANY)),
+    optional("responseSchema", shapes.ANY_OBJECT),
     optional("expiresAt", shapes.STRING),
     optional("metadata", Metadata),
     bases=[Attributable],
@@ -663,7 +663,7 @@ AgentCapabilities = shapes.Object(
     optional("multimodal", MultimodalCapabilities),
     optional("execution", ExecutionCapabilities),
     optional("humanInTheLoop", HumanInTheLoopCapabilities),
-    optional("custom", shapes.Map(shapes.ANY)),
+    optional("custom", shapes.ANY_OBJECT),
 )
 
 shapes.register(models, globals())

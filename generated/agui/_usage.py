@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ._codec import decode, to_wire
-from ._json import member
+from ._values import member
 from .models import TokenUsage
 
 _LARGEST_COUNT = 2**53 - 1

@@ -13,6 +13,8 @@ from pydantic import Field
 
 from ._backend import Model, OpenModel, optional
 
+_HELPERS = {*dir(), "OPEN_BASES"}
+
 PROTOCOL_VERSION = "1.0"
 """The version of AG-UI that this package speaks."""
 
@@ -517,174 +519,6 @@ class Attributable(OpenModel):
     """The subagent invocation that this comes from; absent for the parent agent."""
 
 
-class TextMessageStartEvent(BaseEvent):
-    """Opens a text message."""
-
-    type: Literal[EventType.TEXT_MESSAGE_START] = EventType.TEXT_MESSAGE_START
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Names the message for the events that follow."""
-    role: TextMessageRole | None = None
-    """The author. Absent means "assistant"."""
-    name: str | None = None
-    """A display name for the author."""
-
-
-class TextMessageContentEvent(BaseEvent):
-    """Adds text to an open message."""
-
-    type: Literal[EventType.TEXT_MESSAGE_CONTENT] = EventType.TEXT_MESSAGE_CONTENT
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message to add to."""
-    delta: str
-    """The next piece of text."""
-
-
-class TextMessageEndEvent(BaseEvent):
-    """Closes a text message."""
-
-    type: Literal[EventType.TEXT_MESSAGE_END] = EventType.TEXT_MESSAGE_END
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message that is complete."""
-
-
-class TextMessageChunkEvent(BaseEvent):
-    """A piece of a text message, whose start and end are implied."""
-
-    type: Literal[EventType.TEXT_MESSAGE_CHUNK] = EventType.TEXT_MESSAGE_CHUNK
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str | None = None
-    """Needed on a message's first chunk; later ones may leave it out."""
-    role: TextMessageRole | None = None
-    """The author; the assistant unless the first chunk says otherwise."""
-    delta: str | None = None
-    """The next piece of text."""
-    name: str | None = None
-    """A display name for the author."""
-
-
-class ToolCallStartEvent(BaseEvent):
-    """Opens a tool call."""
-
-    type: Literal[EventType.TOOL_CALL_START] = EventType.TOOL_CALL_START
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """Names the call for the events that follow."""
-    tool_call_name: str
-    """The tool to run."""
-    parent_message_id: str | None = None
-    """The assistant message that makes the call."""
-
-
-class ToolCallArgsEvent(BaseEvent):
-    """Adds to the arguments of an open tool call."""
-
-    type: Literal[EventType.TOOL_CALL_ARGS] = EventType.TOOL_CALL_ARGS
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """The call to add to."""
-    delta: str
-    """The next piece of the arguments' JSON text."""
-
-
-class ToolCallEndEvent(BaseEvent):
-    """Closes a tool call; its arguments are now complete."""
-
-    type: Literal[EventType.TOOL_CALL_END] = EventType.TOOL_CALL_END
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """The call that is complete."""
-
-
-class ToolCallChunkEvent(BaseEvent):
-    """A piece of a tool call, whose start and end are implied."""
-
-    type: Literal[EventType.TOOL_CALL_CHUNK] = EventType.TOOL_CALL_CHUNK
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str | None = None
-    """Needed on a call's first chunk; later ones may leave it out."""
-    tool_call_name: str | None = None
-    """The tool to run; needed on the first chunk."""
-    parent_message_id: str | None = None
-    """The assistant message that makes the call."""
-    delta: str | None = None
-    """The next piece of the arguments' JSON text."""
-
-
-class StateSnapshotEvent(BaseEvent):
-    """Replaces the shared state."""
-
-    type: Literal[EventType.STATE_SNAPSHOT] = EventType.STATE_SNAPSHOT
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    snapshot: State
-    """The whole new state."""
-
-
-class ActivitySnapshotEvent(BaseEvent):
-    """Creates or replaces an activity: structured content shown among the messages."""
-
-    type: Literal[EventType.ACTIVITY_SNAPSHOT] = EventType.ACTIVITY_SNAPSHOT
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The id of the activity message."""
-    activity_type: str
-    """Tells the application how to show the content."""
-    content: dict[str, Any]
-    """The whole content."""
-    replace: bool | None = None
-    """If false, an activity that already exists keeps its content. Absent means
-    true.
-    """
-
-
-class RawEvent(BaseEvent):
-    """Passes on another system's event, which has no meaning in the protocol."""
-
-    type: Literal[EventType.RAW] = EventType.RAW
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    event: Any
-    """The event as that system gave it."""
-    source: str | None = None
-    """The system that it came from."""
-
-
-class CustomEvent(BaseEvent):
-    """An event that an application defines for itself."""
-
-    type: Literal[EventType.CUSTOM] = EventType.CUSTOM
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    name: str
-    """Says what the value means; best given a prefix of your own."""
-    value: Any
-    """The payload, which may be null."""
-
-
 class RunErrorEvent(BaseEvent):
     """Ends a run as failed, abandoning whatever is open."""
 
@@ -696,122 +530,6 @@ class RunErrorEvent(BaseEvent):
     """What went wrong, for programs."""
     usage: list[TokenUsage] | None = None
     """Tokens spent before the failure."""
-
-
-class StepStartedEvent(BaseEvent):
-    """Opens a named stage of the agent's work."""
-
-    type: Literal[EventType.STEP_STARTED] = EventType.STEP_STARTED
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    step_name: str
-    """Pairs this event with its STEP_FINISHED."""
-
-
-class StepFinishedEvent(BaseEvent):
-    """Closes a named stage of the agent's work."""
-
-    type: Literal[EventType.STEP_FINISHED] = EventType.STEP_FINISHED
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    step_name: str
-    """The step that is over."""
-
-
-class ReasoningStartEvent(BaseEvent):
-    """Opens a span in which the agent reasons. It creates no message."""
-
-    type: Literal[EventType.REASONING_START] = EventType.REASONING_START
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Pairs this event with its REASONING_END."""
-
-
-class ReasoningMessageStartEvent(BaseEvent):
-    """Opens a message of visible reasoning."""
-
-    type: Literal[EventType.REASONING_MESSAGE_START] = EventType.REASONING_MESSAGE_START
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Names the message for the events that follow."""
-    role: Literal["reasoning"] = "reasoning"
-
-
-class ReasoningMessageContentEvent(BaseEvent):
-    """Adds text to an open reasoning message."""
-
-    type: Literal[EventType.REASONING_MESSAGE_CONTENT] = (
-        EventType.REASONING_MESSAGE_CONTENT
-    )
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message to add to."""
-    delta: str
-    """The next piece of reasoning."""
-
-
-class ReasoningMessageEndEvent(BaseEvent):
-    """Closes a reasoning message."""
-
-    type: Literal[EventType.REASONING_MESSAGE_END] = EventType.REASONING_MESSAGE_END
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message that is complete."""
-
-
-class ReasoningMessageChunkEvent(BaseEvent):
-    """A piece of a reasoning message, whose start and end are implied."""
-
-    type: Literal[EventType.REASONING_MESSAGE_CHUNK] = EventType.REASONING_MESSAGE_CHUNK
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str | None = None
-    """Needed on a message's first chunk; later ones may leave it out."""
-    delta: str | None = None
-    """The next piece of reasoning."""
-
-
-class ReasoningEndEvent(BaseEvent):
-    """Closes a reasoning span."""
-
-    type: Literal[EventType.REASONING_END] = EventType.REASONING_END
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The span that is over."""
-
-
-class ReasoningEncryptedValueEvent(BaseEvent):
-    """Attaches sealed reasoning to a message or a call, to be sent back in later
-    runs.
-    """
-
-    type: Literal[EventType.REASONING_ENCRYPTED_VALUE] = (
-        EventType.REASONING_ENCRYPTED_VALUE
-    )
-    """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    subtype: ReasoningEncryptedValueSubtype
-    """Whether the target is a message or a tool call."""
-    entity_id: str
-    """The id of the target."""
-    encrypted_value: str
-    """Sealed reasoning: keep it unread, and return it only to the agent that sent
-    it.
-    """
 
 
 class SubagentStartedEvent(BaseEvent):
@@ -948,6 +666,255 @@ class TestOperation(OpenModel):
     """What it must equal."""
 
 
+class _AttributableEvent(BaseEvent):
+    """An event that may come from a subagent."""
+
+    subagent_run_id: SubagentRunId | None = None
+    """The subagent invocation that this comes from; absent for the parent agent."""
+
+
+class TextMessageStartEvent(_AttributableEvent):
+    """Opens a text message."""
+
+    type: Literal[EventType.TEXT_MESSAGE_START] = EventType.TEXT_MESSAGE_START
+    """Which event this is."""
+    message_id: str
+    """Names the message for the events that follow."""
+    role: TextMessageRole | None = None
+    """The author. Absent means "assistant"."""
+    name: str | None = None
+    """A display name for the author."""
+
+
+class TextMessageContentEvent(_AttributableEvent):
+    """Adds text to an open message."""
+
+    type: Literal[EventType.TEXT_MESSAGE_CONTENT] = EventType.TEXT_MESSAGE_CONTENT
+    """Which event this is."""
+    message_id: str
+    """The message to add to."""
+    delta: str
+    """The next piece of text."""
+
+
+class TextMessageEndEvent(_AttributableEvent):
+    """Closes a text message."""
+
+    type: Literal[EventType.TEXT_MESSAGE_END] = EventType.TEXT_MESSAGE_END
+    """Which event this is."""
+    message_id: str
+    """The message that is complete."""
+
+
+class TextMessageChunkEvent(_AttributableEvent):
+    """A piece of a text message, whose start and end are implied."""
+
+    type: Literal[EventType.TEXT_MESSAGE_CHUNK] = EventType.TEXT_MESSAGE_CHUNK
+    """Which event this is."""
+    message_id: str | None = None
+    """Needed on a message's first chunk; later ones may leave it out."""
+    role: TextMessageRole | None = None
+    """The author; the assistant unless the first chunk says otherwise."""
+    delta: str | None = None
+    """The next piece of text."""
+    name: str | None = None
+    """A display name for the author."""
+
+
+class ToolCallStartEvent(_AttributableEvent):
+    """Opens a tool call."""
+
+    type: Literal[EventType.TOOL_CALL_START] = EventType.TOOL_CALL_START
+    """Which event this is."""
+    tool_call_id: str
+    """Names the call for the events that follow."""
+    tool_call_name: str
+    """The tool to run."""
+    parent_message_id: str | None = None
+    """The assistant message that makes the call."""
+
+
+class ToolCallArgsEvent(_AttributableEvent):
+    """Adds to the arguments of an open tool call."""
+
+    type: Literal[EventType.TOOL_CALL_ARGS] = EventType.TOOL_CALL_ARGS
+    """Which event this is."""
+    tool_call_id: str
+    """The call to add to."""
+    delta: str
+    """The next piece of the arguments' JSON text."""
+
+
+class ToolCallEndEvent(_AttributableEvent):
+    """Closes a tool call; its arguments are now complete."""
+
+    type: Literal[EventType.TOOL_CALL_END] = EventType.TOOL_CALL_END
+    """Which event this is."""
+    tool_call_id: str
+    """The call that is complete."""
+
+
+class ToolCallChunkEvent(_AttributableEvent):
+    """A piece of a tool call, whose start and end are implied."""
+
+    type: Literal[EventType.TOOL_CALL_CHUNK] = EventType.TOOL_CALL_CHUNK
+    """Which event this is."""
+    tool_call_id: str | None = None
+    """Needed on a call's first chunk; later ones may leave it out."""
+    tool_call_name: str | None = None
+    """The tool to run; needed on the first chunk."""
+    parent_message_id: str | None = None
+    """The assistant message that makes the call."""
+    delta: str | None = None
+    """The next piece of the arguments' JSON text."""
+
+
+class StateSnapshotEvent(_AttributableEvent):
+    """Replaces the shared state."""
+
+    type: Literal[EventType.STATE_SNAPSHOT] = EventType.STATE_SNAPSHOT
+    """Which event this is."""
+    snapshot: State
+    """The whole new state."""
+
+
+class ActivitySnapshotEvent(_AttributableEvent):
+    """Creates or replaces an activity: structured content shown among the messages."""
+
+    type: Literal[EventType.ACTIVITY_SNAPSHOT] = EventType.ACTIVITY_SNAPSHOT
+    """Which event this is."""
+    message_id: str
+    """The id of the activity message."""
+    activity_type: str
+    """Tells the application how to show the content."""
+    content: dict[str, Any]
+    """The whole content."""
+    replace: bool | None = None
+    """If false, an activity that already exists keeps its content. Absent means
+    true.
+    """
+
+
+class RawEvent(_AttributableEvent):
+    """Passes on another system's event, which has no meaning in the protocol."""
+
+    type: Literal[EventType.RAW] = EventType.RAW
+    """Which event this is."""
+    event: Any
+    """The event as that system gave it."""
+    source: str | None = None
+    """The system that it came from."""
+
+
+class CustomEvent(_AttributableEvent):
+    """An event that an application defines for itself."""
+
+    type: Literal[EventType.CUSTOM] = EventType.CUSTOM
+    """Which event this is."""
+    name: str
+    """Says what the value means; best given a prefix of your own."""
+    value: Any
+    """The payload, which may be null."""
+
+
+class StepStartedEvent(_AttributableEvent):
+    """Opens a named stage of the agent's work."""
+
+    type: Literal[EventType.STEP_STARTED] = EventType.STEP_STARTED
+    """Which event this is."""
+    step_name: str
+    """Pairs this event with its STEP_FINISHED."""
+
+
+class StepFinishedEvent(_AttributableEvent):
+    """Closes a named stage of the agent's work."""
+
+    type: Literal[EventType.STEP_FINISHED] = EventType.STEP_FINISHED
+    """Which event this is."""
+    step_name: str
+    """The step that is over."""
+
+
+class ReasoningStartEvent(_AttributableEvent):
+    """Opens a span in which the agent reasons. It creates no message."""
+
+    type: Literal[EventType.REASONING_START] = EventType.REASONING_START
+    """Which event this is."""
+    message_id: str
+    """Pairs this event with its REASONING_END."""
+
+
+class ReasoningMessageStartEvent(_AttributableEvent):
+    """Opens a message of visible reasoning."""
+
+    type: Literal[EventType.REASONING_MESSAGE_START] = EventType.REASONING_MESSAGE_START
+    """Which event this is."""
+    message_id: str
+    """Names the message for the events that follow."""
+    role: Literal["reasoning"] = "reasoning"
+
+
+class ReasoningMessageContentEvent(_AttributableEvent):
+    """Adds text to an open reasoning message."""
+
+    type: Literal[EventType.REASONING_MESSAGE_CONTENT] = (
+        EventType.REASONING_MESSAGE_CONTENT
+    )
+    """Which event this is."""
+    message_id: str
+    """The message to add to."""
+    delta: str
+    """The next piece of reasoning."""
+
+
+class ReasoningMessageEndEvent(_AttributableEvent):
+    """Closes a reasoning message."""
+
+    type: Literal[EventType.REASONING_MESSAGE_END] = EventType.REASONING_MESSAGE_END
+    """Which event this is."""
+    message_id: str
+    """The message that is complete."""
+
+
+class ReasoningMessageChunkEvent(_AttributableEvent):
+    """A piece of a reasoning message, whose start and end are implied."""
+
+    type: Literal[EventType.REASONING_MESSAGE_CHUNK] = EventType.REASONING_MESSAGE_CHUNK
+    """Which event this is."""
+    message_id: str | None = None
+    """Needed on a message's first chunk; later ones may leave it out."""
+    delta: str | None = None
+    """The next piece of reasoning."""
+
+
+class ReasoningEndEvent(_AttributableEvent):
+    """Closes a reasoning span."""
+
+    type: Literal[EventType.REASONING_END] = EventType.REASONING_END
+    """Which event this is."""
+    message_id: str
+    """The span that is over."""
+
+
+class ReasoningEncryptedValueEvent(_AttributableEvent):
+    """Attaches sealed reasoning to a message or a call, to be sent back in later
+    runs.
+    """
+
+    type: Literal[EventType.REASONING_ENCRYPTED_VALUE] = (
+        EventType.REASONING_ENCRYPTED_VALUE
+    )
+    """Which event this is."""
+    subtype: ReasoningEncryptedValueSubtype
+    """Whether the target is a message or a tool call."""
+    entity_id: str
+    """The id of the target."""
+    encrypted_value: str
+    """Sealed reasoning: keep it unread, and return it only to the agent that sent
+    it.
+    """
+
+
 class SubagentFinishedEvent(BaseEvent):
     """Closes an invocation of a subagent that did not fail."""
 
@@ -1065,13 +1032,11 @@ JsonPatch: TypeAlias = Annotated[list[JsonPatchOperation], "models.JsonPatch"]
 """A list of changes to a JSON document (RFC 6902)."""
 
 
-class ToolCallResultEvent(BaseEvent):
+class ToolCallResultEvent(_AttributableEvent):
     """Delivers what a tool returned, as a message of its own."""
 
     type: Literal[EventType.TOOL_CALL_RESULT] = EventType.TOOL_CALL_RESULT
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The id that the tool message gets."""
     tool_call_id: str
@@ -1082,13 +1047,11 @@ class ToolCallResultEvent(BaseEvent):
     """May be left out, since it can only be tool."""
 
 
-class StateDeltaEvent(BaseEvent):
+class StateDeltaEvent(_AttributableEvent):
     """Changes the shared state by a patch."""
 
     type: Literal[EventType.STATE_DELTA] = EventType.STATE_DELTA
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     delta: JsonPatch
     """The operations, which apply all together or not at all."""
 
@@ -1106,13 +1069,11 @@ class StateDeltaEvent(BaseEvent):
         ) -> None: ...
 
 
-class ActivityDeltaEvent(BaseEvent):
+class ActivityDeltaEvent(_AttributableEvent):
     """Changes an activity's content by a patch."""
 
     type: Literal[EventType.ACTIVITY_DELTA] = EventType.ACTIVITY_DELTA
     """Which event this is."""
-    subagent_run_id: SubagentRunId | None = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The activity message to change."""
     activity_type: str
@@ -1295,3 +1256,6 @@ VideoInputContent: TypeAlias = VideoPart
 DocumentInputContent: TypeAlias = DocumentPart
 ReasoningMessageRole: TypeAlias = Literal["reasoning"]
 ResumeStatus: TypeAlias = Literal["resolved", "cancelled"]
+
+if not TYPE_CHECKING:  # The root of the package exports every definition.
+    __all__ = [name for name in dir() if name[0] != "_" and name not in _HELPERS]

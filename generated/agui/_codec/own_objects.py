@@ -5,10 +5,9 @@ from typing import Any
 
 from .. import _schema as schema
 from .._errors import WarningLog
-from .._json import is_foreign
 from .._limits import DEFAULT_LIMITS
-from .._shapes import as_json, class_shape, read, shape_of
-from .._shapes.instances import load
+from .._shapes import as_json, class_shape, load, read, shape_of
+from .._values import is_foreign
 
 _LISTS_OF_OBJECTS = {
     "STATE_DELTA": "delta",

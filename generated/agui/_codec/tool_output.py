@@ -7,7 +7,7 @@ from typing import Any, cast
 from .. import _schema as schema
 from .._errors import DecodeError
 from .._shapes import Tagged, read
-from .encoder import encode, to_wire
+from . import encode, to_wire
 
 
 def tool_content(output: Any) -> Any:

@@ -21,13 +21,11 @@ def is_covered(shape: shapes.Shape) -> bool:
         return shape.rule is None
     if type(shape) is shapes.Constant or type(shape) is shapes.Choice:
         return shape.kinds == {str}
-    if type(shape) is shapes.Map:
-        return shape.values is shapes.ANY
     if type(shape) is shapes.Integer:
         return all(type(n) is int or isinf(n) for n in (shape.minimum, shape.maximum))
     kinds = shapes.Array, shapes.Pattern, shapes.Events, shapes.Tagged, shapes.TextOr
-    singles = shapes.STRING, shapes.BOOLEAN, shapes.ANY, shapes.NOT_NULL
-    return type(shape) in kinds or shape in singles
+    open_json = shapes.ANY, shapes.NOT_NULL, shapes.ANY_OBJECT
+    return type(shape) in kinds or shape in (shapes.STRING, shapes.BOOLEAN, *open_json)
 
 
 def check_plain(values: Any) -> None:

@@ -5,23 +5,10 @@ Text from the schema enters the source only through `repr`.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .. import _shapes as shapes
 from .coverage import give_up
-
-_K = TypeVar("_K")
-_V = TypeVar("_V")
-
-
-class Lazy(dict[_K, _V]):
-    """A table that makes each entry when it is first asked for."""
-
-    def __init__(self, make: Callable[[_K], _V]) -> None:
-        self._make = make
-
-    def __missing__(self, key: _K) -> _V:
-        return self.setdefault(key, self._make(key))
 
 
 class Source:

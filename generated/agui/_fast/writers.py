@@ -10,7 +10,7 @@ from .. import _schema as schema
 from .. import _shapes as shapes
 from .._engine import dump
 from .coverage import check_plain, give_up, is_covered
-from .source import Lazy, Source
+from .source import Source
 
 _Writer = Callable[[Any], str]
 
@@ -42,9 +42,10 @@ def _writer(shape: shapes.Shape) -> _Writer:
     return source.function()
 
 
-def _writers(members: Iterable[shapes.Shape]) -> Lazy[type, _Writer]:
+def _writers(members: Iterable[shapes.Shape]) -> Callable[[Any], _Writer]:
+    """Return what finds the writer for a class."""
     by_class = {s.cls: s for s in members if isinstance(s, shapes.Object)}
-    return Lazy(lambda cls: _writer(by_class[cls]))
+    return cache(lambda cls: _writer(by_class[cls]))
 
 
 def _writing(source: Source, shape: shapes.Shape, value: str) -> str:
@@ -56,7 +57,7 @@ def _writing(source: Source, shape: shapes.Shape, value: str) -> str:
             return f"{source.name(_writer(shape))}({value})"
         case shapes.Tagged():
             writers = source.name(_writers(shape.members.values()))
-            return f"{writers}[type({value})]({value})"
+            return f"{writers}(type({value}))({value})"
         case shapes.Constant():
             texts = {str(v): quote(str(v)) for v in shape.values}
             return f"{source.name(texts)}[{value}]"
@@ -83,14 +84,14 @@ def _any_json(value: object) -> str:
     return dump(value)
 
 
-_EVENT_WRITERS = _writers(schema.Event.members.values())
-_WRITERS = _writers(vars(schema).values())
+_event_writer_for = _writers(schema.Event.members.values())
+_writer_for = _writers(vars(schema).values())
 
 
 def write(instance: object) -> bytes:
     """Write an instance of any class of the schema."""
-    return _WRITERS[type(instance)](instance).encode()
+    return _writer_for(type(instance))(instance).encode()
 
 
 def write_event(event: object) -> bytes:
-    return _EVENT_WRITERS[type(event)](event).encode()
+    return _event_writer_for(type(event))(event).encode()

@@ -28,26 +28,14 @@ class _Kind:
     attribute: str
     """Where its events have the item's id."""
     opener: str
-    closer: Any
 
 
-_TEXT = _Kind(
-    "text message", "message_id", "TEXT_MESSAGE_START", models.TextMessageEndEvent
-)
-_CALL = _Kind("tool call", "tool_call_id", "TOOL_CALL_START", models.ToolCallEndEvent)
-_THOUGHT = _Kind(
-    "reasoning message",
-    "message_id",
-    "REASONING_MESSAGE_START",
-    models.ReasoningMessageEndEvent,
-)
-_SPAN = _Kind(
-    "reasoning span", "message_id", "REASONING_START", models.ReasoningEndEvent
-)
-_STEP = _Kind("step", "step_name", "STEP_STARTED", models.StepFinishedEvent)
-_SUBAGENT = _Kind(
-    "subagent", "subagent_run_id", "SUBAGENT_STARTED", models.SubagentErrorEvent
-)
+_TEXT = _Kind("text message", "message_id", "TEXT_MESSAGE_START")
+_CALL = _Kind("tool call", "tool_call_id", "TOOL_CALL_START")
+_THOUGHT = _Kind("reasoning message", "message_id", "REASONING_MESSAGE_START")
+_SPAN = _Kind("reasoning span", "message_id", "REASONING_START")
+_STEP = _Kind("step", "step_name", "STEP_STARTED")
+_SUBAGENT = _Kind("subagent", "subagent_run_id", "SUBAGENT_STARTED")
 OPENERS = {k.opener: k for k in (_TEXT, _CALL, _THOUGHT, _SPAN, _STEP, _SUBAGENT)}
 DELTAS = {
     "TEXT_MESSAGE_CONTENT": _TEXT,
@@ -76,17 +64,6 @@ class OpenItem(NamedTuple):
     opener: Any
     is_chunked: bool
     """Whether a chunk opened it. Then a later event closes it, and no END may."""
-
-    def closer(self, reason: str = "") -> Event:
-        """Return the event that closes it. A subagent fails, for this reason."""
-        kind = OPENERS[self.opener.type]
-        fields = {
-            n: getattr(self.opener, n) for n in (kind.attribute, "subagent_run_id")
-        }
-        if kind is _SUBAGENT:
-            fields["message"] = reason
-        event: Event = kind.closer(**fields)
-        return event
 
 
 class Tracker:
@@ -151,11 +128,6 @@ class Tracker:
             for call_id in dict.fromkeys(listed):
                 self.unanswered.pop(call_id, None)
                 self.unanswered[call_id] = "ended"
-
-    def closers(self, reason: str) -> list[Event]:
-        """Return the events that close all that is open, newest first."""
-        items = reversed(self.open.values())
-        return [item.closer(reason) for item in items if not item.is_chunked]
 
     def break_off(self) -> None:
         """Settle which calls are cut, now that the run stops short."""

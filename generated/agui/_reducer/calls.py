@@ -80,11 +80,10 @@ class Calls:
         if call is None:
             return
         function = call.function
-        text = function.arguments
         if call_id in self._to_restate:
             self._to_restate.remove(call_id)
-            text = ""
-        function.arguments = self._arguments.grown(call_id, function, text, event.delta)
+            function.arguments = ""
+        self._arguments.append(call_id, function, function.arguments, event.delta)
 
     def end(self, event: models.ToolCallEndEvent) -> None:
         call_id = event.tool_call_id

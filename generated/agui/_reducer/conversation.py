@@ -11,15 +11,9 @@ from .._errors import DecodeError, LimitError, ProtocolWarning, WarningHandler, 
 from .._json import JsonObject
 from .._limits import Limits
 from .._shapes import Object, class_shape, read
-from .._wire.legacy import Translator
+from .._wire.versions import Translator
 from ..models import Event, Message, ToolCall
-from .budget import (
-    AROUND_CALL_FIELD,
-    AROUND_MESSAGE,
-    AROUND_MESSAGE_FIELD,
-    Budget,
-    sendable,
-)
+from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, Budget, sendable
 from .growth import GrowingTexts
 from .history import History
 from .reconcile import reconcile
@@ -66,7 +60,7 @@ class Conversation:
         self.arguments.flush_all()
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
-        data = [sendable(m, self.limits, AROUND_MESSAGE) for m in messages]
+        data = [sendable(m, self.limits, AROUND_MESSAGE_FIELD - 1) for m in messages]
         # Retired shapes are normal in stored history, so they give no warning.
         Translator(lambda warning: None).translate_messages(data)
         copies = (

@@ -5,28 +5,12 @@ Adding to a string copies it. A short text can afford that for each delta. A lon
 collects its deltas, and takes them in once they are worth the copy, or when it is read.
 """
 
-from dataclasses import dataclass
+from io import StringIO
+
+from .._engine import assign
 
 SHORT = 32 * 1024
-_GROWTH = 1.125
-
-
-@dataclass(slots=True)
-class _Backlog:
-    holder: object
-    pieces: list[str]
-    """The text that the holder has, then the deltas that it lacks."""
-    length: int
-
-    def add(self, delta: str) -> int:
-        """Collect a delta, and return the length of the whole text."""
-        if "\udc00" <= delta < "\ue000":
-            last = self.pieces[-1]
-            self.pieces[-1], delta = _join_surrogates(last, delta)
-            self.length -= len(last) - len(self.pieces[-1])
-        self.pieces.append(delta)
-        self.length += len(delta)
-        return self.length
+_BATCH_SHARE = 1 / 8
 
 
 class GrowingTexts:
@@ -34,34 +18,35 @@ class GrowingTexts:
 
     def __init__(self, attribute: str) -> None:
         self._attribute = attribute
-        self._backlogs: dict[str, _Backlog] = {}
+        self._backlogs: dict[str, tuple[object, StringIO]] = {}
 
-    def grown(self, key: str, holder: object, text: str, delta: str) -> str:
-        """Take a delta to the holder's text, and return what it is to hold now."""
+    def append(self, key: str, holder: object, text: str, delta: str) -> None:
+        """Take a delta to the text that the holder has."""
         if len(text) < SHORT:
-            if "\udc00" <= delta < "\ue000":
-                text, delta = _join_surrogates(text, delta)
-            return text + delta
-        if delta:
-            if (backlog := self._backlogs.get(key)) is None:
-                backlog = self._backlogs[key] = _Backlog(holder, [text], len(text))
-            if backlog.add(delta) > len(text) * _GROWTH:
-                return "".join(self._backlogs.pop(key).pieces)
-        return text
+            assign(holder, self._attribute, _joined(text, delta))
+            return
+        if key not in self._backlogs:
+            self._backlogs[key] = holder, StringIO()
+        _, backlog = self._backlogs[key]
+        backlog.write(delta)
+        if backlog.tell() > len(text) * _BATCH_SHARE:
+            self.flush(key)
 
     def flush(self, key: str) -> None:
         """Bring one text up to date."""
-        if backlog := self._backlogs.pop(key, None):
-            setattr(backlog.holder, self._attribute, "".join(backlog.pieces))
+        if key in self._backlogs:
+            holder, backlog = self._backlogs.pop(key)
+            text = getattr(holder, self._attribute)
+            assign(holder, self._attribute, _joined(text, backlog.getvalue()))
 
     def flush_all(self) -> None:
         for key in list(self._backlogs):
             self.flush(key)
 
 
-def _join_surrogates(text: str, delta: str) -> tuple[str, str]:
-    """Mend a character that a JavaScript producer cut in two between deltas."""
-    if not "\ud800" <= text[-1:] < "\udc00":
-        return text, delta
-    halves = (text[-1] + delta[0]).encode("utf-16", "surrogatepass")
-    return text[:-1], halves.decode("utf-16") + delta[1:]
+def _joined(text: str, more: str) -> str:
+    """Join texts, and mend each character that a JavaScript producer cut in two."""
+    if more.isascii():
+        return text + more
+    units = (text[-1:] + more).encode("utf-16-le", "surrogatepass")
+    return text[:-1] + units.decode("utf-16-le", "surrogatepass")

@@ -73,11 +73,6 @@ class History:
         """
         return copy.deepcopy(message) if id(message) in self._repeated else message
 
-    def is_answered(self, call_id: str) -> bool:
-        """Tell whether a result follows the latest call with this id."""
-        latest = self._turns_calling.get(call_id, [0])[-1]
-        return any(turn >= latest for turn in self._turns_answering.get(call_id, ()))
-
     def _add(self, message: Message, turn: int) -> None:
         self._turns[turn].append(message)
         if len(self._turns) - turn <= _NEAR_TURNS:

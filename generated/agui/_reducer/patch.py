@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._errors import LimitError, show
-from .._json import Json, fingerprint
-from .._json.nesting import levels
+from .._json import Json, copy_json, fingerprint
 from .._shapes import as_json
-from .budget import Budget, Size, sendable, too_deep_to_send
+from .budget import Budget, Size, levels, sendable, too_deep_to_send
 
 _LONGEST_INDEX = 18
 
@@ -88,7 +87,7 @@ class _Patcher:
 
     def _duplicate(self, value: Json, path: str) -> Json:
         """Refuse copies that would let a few bytes of patch fill the memory."""
-        counts = list(levels(value))
+        counts = [sum(map(len, level)) for level in levels(value)]
         self._copied += sum(counts)
         if self._copied > (most := self._budget.limits.max_copied_values):
             raise LimitError(
@@ -97,7 +96,7 @@ class _Patcher:
             )
         self._check_depth(path, len(counts))
         self._grow(value)
-        return _clone(value)
+        return copy_json(value, len(counts))
 
     def _grow(self, value: Json) -> None:
         """Count a new value. What one patch adds must fit even by itself."""
@@ -187,15 +186,6 @@ class _Patcher:
         if not (exists or may_be_new):
             raise PatchError(f"nothing is at {show(path)}")
         return parent, key
-
-
-def _clone(value: Json) -> Json:
-    """Copy data that is known to be JSON, and so needs none of `as_json`'s checks."""
-    if type(value) is list:
-        return list(map(_clone, value))
-    if type(value) is dict:
-        return {key: _clone(item) for key, item in value.items()} if value else {}
-    return value
 
 
 def _index(token: str, length: int, path: str) -> int:

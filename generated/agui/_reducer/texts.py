@@ -5,6 +5,7 @@ from typing import Any
 
 from .. import _schema as schema
 from .. import models
+from .._engine import assign
 from .._errors import show
 from .._shapes import Tagged, make
 from ..models import Message
@@ -45,12 +46,12 @@ class Texts:
         if type(text) is not str:
             if self._writable(event) is None:
                 return
-            text = ""
+            message.content = text = ""
         delta = event.delta
         if len(text) < SHORT and delta < "\udc00":  # No half of a character to mend.
-            message.content = text + delta
+            assign(message, "content", text + delta)
         else:
-            message.content = self._contents.grown(message_id, message, text, delta)
+            self._contents.append(message_id, message, text, delta)
 
     def end(self, event: _End) -> None:
         metadata = self._conversation.metadata(event)

@@ -3,26 +3,29 @@
 
 `_fast` reads and writes first, and either gives the exact result or gives up without
 saying why. A shape then says what is wrong, or removes what is unknown, or finds the
-data valid after all.
+data valid after all. Here data is read by its shape, and each class is paired with one.
 """
 
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+from .._backend import ABSENT
+from .._errors import DecodeError, EncodeError, ProtocolWarning, WarningHandler, escape
+from .._json import Json, NotJson, copy_json, load_json, too_deep
+from .._limits import DEFAULT_LIMITS, Limits
+from .._values import is_foreign, simplify
 from .containers import Array as Array
-from .containers import Map as Map
 from .containers import Object as Object
-from .containers import nullable as nullable
 from .containers import optional as optional
 from .containers import required as required
 from .findings import MISMATCHES as MISMATCHES
+from .findings import Findings, Unknown, pointer
 from .findings import Mismatch as Mismatch
-from .instances import as_json as as_json
-from .instances import class_shape as class_shape
-from .instances import convert_dicts as convert_dicts
-from .instances import make as make
-from .instances import register as register
-from .instances import shape_of as shape_of
-from .reading import check_encodable as check_encodable
-from .reading import read as read
 from .scalars import ANY as ANY
+from .scalars import ANY_OBJECT as ANY_OBJECT
 from .scalars import BOOLEAN as BOOLEAN
 from .scalars import NOT_NULL as NOT_NULL
 from .scalars import NOTHING as NOTHING
@@ -37,3 +40,168 @@ from .scalars import Shape as Shape
 from .unions import Events as Events
 from .unions import Tagged as Tagged
 from .unions import TextOr as TextOr
+
+_T = TypeVar("_T")
+_SHAPES: dict[object, Shape] = {}
+
+
+def read(
+    shape: Shape,
+    data: Json,
+    label: str = "",
+    on_unknown: WarningHandler | None = None,
+    translate: Callable[[Json], None] | None = None,
+    findings: Findings | None = None,
+) -> Any:
+    """Build the value that JSON data stands for, or say what is wrong with it.
+
+    Args:
+        label: What messages call the value; by default, its class or its event type.
+        on_unknown: With it, unknown material is removed and reported instead of
+            refused. If nothing is left then, the result is None.
+        translate: May mend the data in place, before the second pass.
+        findings: Takes what is found, in place of a plain `Findings`.
+    """
+    if shape.compiled:
+        try:
+            return shape.compiled(data)
+        except MISMATCHES:
+            pass
+    if translate:
+        translate(data)
+    findings, value = findings or Findings(removes=on_unknown is not None), None
+    with suppress(Mismatch):
+        try:
+            value = shape.read(data, None, findings)
+        except Unknown as unknown:
+            findings.unknown(unknown.finding, None, None)
+        except RecursionError:
+            raise too_deep(DEFAULT_LIMITS.max_depth) from None
+    label = label or shape.label(data)
+    if findings.faults:
+        first, *others = (
+            DecodeError(
+                fault.describe(label), code=fault.code, path=pointer(fault.place)
+            )
+            for fault in findings.faults
+        )
+        first.others = tuple(others)
+        raise first
+    if on_unknown:
+        _report_removals(findings, label, on_unknown)
+    return value
+
+
+def _report_removals(findings: Findings, label: str, warn: WarningHandler) -> None:
+    unreported = findings.removed - len(findings.removals)
+    for finding, place in findings.removals:
+        path = pointer(place)
+        removed = f"removed {escape(path)}" if path else "dropped"
+        if unreported and finding is findings.removals[-1][0]:
+            removed += f", and {unreported} more"
+        warn(
+            ProtocolWarning(finding.code, f"{finding.describe(label)}; {removed}", path)
+        )
+
+
+def check_encodable(shape: Shape, data: Json, label: str = "") -> None:
+    """Refuse to write JSON data that could not be read back."""
+    try:
+        read(shape, data, label)
+    except DecodeError as error:
+        raise EncodeError(error.message, path=error.path) from None
+
+
+def register(models: ModuleType, shapes: Mapping[str, object]) -> None:
+    """Pair each definition of a module with the shape of the same name."""
+    for name, shape in shapes.items():
+        if isinstance(shape, Shape):
+            _SHAPES[getattr(models, name)] = shape
+
+
+def shape_of(definition: object) -> Shape:
+    """Return the shape of a generated class or alias, or of a subclass."""
+    if shape := _SHAPES.get(definition):
+        return shape
+    if isinstance(definition, type) and (inherited := class_shape(definition)):
+        return inherited.for_subclass(definition)
+    raise TypeError(f"expected a class or alias of this package, got {definition!r}")
+
+
+def class_shape(cls: type) -> Object | None:
+    for ancestor in cls.__mro__:
+        if isinstance(shape := _SHAPES.get(ancestor), Object):
+            return shape
+    return None
+
+
+def make(cls: type[_T], **values: object) -> _T:
+    """Make an instance unchecked: a growing message may not meet its bounds yet."""
+    return cast(_T, cast(Object, shape_of(cls)).build(**values))
+
+
+def as_json(
+    value: object,
+    max_depth: int = DEFAULT_LIMITS.max_depth,
+    convert: Callable[[object], object] | None = None,
+) -> Json:
+    """Copy a value as JSON data, without checking it against the schema."""
+    try:
+        return copy_json(value, max_depth, convert or members_of)
+    except NotJson as error:
+        raise EncodeError(str(error), path=error.path) from None
+    except RecursionError:
+        raise too_deep(max_depth) from None
+
+
+def members_of(value: object) -> object:
+    """Bring any value that is not JSON one step nearer to it."""
+    if shape := class_shape(type(value)):
+        return shape.members(value)
+    if value is ABSENT:
+        raise NotJson("expected a JSON value; only a field of a class can be ABSENT")
+    try:
+        return simplify(value)
+    except UnicodeDecodeError:
+        raise NotJson("expected bytes in UTF-8; write others in base64") from None
+    except (TypeError, ValueError):
+        name = type(value).__name__
+        raise NotJson(f"expected a JSON value, got a Python {name}") from None
+
+
+def convert_dicts(instance: object, *attributes: str) -> None:
+    """Replace wire-shaped dicts that a constructor was given by objects."""
+    for attribute in attributes:
+        value: Any = getattr(instance, attribute)
+        kind: Any = type(value)
+        if kind is dict or (kind in (list, tuple) and dict in map(type, value)):
+            setattr(instance, attribute, _converted(type(instance), attribute, value))
+
+
+def _converted(cls: type, attribute: str, value: Any) -> object:
+    shape = _field_shape(cls, attribute)
+    array = shape.array if type(shape) is TextOr else shape
+    with suppress(*MISMATCHES):
+        if type(array) is Array and array.items.compiled and type(value) is list:
+            return list(map(array.items.compiled, cast("list[object]", value)))
+        if shape.compiled:
+            return shape.compiled(value)
+    return read(shape, as_json(value), f"{cls.__name__}.{attribute}")
+
+
+@cache
+def _field_shape(cls: type, attribute: str) -> Shape:
+    owner = cast(Object, class_shape(cls))
+    return owner.fields[owner.keys_by_attribute[attribute]].shape
+
+
+def load(data: object, limits: Limits) -> Json:
+    """Do what `load_json` does, also for an object of this package or of another."""
+    if type(data) not in (bytes, str, dict) and (
+        class_shape(type(data)) or is_foreign(data)
+    ):
+        try:
+            data = as_json(data, limits.max_depth)
+        except EncodeError as error:
+            raise DecodeError(error.message, path=error.path) from None
+    return load_json(data, limits)

@@ -12,7 +12,7 @@ from .._engine import builder
 from .._errors import show
 from .._json import Json, JsonObject
 from .findings import MISMATCHES, Finding, Findings, Place, Rule, Unknown
-from .scalars import ANY, NOTHING, Shape
+from .scalars import NOTHING, Shape
 
 
 class Array(Shape):
@@ -56,28 +56,6 @@ class Array(Shape):
         return True
 
 
-class Map(Shape):
-    """An object whose keys are data."""
-
-    kinds = frozenset({dict})
-    expected = "an object"
-
-    def __init__(self, values: Shape) -> None:
-        self.values = values
-
-    def read(self, data: Json, place: Place, findings: Findings) -> object:
-        self.check(data, place, findings)
-        if not isinstance(data, dict) or self.values is ANY:
-            return data
-        values: dict[str, object] = {}
-        for key, item in data.items():
-            try:
-                values[key] = self.values.read(item, (place, key), findings)
-            except Unknown as unknown:
-                findings.unknown(unknown.finding, (place, key), data)
-        return values
-
-
 class Field(NamedTuple):
     """A declared member of an object."""
 
@@ -96,11 +74,6 @@ def required(key: str, shape: Shape, attribute: str = "") -> Field:
 
 def optional(key: str, shape: Shape, attribute: str = "") -> Field:
     return required(key, shape, attribute)._replace(required=False, absent=None)
-
-
-def nullable(key: str, shape: Shape, attribute: str = "") -> Field:
-    """Declare an optional field in which None means null."""
-    return required(key, shape, attribute)._replace(required=False)
 
 
 class Object(Shape):
@@ -127,7 +100,7 @@ class Object(Shape):
         self.extra = extra
         self.is_open = extra is not NOTHING
         inherited = (field for base in bases for field in base.fields.values())
-        self.fields = {field.key: field for field in (*inherited, *fields)}
+        self.fields: dict[str, Field] = {f.key: f for f in (*inherited, *fields)}
         self.required = [key for key, field in self.fields.items() if field.required]
         self.keys_by_attribute = {f.attribute: f.key for f in self.fields.values()}
         self.presets = presets

@@ -102,17 +102,6 @@ class Findings:
     def new_trial(self) -> "Findings":
         return Findings(is_trial=True)
 
-    def try_out(
-        self, read: Callable[[Json, Place, "Findings"], object], data: Json
-    ) -> list[object]:
-        """Return a list of the value if data can be read as it is, or else none."""
-        trial = self.new_trial()
-        trial.trials = self.trials
-        try:
-            return [read(data, None, trial)]
-        except (Mismatch, Unknown):
-            return []
-
 
 Rule = Callable[[Json, Place, Findings], None]
 """Reports what a value that has the right type still falls short of."""

@@ -2,7 +2,7 @@
 """Writes a typed state or activity back with only the changes that were made to it."""
 
 from .._json import Json
-from .instances import as_json, members_of
+from . import as_json, members_of
 
 
 class Remembered:

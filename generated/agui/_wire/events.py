@@ -6,15 +6,12 @@ from typing import Any
 from .. import _schema as schema
 from .._errors import DecodeError, ProtocolWarning, WarningHandler
 from .._fast import read_event
-from .._json import Json, load_json
-from .._json.text import short_length, suits_first_pass
+from .._json import Json, load_json, short_length, suits_first_pass
 from .._limits import Limits
-from .._shapes import MISMATCHES, read
-from .._shapes.instances import load
+from .._shapes import MISMATCHES, load, read
 from ..models import Event, RunStartedEvent
 from .bindings import Parsed
-from .legacy import Translator
-from .version import check_version
+from .versions import Translator, check_version
 
 _END_MARKERS = (b"[DONE]", "[DONE]")
 

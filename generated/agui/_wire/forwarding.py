@@ -7,6 +7,7 @@ something is an instance of a subclass, which holds the JSON that it came from.
 
 import json
 from collections import defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import cache
 from types import new_class
@@ -16,13 +17,16 @@ from .. import _schema as schema
 from .._codec import decode_event, to_wire
 from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog
 from .._json import Json, dump_json, load_json
-from .._limits import Limits
+from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import class_shape, read
+from .._values import member
 from ..models import Event, RunAgentInput
-from .legacy import Translator
-from .requests import decode_input
+from .versions import Translator, decode_input
 
 _NAMING_KEYS = ("id", "interruptId", "name", "description", "path", "type")
+# The caller wrote the body. The URL, headers and credentials are the gateway's own.
+_CALLERS_FAULTS = (400, 409, 413, 422)
+_TRY_LATER = (429, 503, 504)
 
 
 class Refusal(AguiError):
@@ -31,6 +35,23 @@ class Refusal(AguiError):
     status: int
     body: str
     retry_after: str
+
+
+def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:
+    """Return the status, detail and headers to pass on, if the error is a `Refusal`."""
+    if not isinstance(error, Refusal):
+        return None
+    if error.status in _TRY_LATER:
+        wait = error.retry_after
+        is_sendable = wait and wait.isascii() and wait.isprintable()
+        return error.status, None, {"Retry-After": wait} if is_sendable else None
+    if error.status not in _CALLERS_FAULTS:
+        return 502, None, None
+    detail = None
+    with suppress(AguiError):
+        detail = member(load_json(error.body, DEFAULT_LIMITS), "detail")
+    # FastAPI's list of faults echoes the request, with all that the gateway added.
+    return error.status, detail if isinstance(detail, str) else None, None
 
 
 class ReceivedInput(RunAgentInput):
@@ -43,7 +64,7 @@ class ReceivedInput(RunAgentInput):
 
 
 if is_dataclass(RunAgentInput):
-    dataclass(eq=False, repr=False)(ReceivedInput)
+    cast(Any, dataclass)(ReceivedInput, eq=False, repr=False)
 
 
 def request_from(

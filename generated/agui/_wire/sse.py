@@ -16,18 +16,6 @@ def encode_sse(
     return b"data: %b\n\n" % encode_event(event, limits)
 
 
-def frame(data: bytes, number: int | None = None) -> bytes:
-    """Return an event that is encoded already as a frame, with its number as the id."""
-    if number is None:
-        return b"data: %b\n\n" % data
-    return b"id: %d\ndata: %b\n\n" % (number, data)
-
-
-def data_of(written: bytes) -> bytes:
-    """Return the event in what `encode_sse` wrote."""
-    return written[len(b"data: ") : -len(b"\n\n")]
-
-
 class EventEncoder:
     """Encodes events for a response body, with the official Python SDK's methods."""
 

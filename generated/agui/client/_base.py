@@ -19,8 +19,9 @@ from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._run import Run
 from .._shapes import as_json
+from .._values import member
 from .._wire.bindings import PROTOBUF, SSE
-from .._wire.requests import decode_input
+from .._wire.versions import decode_input
 from ..models import Event, Message
 from ._answers import check_resume
 from ._errors import RequestError
@@ -32,7 +33,7 @@ from ._version import ThreadVersion
 
 _T = TypeVar("_T")
 _Events = TypeVar("_Events")
-_BUSY = "THREAD_ALREADY_RUNNING"
+_REPLACE_KEY = "agui-codegen/replace"
 
 
 class BaseClient(ABC, Generic[_Events]):
@@ -108,6 +109,7 @@ class BaseClient(ABC, Generic[_Events]):
         resume: Iterable[models.ResumeEntry] = (),
         tool_results: Iterable[models.ToolMessage] = (),
         forwarded_props: Any = None,
+        replace: bool = False,
     ) -> _Events:
         """Start a run, and yield each event once `messages` and `state` show it.
 
@@ -120,7 +122,12 @@ class BaseClient(ABC, Generic[_Events]):
             resume: One answer for each of `interrupts`; see `approve` and `cancel`.
             tool_results: The answers to `pending_tool_calls`; see `tool_result`.
             forwarded_props: Data for the agent itself.
+            replace: Have a stored thread take `messages` and `state` in place of its
+                own, as after an edit. This gives up the open interrupts.
         """
+        if replace:
+            props: Any = as_json(forwarded_props or {})
+            forwarded_props = {**props, _REPLACE_KEY: True}
         return self._follow(
             partial(self._begin_run, prompt, resume, tool_results, forwarded_props)
         )
@@ -128,7 +135,8 @@ class BaseClient(ABC, Generic[_Events]):
     def retry(self) -> _Events:
         """Send the last run again, from the thread as it was before that run.
 
-        The new run takes its place, however it ended.
+        The new run takes its place, however it ended. If no event came, the run keeps
+        its id, so a server that stores its runs executes it only once.
         """
         return self._follow(self._begin_retry)
 
@@ -141,8 +149,13 @@ class BaseClient(ABC, Generic[_Events]):
 
     @property
     def messages(self) -> list[Message]:
-        """The conversation so far, up to the event that was last yielded."""
+        """The conversation up to the last event yielded. Assign to it between runs."""
         return self._current.consumer.messages
+
+    @messages.setter
+    def messages(self, messages: Iterable[Message | Mapping[str, Any]]) -> None:
+        consumer = self._new_consumer(messages, self.state, self.interrupts)
+        self._current, self._turn = self._current.successor(consumer), None
 
     @property
     def state(self) -> Any:
@@ -175,7 +188,8 @@ class BaseClient(ABC, Generic[_Events]):
     def pending_tool_calls(self) -> list[models.ToolCall]:
         """The calls with no result: the latest run's, and any earlier ones to `tools`.
 
-        A call is left out until its end has come, and for good if it was cut short.
+        A call is left out until its end has come, while it awaits approval, and for
+        good if it was cut short.
         """
         return self._current.pending_calls(self._offered())
 
@@ -230,7 +244,9 @@ class BaseClient(ABC, Generic[_Events]):
             user_message(prompt), list(resume), list(tool_results), forwarded_props
         )
         last = self._turn
-        failed = last.arguments if last and last.has_failed else None
+        failed = (
+            last.arguments if last and last.has_failed and not last.is_stale else None
+        )
         if last and failed and (again := failed.repeated_by(prompt, arguments)):
             return self._begin(again, last.before)
         return self._begin(arguments, self._current)
@@ -243,11 +259,14 @@ class BaseClient(ABC, Generic[_Events]):
     def _begin(self, arguments: RunArguments, before: ThreadVersion) -> Turn:
         """Make the request. The thread stays as it is until the run's first event."""
         before.restore_cut_calls()
-        interrupts = before.run.interrupts
+        is_replacement = member(arguments.forwarded_props, _REPLACE_KEY) is True
+        interrupts = [] if is_replacement else before.run.interrupts
         check_resume(interrupts, arguments.resume)
         messages = before.next_history(arguments.messages, self._offered(), self._warn)
         consumer = self._new_consumer(messages, before.consumer.state, interrupts)
         request = self._request(consumer, arguments)
+        if self._turn:
+            self._turn.lend_run_id(request)
         body = encode(request, limits=self._limits)
         exchange = self._exchange(
             self.url, request.run_id, body, consumer, media_types=self._media_types
@@ -352,13 +371,10 @@ class BaseClient(ABC, Generic[_Events]):
                 "a later run has started on this thread, which has one at a time"
             )
         self._replays.observe(turn, event)
-        is_refusal = (
-            isinstance(event, models.RunErrorEvent)
-            and event.code == _BUSY
-            and turn.arguments is not None
-            and turn.after.run.run_id is None
-        )
-        self._current = turn.before if is_refusal else turn.after
+        if not turn.is_refused:
+            self._current = turn.after
+        elif turn.arguments and turn.is_stale:
+            self._current.settle(turn.arguments.resume, turn.arguments.results)
         turn.after.observe(event, turn.is_replaying)
 
     @contextmanager
@@ -369,6 +385,8 @@ class BaseClient(ABC, Generic[_Events]):
                 yield
         finally:
             turn.after.restore_cut_calls()
+            if turn.arguments and turn.has_failed and turn.exchange.is_stored:
+                turn.after.settle(turn.arguments.resume)  # It takes an answer once.
             run = turn.after.run
             if turn.is_replaying and run.status != "failed":
                 run.status = "truncated"

@@ -17,7 +17,7 @@ LINGER_SECONDS = 5.0
 """The wait, after the run's end, for a late RUN_ERROR or for the server to close."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Exchange:
     """One request, and the consumer that its answer goes to."""
 
@@ -35,6 +35,8 @@ class Exchange:
     query: Mapping[str, str] | None = None
     is_catch_up: bool = False
     """Whether it asks for the thread as the server keeps it, with any live run."""
+    is_stored: bool = False
+    """Whether the answer has shown that the server keeps the thread."""
 
     @property
     def is_websocket(self) -> bool:

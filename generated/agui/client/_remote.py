@@ -20,7 +20,7 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.bindings import SSE
 from .._wire.forwarding import Refusal, event_from, whole_request
 from .._wire.framer import Framer
-from .._wire.legacy import Translator
+from .._wire.versions import Translator
 from ..models import PROTOCOL_VERSION, Event, EventType, RunAgentInput
 from . import _http, _websocket
 from ._errors import HTTPStatusError

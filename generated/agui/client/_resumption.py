@@ -65,6 +65,7 @@ class Resumption:
     def open(self, route: Route, headers: Mapping[str, str]) -> None:
         """Note a stream's media type, and whether its server offers to resume it."""
         self.media_type = media_type_of(headers.get("content-type", ""))
+        self.exchange.is_stored = _EVENTS_HEADER in headers
         location = headers.get(_EVENTS_HEADER) if self.media_type == SSE else None
         if location and not self._last_id and self.exchange.reconnects > 0:
             self._resume_at = route.relative(location)

@@ -33,6 +33,8 @@ class ThreadVersion:
         self._is_cut = self._calls.is_cut
         self._listed: set[str] = set()
         """The calls that the agent has listed as pending."""
+        self._settled: set[str | None] = set()
+        """The calls that the server takes no more answers for."""
         self._originals: dict[str, models.FunctionCall] = {}
         """The calls as the request had them."""
         self._unanswered: dict[str, ToolCall | None] | None = None
@@ -62,6 +64,18 @@ class ThreadVersion:
 
     def replace_state(self, state: Json) -> None:
         store_of(self.consumer).state.replace(state)
+
+    def settle(
+        self,
+        resume: Iterable[models.ResumeEntry],
+        results: Iterable[models.ToolMessage] = (),
+    ) -> None:
+        """Stop waiting on what these answer. The next run shows what became of it."""
+        answered = {entry.interrupt_id for entry in resume}
+        asked = self.run.interrupts
+        self._settled |= {each.tool_call_id for each in asked if each.id in answered}
+        self._settled |= {result.tool_call_id for result in results}
+        self.run.interrupts = [each for each in asked if each.id not in answered]
 
     def observe(self, event: Event, is_replay: bool) -> None:
         """Take an event that the consumer has applied."""
@@ -93,7 +107,8 @@ class ThreadVersion:
             self._unanswered = {i: None if self._is_cut(c) else c for i, c in awaited}
             self._offered, self._pending = offered, None
         if self._pending is None or self.run.status != "running":
-            self._pending = list(filter(None, self._unanswered.values()))
+            withheld, calls = self._withheld(), self._unanswered.values()
+            self._pending = [call for call in calls if call and call.id not in withheld]
             self._pending.sort(key=lambda call: call.function.name not in offered)
         return self._pending
 
@@ -119,19 +134,23 @@ class ThreadVersion:
             if unanswered.pop(call_id, None) is None:
                 problem = f"call {show(call_id)} is unknown, or is answered twice"
                 raise RequestError(problem)
-        awaiting_approval = {each.tool_call_id for each in self.run.interrupts}
+        withheld = self._withheld()
         for call in unanswered.values():
             name = f"call {show(call.id)} to {show(call.function.name)}"
             if self._is_cut(call):
                 problem = f"{name} was cut short, and is left out"
                 warn(ProtocolWarning("unanswered-call", problem))
-            elif call.id not in awaited or call.id in awaiting_approval:
+            elif call.id not in awaited or call.id in withheld:
                 continue
             elif call.function.name in offered or call.id in self._listed:
                 raise RequestError(f"{name} has no result; pass one in tool_results")
             elif not self.run.interrupts:
                 # It is the agent's own, which need not send a result.
                 warn(ProtocolWarning("unanswered-call", f"{name} has no result"))
+
+    def _withheld(self) -> set[str | None]:
+        """Return the calls that are not ours to run, though they have no result."""
+        return self._settled | {each.tool_call_id for each in self.run.interrupts}
 
     def _awaited(self, offered: set[str]) -> dict[str, ToolCall]:
         """Return the unanswered calls to our tools, then the latest run's others."""

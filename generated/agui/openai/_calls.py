@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler
-from .._json import member
+from .._values import member
 from ..models import Event
 from ._messages import arguments_of
 

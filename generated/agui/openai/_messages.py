@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from .._codec import decode, encode, to_wire
 from .._errors import ProtocolWarning, WarningHandler, WarningLog, show
-from .._json import member
+from .._values import member
 from ..models import Message, RunAgentInput, Tool
 from ._parts import Data, from_chat_part, present, to_chat_part
 

@@ -5,7 +5,7 @@ import re
 from mimetypes import guess_extension
 from typing import Any
 
-from .._json import member
+from .._values import member
 
 Data = dict[str, Any]
 

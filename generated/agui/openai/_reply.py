@@ -7,8 +7,8 @@ from uuid import uuid4
 
 from .. import models
 from .._errors import WarningHandler, WarningLog, show
-from .._json import member
 from .._usage import as_count, token_usage
+from .._values import member
 from ..models import Event
 from ._calls import Calls
 from ._messages import reasoning_of

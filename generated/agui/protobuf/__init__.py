@@ -2,8 +2,7 @@
 """AG-UI's binary binding: each event is a protobuf message, after four bytes of length."""
 
 from .._wire.bindings import PROTOBUF as MEDIA_TYPE
-from ._events import decode_event, encode_event
-from ._frames import StreamEncoder, encode_frame
+from ._events import StreamEncoder, decode_event, encode_event, encode_frame
 
 __all__ = [
     "MEDIA_TYPE",

@@ -2,7 +2,7 @@
 """What the binding's messages are made of. Each kind maps JSON to a payload, and back."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
@@ -10,7 +10,7 @@ from typing import Any, cast
 from .. import _schema as schema
 from .._errors import DecodeError
 from .._json import Json, JsonObject
-from .._shapes import class_shape, read
+from .._shapes import Shape, class_shape, read
 from ._encoding import (
     SIZED,
     VARINT,
@@ -47,6 +47,12 @@ INT64 = Kind(varint, _signed, VARINT, is_message=False)
 BOOL = Kind(varint, lambda data, _: bool(_signed(data, 0)), VARINT, is_message=False)
 VALUE = Kind(write_value, lambda data, depth: read_value(data, 0, len(data), depth))
 STRUCT = Kind(write_struct, lambda data, depth: read_struct(data, 0, len(data), depth))
+_KINDS_BY_TYPES: dict[frozenset[type], Kind] = {
+    frozenset({str}): STRING,
+    frozenset({int, float}): INT64,
+    frozenset({bool}): BOOL,
+    frozenset({dict}): STRUCT,
+}
 
 
 def enum(numbers: Mapping[str, int]) -> Kind:
@@ -77,9 +83,10 @@ class Field:
     within: str = ""
     """The key of the object that it belongs to, if that is flattened into its holder."""
     item: str = ""
-    """The definition of its items, if they are messages."""
+    """The definition of its items, if it repeats a message."""
 
     def __post_init__(self) -> None:
+        self.repeated |= bool(self.item)
         self.tag = self.number << 3 | self.kind.wire_type
         self.heads = Memo(self._head)
         """What comes before a payload of each size."""
@@ -158,13 +165,48 @@ def _fields(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def message(
-    *fields: Field, complete: Callable[[JsonObject], None] | None = None
+    shape: Shape,
+    *listed: str | Field,
+    complete: Callable[[JsonObject], None] | None = None,
 ) -> Kind:
-    """An object. `complete` adds what absence means, where that depends on a member."""
+    """An object. `complete` adds what absence means, where that depends on a member.
+
+    A bare key has the number after the one before it, and its shape tells the rest.
+    """
+    fields: list[Field] = []
+    for field in listed:
+        if isinstance(field, str):
+            declared = cast(Any, shape.target()).fields[field]
+            kind = _KINDS_BY_TYPES.get(declared.shape.target().kinds, VALUE)
+            number = fields[-1].number + 1 if fields else 1
+            field = Field(number, field, kind, declared.required)
+        fields.append(field)
+    fields.sort(key=attrgetter("number"))
     return Kind(_writer(fields), _reader(fields, complete))
 
 
-def _writer(fields: tuple[Field, ...]) -> Callable[[Any], bytes]:
+class Arm:
+    """An event: its numbers in `Event` and `EventType`, and its fields after `base`."""
+
+    def __init__(
+        self, tag: str, number: int, code: int, *fields: str | Field, base: int = 1
+    ) -> None:
+        self.tag, self.number, self.code = tag, number, code
+        self.fields, self.base = fields, base
+
+
+def events(shared: Sequence[str | Field], *arms: Arm) -> Kind:
+    """The union of the events. Each nests its type and `shared` in a `BaseEvent`."""
+    types = Field(1, "type", enum({arm.tag: arm.code for arm in arms}), required=True)
+    base, shapes = message(schema.BaseEvent, types, *shared), schema.Event.objects()
+    members = {
+        a.tag: (a.number, message(shapes[a.tag], Field(a.base, "", base), *a.fields))
+        for a in arms
+    }
+    return one_of("type", members, restates_tag=True)
+
+
+def _writer(fields: list[Field]) -> Callable[[Any], bytes]:
     def plan(cls: type) -> list[Any]:
         return [(*f.getter(cls), f.kind.write, f) for f in fields]
 
@@ -187,7 +229,7 @@ def _writer(fields: tuple[Field, ...]) -> Callable[[Any], bytes]:
 
 
 def _reader(
-    fields: tuple[Field, ...], complete: Callable[[JsonObject], None] | None
+    fields: list[Field], complete: Callable[[JsonObject], None] | None
 ) -> Callable[[bytes, int], JsonObject]:
     by_tag = {field.tag: field for field in fields}
     texts = {f.tag: f.key for f in fields if f.is_plain and f.is_text}

@@ -6,27 +6,35 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route, request_response
+from starlette.types import ASGIApp
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from ..server._failures import ErrorHandler
-from ..server._host import Guarded, GuestApp
+from ..server._host import Guarded, GuestApp, answer
 from ..server._relay import AnyAgent, Settings
+from ._current import CurrentRun, current_run
 from ._limits import RunLimits
-from ._redis import RedisStore
-from ._routes import Owner, Routes
-from ._sqlite import SQLiteStore
-from ._store import Store, StoreError
+from ._routes import Endpoint, Owner, Routes
+from ._threads import DeletionHook, ThreadInfo, Threads
+from .stores._redis import RedisStore
+from .stores._sqlite import SQLiteStore
+from .stores._store import Store, StoreError
 
 __all__ = [
+    "CurrentRun",
     "RedisStore",
     "RunLimits",
     "RunsApp",
     "SQLiteStore",
     "StoreError",
+    "ThreadInfo",
     "anonymous",
+    "current_run",
     "runs_app",
 ]
 
@@ -41,11 +49,12 @@ def anonymous(request: Request) -> str:
 class RunsApp(GuestApp):
     """What `runs_app` returns."""
 
-    def __init__(self, routes: Routes) -> None:
+    def __init__(self, routes: Routes, threads: Threads) -> None:
+        self._threads = threads
         self._routes = routes
         self._table = routes.table()
         own = [
-            Route(path, Guarded(request_response(endpoint)), methods=[method])
+            Route(path, Guarded(_as_app(endpoint)), methods=[method])
             for method, path, endpoint in self._table
         ]
         super().__init__(routes=own, lifespan=self._lifespan)
@@ -59,12 +68,26 @@ class RunsApp(GuestApp):
 
     async def aclose(self) -> None:
         """End the live runs, and close the store. A host that mounts the app calls it."""
-        await self._routes.drain()
+        await self._routes.worker.drain()
+        await self._threads.store.aclose()
 
     @asynccontextmanager
     async def _lifespan(self, app: object) -> AsyncGenerator[None, None]:
+        self._routes.worker.wake()
         yield
         await self.aclose()
+
+
+def _as_app(endpoint: Endpoint) -> ASGIApp:
+    """Answer an `HTTPException` as `agent_app` does."""
+
+    async def answering(request: Request) -> Response:
+        try:
+            return await endpoint(request)
+        except HTTPException as error:
+            return await answer(error, request.scope)
+
+    return request_response(answering)
 
 
 def runs_app(
@@ -76,6 +99,7 @@ def runs_app(
     keep_alive: float = 15.0,
     on_error: ErrorHandler | None = None,
     on_warning: WarningHandler | None = None,
+    on_delete: DeletionHook | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> RunsApp:
     """Return an ASGI app that runs agents, stores their events, and lets clients follow.
@@ -89,6 +113,8 @@ def runs_app(
         keep_alive: The seconds between comments that keep a connection open.
         on_error: Chooses what clients are told when an agent fails.
         on_warning: Hears of what was removed from a request. The default logs it.
+        on_delete: Is given each thread that is about to be deleted or to expire, so that
+            the app can purge what it keeps under the thread's `key`. It may be async.
         limits: Bounds on the size and nesting of a request, and of each event.
     """
     if not callable(owner):
@@ -98,4 +124,5 @@ def runs_app(
     settings = Settings(
         keep_alive=keep_alive, on_error=on_error, on_warning=on_warning, limits=limits
     )
-    return RunsApp(Routes(agents, owner, store or SQLiteStore(), settings, run_limits))
+    threads = Threads(store or SQLiteStore(), limits, run_limits, on_delete)
+    return RunsApp(Routes(agents, owner, threads, settings, run_limits), threads)

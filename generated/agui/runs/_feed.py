@@ -6,14 +6,15 @@ from math import inf
 from time import monotonic
 
 from .._errors import AguiError
-from .._wire.sse import encode_sse, frame
+from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ..server._relay import Settings
 from ..server._shutdown import on_shutdown
-from ._handover import Handover
 from ._journal import Journal
-from ._log import Position
-from ._store import Page, Store, StoreError, ThreadKey, logger
+from ._log import Log, Page
+from ._recent import RecentEvents
+from ._threads import Threads
+from .stores._store import Outage, Phase, Run, StoreError, logger
 
 _KEEP_ALIVE = b": keep-alive\n\n"
 
@@ -21,16 +22,16 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 class Feed:
     def __init__(
         self,
-        store: Store,
-        key: ThreadKey,
-        run: int,
-        handover: Handover | None,
+        threads: Threads,
+        log: Log,
+        run: Run,
+        recent: RecentEvents | None,
         settings: Settings,
     ) -> None:
-        self._store = store
-        self._key = key
+        self._threads = threads
+        self._log = log
         self._run = run
-        self._handover = handover
+        self._recent = recent
         self._settings = settings
         self._leave_at = inf
 
@@ -38,16 +39,18 @@ class Feed:
         """Yield the events past a number, each with its own as id, until the run ends."""
         return _reporting(self._follow(after))
 
-    def catch_up(self, journal: Journal, at: Position) -> AsyncIterator[bytes]:
-        """Restate the thread, which `journal` has up to `at`, and follow from there."""
-        return _reporting(self._catch_up(journal, at.after, at.has_ended))
+    def catch_up(self, journal: Journal, after: int) -> AsyncIterator[bytes]:
+        """Restate the thread, which `journal` has up to a number, and follow from there."""
+        has_ended = self._run.phase >= Phase.CLOSED and after >= self._run.length
+        return _reporting(self._catch_up(journal, after, has_ended))
 
     async def _follow(self, after: int) -> AsyncIterator[bytes]:
         with on_shutdown(self._hear_shutdown):
             while monotonic() < self._leave_at:
-                events, is_last, _ = await self._read(after)
+                events, is_last = await self._read(after)
                 frames = [frame(e, n) for n, e in enumerate(events, after + 1)]
-                yield b"".join(frames) if events or is_last else _KEEP_ALIVE
+                if events or not is_last:
+                    yield b"".join(frames) or _KEEP_ALIVE
                 if is_last:
                     return
                 after += len(events)
@@ -56,7 +59,7 @@ class Feed:
         self, journal: Journal, after: int, has_ended: bool
     ) -> AsyncIterator[bytes]:
         while not (after or has_ended):  # The run's own start is part of the answer.
-            first, has_ended, _ = await self._read(0)
+            first, has_ended = await self._read(0)
             for event in first:
                 journal.take(event)
             if not (after := len(first)):
@@ -70,15 +73,15 @@ class Feed:
 
     async def _read(self, after: int) -> Page:
         wait = self._settings.keep_alive
-        page = await self._handover.take(after, wait) if self._handover else None
-        page = page or await self._store.read(self._key, self._run, after, wait)
+        page = await self._recent.read(after, wait) if self._recent else None
+        page = page or await self._threads.read(self._log, self._run, after, wait)
         if page is None:
             raise AguiError("The run's events are no longer kept.", code="RUN_EXPIRED")
         return page
 
     def _hear_shutdown(self) -> None:
         """Another worker's run would keep this one from stopping. Its own runs end."""
-        if not self._handover:
+        if not self._recent:
             leave_at = monotonic() + self._settings.shutdown_timeout
             self._leave_at = min(self._leave_at, leave_at)
 
@@ -93,8 +96,18 @@ async def _reporting(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     try:
         async for chunk in frames:
             yield chunk
+    except Outage as error:
+        # The run may well be going on, so the stream is cut, and the client comes back.
+        logger.error("%s", error)
     except StoreError as error:
         logger.error("%s", error)
         yield failure("The run's events cannot be stored or read.", error.code)
     except AguiError as error:
         yield failure(str(error), error.code)
+
+
+def frame(data: bytes, number: int | None = None) -> bytes:
+    """Return an event that is encoded already as a frame, with its number as the id."""
+    if number is None:
+        return b"data: %b\n\n" % data
+    return b"id: %d\ndata: %b\n\n" % (number, data)

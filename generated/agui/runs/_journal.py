@@ -7,17 +7,26 @@ run too, so it is also the form of a checkpoint.
 """
 
 import copy
-from collections.abc import Iterator, Sequence
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
+from uuid import uuid4
 
 from .. import models
 from .._codec import encode
 from .._limits import Limits
-from .._order.tracker import OpenItem, Tracker
-from .._reducer.reducer import Reducer
+from .._order.tracker import OpenItem
+from .._reducer.reducer import Reducer, store_of
+from .._values import member
 from .._wire.events import EventReader
-from ..models import Event
+from ..models import Event, Message
+from ..server.writer._ledger import closer_of
+from ._snapshots import clearing_for, snapshot_of
 
+NO_RESULT = "The call was stopped before it gave a result."
+_STOPPED = "The run was stopped."
 _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "TEXT_MESSAGE_START": (
         models.TextMessageChunkEvent,
@@ -33,15 +42,18 @@ _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
 
 class Journal:
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        # The agent's faults were logged when it made them.
-        self._reader = EventReader(lambda warning: None, limits)
-        self._thread = Reducer(on_warning=lambda warning: None, limits=limits)
-        self._tracker = Tracker()
+        # Whatever was stored must stay readable. Its size is bounded as it comes in.
+        self._limits = replace(limits, max_frame_bytes=sys.maxsize)
+        self.read = EventReader(_ignore, self._limits).read
+        """Returns None for an event that a gateway passed on, which no thread holds."""
+        self.removed_ids: dict[str, None] = {}
+        """Of the messages that were replaced, which a stale client must not bring back."""
+        self._instruction_ids: list[str] = []
+        self._hold([], None)
         self._start: models.RunStartedEvent | None = None
         self._ending: Event | None = None
-        self._interrupted: list[Event] = []
-        """The start and the finish of the run whose interrupts are still open."""
+        self._finished: list[Any] = []
+        """The start and the finish of the last run that finished, with its open interrupts."""
         self._subagent_events: list[Event] = []
         self._calls: dict[str, models.ToolCallStartEvent] = {}
         self._has_arguments: set[str] = set()
@@ -59,47 +71,129 @@ class Journal:
     def has_failed(self) -> bool:
         return isinstance(self._ending, models.RunErrorEvent)
 
-    def begin(self, request: models.RunAgentInput) -> None:
-        """Take over what the client that starts a run holds."""
-        held = self._thread.messages
-        # A client that knows none of the thread has not chosen to drop it.
-        is_stranger = not any(self._thread.find_message(m.id) for m in request.messages)
-        messages = [*held, *request.messages] if is_stranger else request.messages
-        self._thread.apply(models.MessagesSnapshotEvent(messages=messages))
-        if request.state is not None:
-            self._thread.apply(models.StateSnapshotEvent(snapshot=request.state))
+    @property
+    def has_succeeded(self) -> bool:
+        return self._thread.run.status in ("succeeded", "interrupted")
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation, less a request's instructions that a snapshot brought in."""
+        return [m for m in self._thread.messages if m.id not in self._instruction_ids]
+
+    @property
+    def state(self) -> Any:
+        return self._thread.state
+
+    @property
+    def interrupts(self) -> list[models.Interrupt]:
+        """Those that can still be answered."""
+        finish = self._finished[-1] if self._finished else None
+        return member(finish, "outcome", "interrupts") or []
+
+    def restore(self, checkpoint: bytes) -> None:
+        for line in checkpoint.splitlines():
+            if line.startswith(b'{"removed":'):
+                notes = json.loads(line)
+                self.removed_ids = dict.fromkeys(notes["removed"])
+                self._instruction_ids = notes["instructions"]
+            else:
+                self.take(line)
+
+    def begin(
+        self,
+        request: models.RunAgentInput,
+        instructions: Iterable[Message],
+        messages: list[Message],
+        state: Any,
+        open_interrupts: list[models.Interrupt],
+    ) -> None:
+        """Take over the thread as a request leaves it."""
+        self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
+        self._instruction_ids = [message.id for message in instructions]
+        self._hold(messages, state)
+        if self.interrupts:
+            # Should this run fail, a client learns from it what is still open.
+            finish = self._finished[-1] = _bare(self._finished[-1], "outcome")
+            if open_interrupts:
+                outcome = models.RunFinishedInterruptOutcome
+                finish.outcome = outcome(interrupts=open_interrupts)
+        else:
+            self._finished = []
         # It stands in for the agent's own start, which may never come.
-        self._apply(run_started(request))
+        self.apply(run_started(request))
 
     def take(self, data: bytes) -> None:
-        # A gateway passes on what the schema does not know, which no thread holds.
-        if event := self._reader.read(data):
-            self._apply(event)
+        if event := self.read(data):
+            self.apply(event)
 
-    def closers(self, reason: str) -> list[Event]:
-        return self._tracker.closers(reason)
+    def apply(self, event: Event) -> None:
+        if event.type == "MESSAGES_SNAPSHOT":
+            self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
+        for explicit in self._store.apply(event):
+            self._note(explicit)
+
+    def stopping(self, request: models.RunAgentInput, has_events: bool) -> list[Event]:
+        """Return events that close what is open, answer each call, and end the run."""
+        items = reversed(self._tracker.open.values())
+        events = [closer_of(item, _STOPPED) for item in items if not item.is_chunked]
+        open_run = self.run_id if has_events else None
+        if open_run != request.run_id:
+            if open_run is not None:  # The agent is replaying an earlier run.
+                events.append(models.RunErrorEvent(message=_STOPPED))
+            events.append(run_started(request))
+        results = (
+            models.ToolCallResultEvent(
+                message_id=str(uuid4()), tool_call_id=call_id, content=NO_RESULT
+            )
+            for call_id in waiting_calls(self.messages)
+        )
+        finish = models.RunFinishedEvent(
+            thread_id=request.thread_id,
+            run_id=request.run_id,
+            outcome=models.RunFinishedCancelledOutcome(),
+        )
+        return [*events, *results, finish]
+
+    def snapshot_bytes(self) -> int:
+        """Return the size of the largest event that a client needs to catch up."""
+        return max(map(len, self._encoded(self._snapshots())))
 
     def checkpoint(self) -> bytes:
-        return b"\n".join(self._restated(with_interrupts=True))
+        present = {message.id for message in self.messages}
+        self.removed_ids = {i: None for i in self.removed_ids if i not in present}
+        notes = {
+            "removed": list(self.removed_ids),
+            "instructions": self._instruction_ids,
+        }
+        return b"\n".join([*self._restated(True), json.dumps(notes).encode()])
 
     def catch_up(self) -> list[bytes]:
         """Restate the thread for a client, whatever it holds."""
         if not self._start:  # The only run was lost before it stored anything.
-            return [encode(self._ending)]
-        return self._restated(self.has_failed, *_clearing(self._thread.messages))
+            return self._encoded([self._ending])
+        return self._restated(self.has_failed, *clearing_for(self.messages))
 
-    def _restated(self, with_interrupts: bool, *clearing: Event) -> list[bytes]:
-        is_current = self._interrupted[-1:] == [self._ending]
-        earlier = self._interrupted if with_interrupts and not is_current else []
-        snapshots, reopening = self._thread.snapshot_events(), list(self._reopening())
+    def _hold(self, messages: list[Message], state: Any) -> None:
+        self._thread = Reducer(messages, state, on_warning=_ignore, limits=self._limits)
+        self._store = store_of(self._thread)
+        self._tracker = self._store.tracker
+
+    def _snapshots(self) -> list[Event]:
+        return [
+            snapshot_of(self.messages),
+            models.StateSnapshotEvent(snapshot=self.state),
+        ]
+
+    def _restated(self, with_finished: bool, *clearing: Event) -> list[bytes]:
+        is_current = self._finished[-1:] == [self._ending]
+        earlier = self._finished if with_finished and not is_current else []
+        snapshots, reopening = self._snapshots(), list(self._reopening())
         _leave_out_arguments(snapshots[0], reopening)
         events = *earlier, self._start, *clearing, *snapshots, *reopening, self._ending
-        return [encode(event, limits=self._limits) for event in events if event]
+        return self._encoded(events)
 
-    def _apply(self, event: Event) -> None:
-        self._thread.apply(event)
-        for explicit in self._tracker.follow(event):
-            self._note(explicit)
+    def _encoded(self, events: Iterable[Event | None]) -> list[bytes]:
+        return [encode(event, limits=self._limits) for event in events if event]
 
     def _note(self, event: Event) -> None:
         kind = event.type
@@ -115,9 +209,7 @@ class Journal:
         elif kind in ("RUN_FINISHED", "RUN_ERROR"):
             self._ending = event
             if kind == "RUN_FINISHED" and self._start:
-                self._interrupted = (
-                    [self._start, event] if self._thread.run.interrupts else []
-                )
+                self._finished = [self._start, event]
         elif kind.startswith("SUBAGENT_"):
             self._subagent_events.append(event)
 
@@ -134,7 +226,7 @@ class Journal:
             has_ended = call_id in self._calls and call_id not in still_open
             if has_ended and self._thread.find_tool_call(call_id):
                 item = OpenItem(self._calls[call_id], is_chunked=False)
-                yield from (*self._reopened(item), item.closer(""))
+                yield from (*self._reopened(item), closer_of(item))
         # Chunks go last, since most other events would close them.
         for item in sorted(items, key=lambda item: item.is_chunked):
             yield from self._reopened(item)
@@ -167,32 +259,34 @@ def run_started(request: models.RunAgentInput) -> Event:
     )
 
 
-def _clearing(messages: Sequence[models.Message]) -> list[Event]:
-    """Return a snapshot that drops the reasoning and activities that a client holds.
-
-    CopilotKit first empties its messages, all but those, which then keep their places
-    ahead of the rest. Only a snapshot with another message of the role removes them.
-    """
-    roles = {message.role for message in messages}
-    blanks: list[models.Message] = [
-        models.ReasoningMessage(id="catching-up-reasoning", content=""),
-        models.ActivityMessage(id="catching-up-activity", activity_type="", content={}),
-    ]
-    needed = [blank for blank in blanks if blank.role in roles]
-    return [models.MessagesSnapshotEvent(messages=needed)] if needed else []
+def waiting_calls(messages: Iterable[Message]) -> dict[str, str]:
+    """Return the tool's name by the id of each call that has no result, in order."""
+    waiting: dict[str, str] = {}
+    for message in messages:
+        if isinstance(message, models.ToolMessage):
+            waiting.pop(message.tool_call_id, None)
+        elif isinstance(message, models.AssistantMessage):
+            waiting |= {c.id: c.function.name for c in message.tool_calls or ()}
+    return waiting
 
 
 def _leave_out_arguments(snapshot: Any, reopening: Sequence[Any]) -> None:
     """Blank the arguments that follow as a delta: some clients append it to them."""
     ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
-    for message in snapshot.messages:
-        for call in getattr(message, "tool_calls", None) or ():
-            if call.id in ids:
-                ids.remove(call.id)  # A delta goes to the first call with its id.
-                call.function.arguments = ""
+    for index, message in enumerate(snapshot.messages):
+        if any(call.id in ids for call in member(message, "tool_calls") or ()):
+            snapshot.messages[index] = message = copy.deepcopy(message)
+            for call in message.tool_calls:
+                if call.id in ids:
+                    ids.remove(call.id)  # A delta goes to the first call with its id.
+                    call.function.arguments = ""
 
 
 def _bare(event: Any, attribute: str) -> Any:
     event = copy.copy(event)
     setattr(event, attribute, None)
     return event
+
+
+def _ignore(warning: object) -> None:
+    """The agent's faults were logged when it made them."""

@@ -2,6 +2,7 @@
 """How much a server of runs takes on."""
 
 from dataclasses import asdict, dataclass
+from math import inf
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -17,8 +18,8 @@ class RunLimits:
     max_bytes: int = 256 * 1024 * 1024
     """The size of all of a run's events. Past it, the run fails."""
 
-    retention_seconds: float = 30 * 24 * 3600
-    """How long an idle thread is kept, and the events of a run that has ended."""
+    retention_seconds: float = inf
+    """How long an idle thread is kept, and the events of an ended run. By default, for good."""
 
     lease_seconds: float = 30
     """How long a worker may be silent before its run counts as lost."""

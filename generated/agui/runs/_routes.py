@@ -2,12 +2,10 @@
 """The routes: CopilotKit's four, a run's raw events, and an owner's threads."""
 
 import asyncio
-import inspect
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
-from typing import Any
+from math import inf
 from urllib.parse import urlencode
 
 from starlette.exceptions import HTTPException
@@ -21,19 +19,27 @@ from .._wire.bindings import SSE
 from ..models import PROTOCOL_VERSION
 from ..server._relay import AnyAgent, Settings
 from ..server._request import read_body, read_post, refusal
+from ._callbacks import call_back
+from ._current import CurrentRun
 from ._feed import Feed, failure
 from ._limits import RunLimits
-from ._log import load_thread
-from ._store import Store, StoreError, ThreadKey, digest, logger
+from ._log import Log
+from ._merging import Refused
+from ._threads import Damaged, ThreadBusy, Threads, cursor_of
 from ._worker import Worker
+from .stores._store import Phase, Run, StoreError, digest, logger
 
 Owner = Callable[[Request], str | Awaitable[str]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _EVENTS_HEADER = "agui-events-location"
 _STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+_NO_OWNER = (
+    "owner(request) must return a str that is not empty, such as str(user.id), or raise"
+    " HTTPException; it returned {}"
+)
 _STOP_SECONDS = 5
-_POLL_SECONDS = 0.02
+_THREADS_A_PAGE = 500
 _LONGEST_CURSOR = 18
 
 
@@ -42,15 +48,16 @@ class Routes:
         self,
         agents: Mapping[str, AnyAgent],
         owner: Owner,
-        store: Store,
+        threads: Threads,
         settings: Settings,
         limits: RunLimits,
     ) -> None:
         self._agents = dict(agents)
         self._owner = owner
-        self._store = store
+        self._threads = threads
         self._settings = settings
-        self._worker = Worker(store, settings, limits)
+        self._lease_seconds = limits.lease_seconds
+        self.worker = Worker(threads, settings, limits)
 
     def table(self) -> list[tuple[str, str, Endpoint]]:
         """Return each route's method, path and endpoint. An id may be a query parameter."""
@@ -67,7 +74,7 @@ class Routes:
                 f"{agent}/threads/{thread}/runs/{{runId:path}}/events",
                 self._events,
             ),
-            ("GET", "/threads", self._threads),
+            ("GET", "/threads", self._list),
             ("DELETE", "/threads", self._delete),
             ("DELETE", f"/threads/{thread}", self._delete),
         ]
@@ -75,25 +82,22 @@ class Routes:
             (method, path, self._guarded(handle)) for method, path, handle in handlers
         ]
 
-    async def drain(self) -> None:
-        """End the live runs, and close the store."""
-        await self._worker.drain()
-        await self._store.aclose()
-
     def _guarded(
         self, handle: Callable[[Request, str], Awaitable[Response]]
     ) -> Endpoint:
         async def endpoint(request: Request) -> Response:
-            owner: Any = self._owner(request)
-            if inspect.isawaitable(owner):
-                owner = await owner
+            owner = await call_back(self._owner, request)
             if not (isinstance(owner, str) and owner):
                 # Else all the users whom it fails to name would share their threads.
-                raise TypeError(
-                    "owner(request) must return a name, or raise HTTPException"
-                )
+                logger.error(problem := _NO_OWNER.format(type(owner).__name__))
+                raise HTTPException(500, problem)
+            self.worker.wake()
             try:
                 return await handle(request, owner)
+            except ThreadBusy as error:
+                raise HTTPException(409, str(error)) from None
+            except Damaged as error:
+                raise HTTPException(410, str(error)) from None
             except StoreError as error:
                 logger.error("%s", error)
                 raise HTTPException(503, "The store of runs is unavailable.") from None
@@ -111,113 +115,127 @@ class Routes:
 
     async def _run(self, request: Request, owner: str) -> Response:
         name, after = self._agent_id(request), _cursor(request)
-        run = await read_post(request, self._settings)
-        key, ids = _key(owner, name, run.thread_id), (run.thread_id, run.run_id)
-        if number := await self._store.find_run(key, digest(run.run_id)):
-            return await self._attach(key, number, after, *ids)
-        label = json.dumps({"id": run.thread_id, "agentId": name, "runId": run.run_id})
-        start = await self._worker.start(self._agents[name], run, key, label.encode())
-        if start == "full":
-            raise HTTPException(503, "Too many runs are live.", {"retry-after": "1"})
-        if start == "busy":
-            busy = failure("The thread has a run already.", "THREAD_ALREADY_RUNNING")
-            return Response(busy, media_type=SSE)
-        return _stream(self._feed(key, start).follow(0), *ids)
+        asked = await read_post(request, self._settings)
+        ids = asked.thread_id, asked.run_id
+        try:
+            run, is_new = await self.worker.start(
+                self._agents[name], CurrentRun(owner, name, *ids), asked
+            )
+        except (Refused, ThreadBusy) as error:
+            return Response(failure(str(error), error.code), media_type=SSE)
+        log = self._threads.log(owner, name, asked.thread_id)
+        if is_new:
+            return _stream(self._feed(log, run).follow(0), *ids)
+        return await self._attach(log, run, after, *ids)
 
     async def _events(self, request: Request, owner: str) -> Response:
         thread_id, run_id = _id(request, "threadId"), _id(request, "runId")
-        key, after = _key(owner, self._agent_id(request), thread_id), _cursor(request)
-        number = await self._store.find_run(key, digest(run_id))
-        if number is None:
+        log = self._threads.log(owner, self._agent_id(request), thread_id)
+        after = _cursor(request)
+        if not (run := await log.ask(log.store.find_run, digest(run_id))):
             raise HTTPException(404, "There is no such run.")
-        return await self._attach(key, number, after, thread_id, run_id)
+        return await self._attach(log, run, after, thread_id, run_id)
 
     async def _attach(
-        self, key: ThreadKey, run: int, after: int, thread_id: str, run_id: str
+        self, log: Log, run: Run, after: int, thread_id: str, run_id: str
     ) -> Response:
-        page = await self._store.read(key, run, after, wait=0)
-        if page is None:
+        if after > run.length:
+            raise HTTPException(400, "The run has no event with that id.")
+        if self._threads.has_expired(run) or not await log.read(run, after):
             raise HTTPException(
                 410, "The run's events are no longer kept. Use connect."
             )
-        if after > page.length:
-            raise HTTPException(400, "The run has no event with that id.")
-        return _stream(self._feed(key, run).follow(after), thread_id, run_id)
+        return _stream(self._feed(log, run).follow(after), thread_id, run_id)
 
     async def _connect(self, request: Request, owner: str) -> Response:
         name = self._agent_id(request)
         thread_id = (await self._members(request)).get("threadId")
         if not isinstance(thread_id, str):
             raise DecodeError("/threadId: expected a string", path="/threadId")
-        key, limits = _key(owner, name, thread_id), self._settings.limits
-        while record := await self._store.thread(key):
-            run_id = json.loads(record.label)["runId"]
-            journal, at = await load_thread(self._store, key, record.latest_run, limits)
-            has_request = at.after or at.has_ended or journal.run_id == run_id
-            if at.run == record.latest_run and has_request:
-                frames = self._feed(key, at.run).catch_up(journal, at)
-                return _stream(frames, thread_id, run_id)
-            await asyncio.sleep(_POLL_SECONDS)  # A run is just beginning.
-        return Response(media_type=SSE, headers=_STREAM_HEADERS)
+        log = self._threads.log(owner, name, thread_id)
+        thread, _, journal, after = await self._threads.load_latest(log)
+        if thread is None:
+            return Response(media_type=SSE, headers=_STREAM_HEADERS)
+        frames = self._feed(log, thread.run).catch_up(journal, after)
+        return _stream(frames, thread_id, json.loads(thread.label)["runId"])
 
     async def _stop(self, request: Request, owner: str) -> Response:
-        key = _key(owner, self._agent_id(request), _id(request, "threadId"))
+        log = self._threads.log(
+            owner, self._agent_id(request), _id(request, "threadId")
+        )
         members = await self._members(request)
         run_id = members.get("runId", request.query_params.get("runId"))
         if members.keys() - {"runId"} or not isinstance(run_id, str | None):
             raise HTTPException(400, 'Expected no body, or {"runId": ...}.')
-        record = await self._store.thread(key)
-        run = record.latest_run if record else None
+        thread = await self._threads.find(log)
+        run = thread.run if thread else None
         if run_id is not None:
-            run = await self._store.find_run(key, digest(run_id))
-        if run is None or not await self._store.request_stop(key, run):
-            return _json(
-                {"stopped": False, "message": "The thread has no such live run."}
-            )
-        if execution := self._worker.find(key, run):
-            execution.stop()
-        await self._await_end(key, run)
-        stopped = {
-            "type": "RUN_ERROR",
-            "code": "STOPPED",
-            "message": "The run was stopped.",
-        }
-        return _json({"stopped": True, "interrupt": stopped})
-
-    async def _await_end(self, key: ThreadKey, run: int) -> None:
-        """Wait a little, so that the caller finds the thread free."""
-        for _ in range(round(_STOP_SECONDS / _POLL_SECONDS)):
-            record = await self._store.thread(key)
-            if not (record and record.is_live and record.latest_run == run):
-                return
-            await asyncio.sleep(_POLL_SECONDS)
-
-    async def _threads(self, request: Request, owner: str) -> Response:
-        records = await self._store.threads(digest(owner))
-        threads = [
-            {
-                **json.loads(record.label),
-                "running": record.is_live,
-                "updatedAt": datetime.fromtimestamp(record.updated_at, UTC),
+            run = await log.ask(log.store.find_run, digest(run_id))
+        if run is None or run.phase != Phase.RUNNING:
+            message = "The thread has no such live run."
+        elif await self._stopped(log, run):
+            error = {
+                "type": "RUN_ERROR",
+                "code": "STOPPED",
+                "message": "The run was stopped.",
             }
-            for record in sorted(records, key=lambda record: -record.updated_at)
-        ]
-        wanted = request.query_params.get("agentId")
-        return _json(
-            {"threads": [t for t in threads if wanted in (None, t["agentId"])]}
-        )
+            return _json({"stopped": True, "interrupt": error})
+        else:
+            message = (
+                "The run's worker does not answer. The run ends when its lease does."
+            )
+        return _json({"stopped": False, "message": message})
+
+    async def _stopped(self, log: Log, run: Run) -> bool:
+        """Ask a run to stop, and tell whether it has, after a little while."""
+        await log.ask(log.store.request_stop, run)
+        if execution := self.worker.find(run):
+            execution.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                while thread := await self._threads.find(log):
+                    if (
+                        thread.run.token != run.token
+                        or thread.run.phase > Phase.RUNNING
+                    ):
+                        break
+                    await log.ask(log.store.wait, thread.run, 1)
+                return True
+        return False
+
+    async def _list(self, request: Request, owner: str) -> Response:
+        threads, agent_id = self._threads, request.query_params.get("agentId")
+        listed, before = list[object](), (inf, "")
+        while page := await threads.page(
+            owner, agent_id, True, before, _THREADS_A_PAGE
+        ):
+            before = cursor_of(page[-1])
+            listed += [
+                {
+                    "id": info.id,
+                    "agentId": info.agent_id,
+                    "running": info.is_running,
+                    "updatedAt": info.updated_at,
+                }
+                for info in (
+                    threads.info(t) for t in page if not threads.has_expired(t.run)
+                )
+            ]
+        return _json({"threads": listed})
 
     async def _delete(self, request: Request, owner: str) -> Response:
-        thread_id = _id(request, "threadId")
+        thread_id, threads = _id(request, "threadId"), self._threads
         wanted = request.query_params.get("agentId")
-        names = [wanted] if wanted else self._agents
-        keys = (_key(owner, name, thread_id) for name in names)
-        found = {key: it for key in keys if (it := await self._store.thread(key))}
+        logs = [
+            threads.log(owner, n, thread_id)
+            for n in ([wanted] if wanted else self._agents)
+        ]
+        found = {log: it for log in logs if (it := await threads.find_settled(log))}
         if not found:
             raise HTTPException(404, "There is no such thread.")
-        is_live = any(record.is_live for record in found.values())
-        if is_live or not all([await self._store.delete(key) for key in found]):
-            raise HTTPException(409, "The thread has a live run. Stop it first.")
+        # One that is live goes first, so that it refuses before any other is deleted.
+        for log in sorted(found, key=lambda log: found[log].run.is_free):
+            await threads.delete(log)
         return _json({"threadId": thread_id, "deleted": True})
 
     def _agent_id(self, request: Request) -> str:
@@ -233,14 +251,11 @@ class Routes:
                 return data
         raise HTTPException(400, "Expected a JSON object.")
 
-    def _feed(self, key: ThreadKey, run: int) -> Feed:
-        execution = self._worker.find(key, run)
-        handover = execution.handover if execution else None
-        return Feed(self._store, key, run, handover, self._settings)
-
-
-def _key(owner: str, agent_id: str, thread_id: str) -> ThreadKey:
-    return ThreadKey(digest(owner), digest(owner, agent_id, thread_id))
+    def _feed(self, log: Log, run: Run) -> Feed:
+        execution = self.worker.find(run)
+        log.outage_seconds = self._lease_seconds
+        recent = execution.recorder.recent if execution else None
+        return Feed(self._threads, log, run, recent, self._settings)
 
 
 def _id(request: Request, name: str) -> str:

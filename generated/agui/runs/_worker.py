@@ -2,80 +2,128 @@
 """The runs that this process executes, in tasks that no request owns."""
 
 import asyncio
-from typing import Literal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
 
 from ..models import RunAgentInput
 from ..server._relay import AnyAgent, Settings
+from ._current import CurrentRun
 from ._execution import Execution
 from ._limits import RunLimits
-from ._store import Lease, Store, ThreadKey, digest
+from ._log import Log
+from ._merging import Refused, has_news
+from ._start import Start, prepare
+from ._threads import ThreadBusy, Threads
+from .stores._store import Phase, Run, digest
+
+_T = TypeVar("_T")
 
 
 class Worker:
-    def __init__(self, store: Store, settings: Settings, limits: RunLimits) -> None:
-        self._store = store
+    def __init__(self, threads: Threads, settings: Settings, limits: RunLimits) -> None:
+        self._threads = threads
         self._settings = settings
         self._limits = limits
-        self._live: dict[tuple[ThreadKey, int], Execution] = {}
+        self._executions: dict[str, Execution] = {}
         self._claiming = 0
         self._is_draining = False
-        self._tasks: set[asyncio.Task[object]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._sweeper: asyncio.Task[None] | None = None
 
-    def find(self, key: ThreadKey, run: int) -> Execution | None:
-        """Return a run's execution, if it is live here."""
-        return self._live.get((key, run))
+    def find(self, run: Run) -> Execution | None:
+        """Return a run's execution, if it is here."""
+        return self._executions.get(run.token)
+
+    def wake(self) -> None:
+        """Begin the upkeep, which a mounted app can do only at its first request."""
+        if not self._sweeper or self._sweeper.done():
+            self._sweeper = asyncio.create_task(self._threads.sweep())
 
     async def start(
-        self, agent: AnyAgent, request: RunAgentInput, key: ThreadKey, label: bytes
-    ) -> int | Literal["busy", "full"]:
-        """Execute a run unless the thread has had it, and return its number."""
-        taken = len(self._live) + self._claiming
-        if self._is_draining or taken >= self._limits.max_live_runs:
-            return "full"
-        self._claiming += 1
-        claim = asyncio.create_task(self._claim(agent, request, key, label))
-        self._keep(claim)
-        # A claim that was made and then dropped would lock the thread for a whole lease.
-        return await asyncio.shield(claim)
+        self, agent: AnyAgent, current: CurrentRun, request: RunAgentInput
+    ) -> tuple[Run, bool]:
+        """Execute a run unless the thread has had it. Return it, and whether it is new.
+
+        Raises:
+            Refused, ThreadBusy, HTTPException: The thread is as it was.
+        """
+        threads, limits = self._threads, self._limits
+        while True:  # Another worker may get in between the judging and the claim.
+            log = threads.log(current.owner, current.agent_id, current.thread_id)
+            thread = await threads.find_settled(log)
+            if thread and (
+                run := await log.ask(log.store.find_run, digest(request.run_id))
+            ):
+                if has_news((await threads.load_latest(log)).journal, request):
+                    message = "Another request of the thread has had this run id."
+                    raise Refused(message, code="RUN_ID_REUSED")
+                return run, False
+            if thread and not thread.run.is_free:
+                raise ThreadBusy("The thread has a run already.")
+            if loaded := await threads.load(log, thread):
+                start = await prepare(
+                    current,
+                    request,
+                    log,
+                    loaded,
+                    self._settings.limits,
+                    limits.lease_seconds,
+                )
+                self._reserve()
+                # A claim that was made and then dropped would hold the thread for a lease.
+                if execution := await asyncio.shield(
+                    self._spawn(self._claim(agent, start))
+                ):
+                    await execution.begin()
+                    return start.claim.run, True
 
     async def drain(self) -> None:
         """End the live runs, and wait for their agents."""
         self._is_draining = True
-        for execution in self._live.values():
+        if self._sweeper:
+            self._sweeper.cancel()
+        for execution in self._executions.values():
             execution.shut_down()
         while self._tasks:
             await asyncio.wait(self._tasks)
         self._is_draining = False
 
-    async def _claim(
-        self, agent: AnyAgent, request: RunAgentInput, key: ThreadKey, label: bytes
-    ) -> int | Literal["busy"]:
-        limits = self._limits
-        times = limits.lease_seconds, limits.retention_seconds
+    def _reserve(self) -> None:
+        phases = [one.recorder.phase for one in self._executions.values()]
+        live = phases.count(Phase.RUNNING)
+        if self._is_draining or live + self._claiming >= self._limits.max_live_runs:
+            raise HTTPException(503, "Too many runs are live.", {"retry-after": "1"})
+        self._claiming += 1
+
+    async def _claim(self, agent: AnyAgent, start: Start) -> Execution | None:
+        log, token = start.log, start.claim.run.token
         try:
-            lease = await self._store.claim(key, digest(request.run_id), label, *times)
+            if not await log.retried(lambda: log.store.claim(start.claim)):
+                return None
         finally:
             self._claiming -= 1
-        if not isinstance(lease, Lease):
-            return lease
-        execution = Execution(request, lease, self._store, self._settings, limits)
+        log.outage_seconds = start.claim.run.lease_left
+        execution = Execution(start, self._settings, self._limits)
         if self._is_draining:
             execution.shut_down()
-        self._live[key, lease.run] = execution
-        self._keep(asyncio.create_task(self._execute(agent, lease, execution)))
-        return lease.run
+        self._executions[token] = execution
+        self._threads.own_tokens.add(token)
+        self._spawn(self._execute(agent, execution, log, token))
+        return execution
 
     async def _execute(
-        self, agent: AnyAgent, lease: Lease, execution: Execution
+        self, agent: AnyAgent, execution: Execution, log: Log, token: str
     ) -> None:
         try:
             await execution.run(agent)
         finally:
-            # A thread that was deleted and begun again has the same numbers.
-            if self.find(lease.key, lease.run) is execution:
-                del self._live[lease.key, lease.run]
-            await execution.await_agent()
+            del self._executions[token]
+            self._threads.own_tokens.remove(token)
+        await self._threads.forget_old_runs(log)
 
-    def _keep(self, task: asyncio.Task[object]) -> None:
-        self._tasks.add(task)
+    def _spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+        return task

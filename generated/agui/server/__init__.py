@@ -8,14 +8,12 @@ from starlette.routing import Route, WebSocketRoute
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
-from ._access import SocketPolicy
 from ._endpoint import Endpoint
 from ._failures import ErrorHandler
 from ._host import Guarded, GuestApp
-from ._openapi import openapi
 from ._relay import Agent, AnyAgent, Settings
-from ._request import RequestRefused, input_reader, read_input
-from ._response import AgentResponse
+from ._request import RequestRefused, input_reader, normal_origin, read_input
+from ._response import AgentResponse, openapi
 from .writer._answers import Answer, Approval, ToolAnswer
 from .writer._content import SubagentWriter
 from .writer._run import RunWriter
@@ -69,7 +67,10 @@ def agent_app(
     settings = Settings(
         keep_alive, cleanup_timeout, shutdown_timeout, on_warning, limits, on_error
     )
-    endpoint = Guarded(Endpoint(agent, settings, SocketPolicy(websocket, origins)))
+    listed = map(
+        normal_origin, [origins] if isinstance(origins, str) else origins or ()
+    )
+    endpoint = Guarded(Endpoint(agent, settings, websocket, frozenset(listed)))
     routes = [
         Route("/{path:path}", endpoint, methods=["POST"]),
         WebSocketRoute("/{path:path}", endpoint),

@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 
 from .. import _schema as schema
 from .._codec import decode_event
-from .._wire.requests import decode_input
+from .._wire.versions import decode_input
 from ..models import (
     PROTOCOL_VERSION,
     BaseEvent,

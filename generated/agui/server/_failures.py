@@ -5,16 +5,13 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
 from .._codec import encode
-from .._errors import AguiError
-from .._json import load_json, member
-from .._limits import DEFAULT_LIMITS, Limits
-from .._wire.forwarding import Refusal
+from .._limits import Limits
+from .._wire.forwarding import restated
 from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ._events import as_sent
@@ -25,10 +22,6 @@ ErrorHandler = Callable[[Exception], _Told | Awaitable[_Told]]
 """Gives a message for the client, a whole RUN_ERROR, or None for the default."""
 
 logger = logging.getLogger(f"{__package__}.server")
-
-# The caller wrote the body. The URL, headers and credentials are the gateway's own.
-_CALLERS_FAULTS = (400, 409, 413, 422)
-_TRY_LATER = (429, 503, 504)
 
 _MESSAGES = {
     # The cause may hold secrets, so it goes to the log alone.
@@ -76,21 +69,10 @@ async def chosen_frame(
 
 def passed_on(error: BaseException) -> BaseException:
     """Make a remote agent's refusal our own, with only what concerns our caller."""
-    if not isinstance(error, Refusal):
+    if not (refusal := restated(error)):
         return error
     logger.warning("the upstream agent refused a run: %s", error)
-    if error.status in _TRY_LATER:
-        wait = error.retry_after
-        is_sendable = wait and wait.isascii() and wait.isprintable()
-        headers = {"Retry-After": wait} if is_sendable else None
-        return HTTPException(error.status, headers=headers)
-    if error.status not in _CALLERS_FAULTS:
-        return HTTPException(502)
-    detail = None
-    with suppress(AguiError):
-        detail = member(load_json(error.body, DEFAULT_LIMITS), "detail")
-    # FastAPI's list of faults echoes the request, with all that the gateway added.
-    return HTTPException(error.status, detail if isinstance(detail, str) else None)
+    return HTTPException(*refusal)
 
 
 def sole_cause(error: BaseException) -> BaseException:

@@ -24,12 +24,13 @@ from starlette.websockets import WebSocketDisconnect
 
 from .._codec.own_objects import without_dicts
 from .._errors import WarningHandler
-from .._json import dump_json, load_json, member
+from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
-from .._wire.bindings import SSE_BINDING, Binding
-from .._wire.forwarding import has_unknown, whole_event
-from .._wire.sse import data_of
+from .._values import member
+from .._wire.bindings import SSE
+from .._wire.forwarding import event_from, has_unknown, whole_event
+from .._wire.sse import encode_sse
 from ..models import Event, RunAgentInput
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
@@ -42,6 +43,18 @@ from ._failures import (
 )
 from ._shutdown import on_shutdown
 from .writer._provisional import SentLedger
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A way to carry a stream."""
+
+    media_type: str
+    writer: Callable[[], Callable[[Any, Limits], bytes]]
+    """Gives the function that writes one stream's events."""
+
+
+SSE_BINDING = Binding(SSE, lambda: encode_sse)
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
 AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
@@ -83,6 +96,9 @@ class Relay:
 
     An `HTTPException` before the first event refuses the run. If `withdraw` says that it
     has given up the channel unused, `run` raises that. Otherwise it becomes RUN_ERROR.
+
+    With a `thread_key`, the agent knows the thread by that, and the client by its own id.
+    A `correction` of the client's messages is sent after the run's start.
     """
 
     def __init__(
@@ -94,7 +110,11 @@ class Relay:
         *,
         withdraw: Callable[[], bool] = lambda: False,
         binding: Binding = SSE_BINDING,
+        thread_key: str | None = None,
+        correction: Event | None = None,
     ) -> None:
+        self._correction = correction
+        self._thread_key = thread_key
         self._agent = agent
         self._request = request
         self._settings = settings
@@ -225,7 +245,7 @@ class Relay:
     async def _run_agent(self) -> None:
         events = None
         try:
-            events = aiter(self._agent(self._request))
+            events = aiter(self._agent(self._request_for_agent()))
             await self._pass_on(events)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             self._failure = sole_cause(error)
@@ -257,7 +277,10 @@ class Relay:
                 return
             is_writing = False
             try:
-                for event in self._sent.complete(as_sent(yielded)):
+                due = self._sent.complete(as_sent(yielded))
+                if self._correction and due[0].type == "RUN_STARTED":
+                    due, self._correction = (*due, self._correction), None
+                for event in due:
                     frame, is_writing = self._frame(event), True
                     await self._channel.write(frame)
                     is_writing = False
@@ -289,6 +312,8 @@ class Relay:
         """Encode an event, and raise unless it may come next."""
         if event.type == "RUN_STARTED":
             self._is_requested_run = member(event, "run_id") == self._request.run_id
+        if self._thread_key and event.type in ("RUN_STARTED", "RUN_FINISHED"):
+            event = self._with_clients_id(event)
         frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
@@ -300,5 +325,22 @@ class Relay:
         self._last_type = event.type
         return frame
 
+    def _request_for_agent(self) -> RunAgentInput:
+        request = copy.copy(self._request)
+        request.thread_id = self._thread_key or request.thread_id
+        return request
+
+    def _with_clients_id(self, event: Event) -> Event:
+        wire = whole_event(event)
+        for holder in wire, wire.get("input", {}):
+            if holder.get("threadId") == self._thread_key:
+                holder["threadId"] = self._request.thread_id
+        return event_from(wire)
+
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
+
+
+def data_of(written: bytes) -> bytes:
+    """Return the event in what `encode_sse` wrote."""
+    return written[len(b"data: ") : -len(b"\n\n")]

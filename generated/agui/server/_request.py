@@ -4,7 +4,7 @@
 from collections.abc import Awaitable, Callable
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 
 from .._codec import encode
@@ -12,9 +12,10 @@ from .._errors import AguiError, LimitError, WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import request_from
 from ..models import RunAgentInput
-from ._access import foreign_origin
+from ._echoes import take_echoes
 from ._relay import Settings
 
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _WRONG_MEDIA_TYPE = "unsupported-media-type"
 
 
@@ -43,7 +44,7 @@ def input_reader(
 
     async def read(request: Request) -> RunAgentInput:
         try:
-            return await read_post(request, settings)
+            asked = await read_post(request, settings)
         except ClientDisconnect:
             raise HTTPException(400, "the request was cut short") from None
         except AguiError as error:
@@ -51,6 +52,8 @@ def input_reader(
             if handlers := request.scope.get("starlette.exception_handlers"):
                 handlers[0].setdefault(RequestRefused, _answer_refused)
             raise RequestRefused(error) from error
+        take_echoes(asked, request.scope)
+        return asked
 
     return read
 
@@ -105,3 +108,27 @@ def decode_body(body: bytes, settings: Settings) -> RunAgentInput:
     """Decode the body of a POST, or the first message of a WebSocket."""
     _check_size(len(body), settings)
     return request_from(body, settings.on_warning, settings.limits)
+
+
+def foreign_origin(connection: HTTPConnection) -> str | None:
+    """Return the origin of the page that sent a request, unless it is the server's.
+
+    No page can set these headers without the leave of CORS, so they can be believed.
+    """
+    headers = connection.headers
+    origin = headers.get("origin")
+    if origin is None or headers.get("sec-fetch-site") == "same-origin":
+        return None
+    # Behind a proxy that ends TLS, a request to https arrives as http.
+    is_secure = connection.scope.get("scheme") in ("https", "wss")
+    schemes = ["https"] if is_secure else ["https", "http"]
+    hosts = headers.get("host"), headers.get("x-forwarded-host", "").partition(",")[0]
+    own = {normal_origin(f"{s}://{host}") for s in schemes for host in hosts if host}
+    return None if normal_origin(origin) in own else origin
+
+
+def normal_origin(origin: str) -> str:
+    """Spell an origin as a browser does: in lower case, with no default port."""
+    origin = origin.strip().lower().removesuffix("/")
+    scheme = origin.partition(":")[0]
+    return origin.removesuffix(f":{_DEFAULT_PORTS.get(scheme, '')}")

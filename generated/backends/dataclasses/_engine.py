@@ -15,6 +15,9 @@ REFUSALS: tuple[type[Exception], ...] = (
 )
 """How the library turns something down. That is never the verdict."""
 
+assign = setattr
+"""Replaces the value of an attribute, with no checks."""
+
 
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):

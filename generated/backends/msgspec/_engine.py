@@ -14,6 +14,9 @@ REFUSALS: tuple[type[Exception], ...] = (
 )
 """How the library turns something down. That is never the verdict."""
 
+assign = setattr
+"""Replaces the value of an attribute, with no checks."""
+
 parse: Callable[[Any], Any] = msgspec.json.decode
 
 

@@ -68,6 +68,16 @@ else:
             cls._tag = dict(fields).get(_TAG)
             return cls
 
+        @property
+        def __signature__(cls):
+            """msgspec knows the constants as required, which they are on the wire."""
+            signature = super().__signature__
+            parameters = [
+                each.replace(default=cls._constants.get(name, each.default))
+                for name, each in signature.parameters.items()
+            ]
+            return signature.replace(parameters=parameters)
+
         def __call__(cls, /, *arguments, **fields):
             if cls._tag in fields:
                 # msgspec leaves a default out only if it is that very object.

@@ -15,6 +15,8 @@ from ._backend import Model
 from ._exact import ExactModel, NotNull, Omissible, Tagged, Unread, filled, tag
 from ._shapes import convert_dicts
 
+_HELPERS = {*dir(), "OPEN_BASES"}
+
 PROTOCOL_VERSION = "1.0"
 """The version of AG-UI that this package speaks."""
 
@@ -559,182 +561,6 @@ class Attributable(Model, kw_only=True):
     """The members that the schema does not declare, by their wire names."""
 
 
-class TextMessageStartEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_START"):
-    """Opens a text message."""
-
-    type: Unread[Literal[EventType.TEXT_MESSAGE_START]] = tag(
-        EventType.TEXT_MESSAGE_START
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Names the message for the events that follow."""
-    role: Omissible[TextMessageRole] = None
-    """The author. Absent means "assistant"."""
-    name: Omissible[str] = None
-    """A display name for the author."""
-
-
-class TextMessageContentEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_CONTENT"):
-    """Adds text to an open message."""
-
-    type: Unread[Literal[EventType.TEXT_MESSAGE_CONTENT]] = tag(
-        EventType.TEXT_MESSAGE_CONTENT
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message to add to."""
-    delta: str
-    """The next piece of text."""
-
-
-class TextMessageEndEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_END"):
-    """Closes a text message."""
-
-    type: Unread[Literal[EventType.TEXT_MESSAGE_END]] = tag(EventType.TEXT_MESSAGE_END)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message that is complete."""
-
-
-class TextMessageChunkEvent(BaseEvent, kw_only=True, tag="TEXT_MESSAGE_CHUNK"):
-    """A piece of a text message, whose start and end are implied."""
-
-    type: Unread[Literal[EventType.TEXT_MESSAGE_CHUNK]] = tag(
-        EventType.TEXT_MESSAGE_CHUNK
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: Omissible[str] = None
-    """Needed on a message's first chunk; later ones may leave it out."""
-    role: Omissible[TextMessageRole] = None
-    """The author; the assistant unless the first chunk says otherwise."""
-    delta: Omissible[str] = None
-    """The next piece of text."""
-    name: Omissible[str] = None
-    """A display name for the author."""
-
-
-class ToolCallStartEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_START"):
-    """Opens a tool call."""
-
-    type: Unread[Literal[EventType.TOOL_CALL_START]] = tag(EventType.TOOL_CALL_START)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """Names the call for the events that follow."""
-    tool_call_name: str
-    """The tool to run."""
-    parent_message_id: Omissible[str] = None
-    """The assistant message that makes the call."""
-
-
-class ToolCallArgsEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_ARGS"):
-    """Adds to the arguments of an open tool call."""
-
-    type: Unread[Literal[EventType.TOOL_CALL_ARGS]] = tag(EventType.TOOL_CALL_ARGS)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """The call to add to."""
-    delta: str
-    """The next piece of the arguments' JSON text."""
-
-
-class ToolCallEndEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_END"):
-    """Closes a tool call; its arguments are now complete."""
-
-    type: Unread[Literal[EventType.TOOL_CALL_END]] = tag(EventType.TOOL_CALL_END)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: str
-    """The call that is complete."""
-
-
-class ToolCallChunkEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_CHUNK"):
-    """A piece of a tool call, whose start and end are implied."""
-
-    type: Unread[Literal[EventType.TOOL_CALL_CHUNK]] = tag(EventType.TOOL_CALL_CHUNK)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    tool_call_id: Omissible[str] = None
-    """Needed on a call's first chunk; later ones may leave it out."""
-    tool_call_name: Omissible[str] = None
-    """The tool to run; needed on the first chunk."""
-    parent_message_id: Omissible[str] = None
-    """The assistant message that makes the call."""
-    delta: Omissible[str] = None
-    """The next piece of the arguments' JSON text."""
-
-
-class StateSnapshotEvent(BaseEvent, kw_only=True, tag="STATE_SNAPSHOT"):
-    """Replaces the shared state."""
-
-    type: Unread[Literal[EventType.STATE_SNAPSHOT]] = tag(EventType.STATE_SNAPSHOT)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    snapshot: State
-    """The whole new state."""
-
-
-class ActivitySnapshotEvent(BaseEvent, kw_only=True, tag="ACTIVITY_SNAPSHOT"):
-    """Creates or replaces an activity: structured content shown among the messages."""
-
-    type: Unread[Literal[EventType.ACTIVITY_SNAPSHOT]] = tag(
-        EventType.ACTIVITY_SNAPSHOT
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The id of the activity message."""
-    activity_type: str
-    """Tells the application how to show the content."""
-    content: dict[str, Any]
-    """The whole content."""
-    replace: Omissible[bool] = None
-    """If false, an activity that already exists keeps its content. Absent means
-    true.
-    """
-
-
-class RawEvent(BaseEvent, kw_only=True, tag="RAW"):
-    """Passes on another system's event, which has no meaning in the protocol."""
-
-    type: Unread[Literal[EventType.RAW]] = tag(EventType.RAW)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    event: Any
-    """The event as that system gave it."""
-    source: Omissible[str] = None
-    """The system that it came from."""
-
-
-class CustomEvent(BaseEvent, kw_only=True, tag="CUSTOM"):
-    """An event that an application defines for itself."""
-
-    type: Unread[Literal[EventType.CUSTOM]] = tag(EventType.CUSTOM)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    name: str
-    """Says what the value means; best given a prefix of your own."""
-    value: Any
-    """The payload, which may be null."""
-
-
 class RunErrorEvent(BaseEvent, kw_only=True, tag="RUN_ERROR"):
     """Ends a run as failed, abandoning whatever is open."""
 
@@ -748,136 +574,6 @@ class RunErrorEvent(BaseEvent, kw_only=True, tag="RUN_ERROR"):
     """Tokens spent before the failure."""
 
     _nested = ("usage",)
-
-
-class StepStartedEvent(BaseEvent, kw_only=True, tag="STEP_STARTED"):
-    """Opens a named stage of the agent's work."""
-
-    type: Unread[Literal[EventType.STEP_STARTED]] = tag(EventType.STEP_STARTED)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    step_name: str
-    """Pairs this event with its STEP_FINISHED."""
-
-
-class StepFinishedEvent(BaseEvent, kw_only=True, tag="STEP_FINISHED"):
-    """Closes a named stage of the agent's work."""
-
-    type: Unread[Literal[EventType.STEP_FINISHED]] = tag(EventType.STEP_FINISHED)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    step_name: str
-    """The step that is over."""
-
-
-class ReasoningStartEvent(BaseEvent, kw_only=True, tag="REASONING_START"):
-    """Opens a span in which the agent reasons. It creates no message."""
-
-    type: Unread[Literal[EventType.REASONING_START]] = tag(EventType.REASONING_START)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Pairs this event with its REASONING_END."""
-
-
-class ReasoningMessageStartEvent(
-    BaseEvent, kw_only=True, tag="REASONING_MESSAGE_START"
-):
-    """Opens a message of visible reasoning."""
-
-    type: Unread[Literal[EventType.REASONING_MESSAGE_START]] = tag(
-        EventType.REASONING_MESSAGE_START
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """Names the message for the events that follow."""
-    role: Literal["reasoning"] = filled("reasoning")
-
-
-class ReasoningMessageContentEvent(
-    BaseEvent, kw_only=True, tag="REASONING_MESSAGE_CONTENT"
-):
-    """Adds text to an open reasoning message."""
-
-    type: Unread[Literal[EventType.REASONING_MESSAGE_CONTENT]] = tag(
-        EventType.REASONING_MESSAGE_CONTENT
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message to add to."""
-    delta: str
-    """The next piece of reasoning."""
-
-
-class ReasoningMessageEndEvent(BaseEvent, kw_only=True, tag="REASONING_MESSAGE_END"):
-    """Closes a reasoning message."""
-
-    type: Unread[Literal[EventType.REASONING_MESSAGE_END]] = tag(
-        EventType.REASONING_MESSAGE_END
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The message that is complete."""
-
-
-class ReasoningMessageChunkEvent(
-    BaseEvent, kw_only=True, tag="REASONING_MESSAGE_CHUNK"
-):
-    """A piece of a reasoning message, whose start and end are implied."""
-
-    type: Unread[Literal[EventType.REASONING_MESSAGE_CHUNK]] = tag(
-        EventType.REASONING_MESSAGE_CHUNK
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: Omissible[str] = None
-    """Needed on a message's first chunk; later ones may leave it out."""
-    delta: Omissible[str] = None
-    """The next piece of reasoning."""
-
-
-class ReasoningEndEvent(BaseEvent, kw_only=True, tag="REASONING_END"):
-    """Closes a reasoning span."""
-
-    type: Unread[Literal[EventType.REASONING_END]] = tag(EventType.REASONING_END)
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    message_id: str
-    """The span that is over."""
-
-
-class ReasoningEncryptedValueEvent(
-    BaseEvent, kw_only=True, tag="REASONING_ENCRYPTED_VALUE"
-):
-    """Attaches sealed reasoning to a message or a call, to be sent back in later
-    runs.
-    """
-
-    type: Unread[Literal[EventType.REASONING_ENCRYPTED_VALUE]] = tag(
-        EventType.REASONING_ENCRYPTED_VALUE
-    )
-    """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
-    subtype: ReasoningEncryptedValueSubtype
-    """Whether the target is a message or a tool call."""
-    entity_id: str
-    """The id of the target."""
-    encrypted_value: str
-    """Sealed reasoning: keep it unread, and return it only to the agent that sent
-    it.
-    """
 
 
 class SubagentStartedEvent(BaseEvent, kw_only=True, tag="SUBAGENT_STARTED"):
@@ -1023,6 +719,281 @@ class TestOperation(ExactModel, kw_only=True, tag_field="op", tag="test"):
     """The members that the schema does not declare, by their wire names."""
 
 
+class _AttributableEvent(BaseEvent, kw_only=True):
+    """An event that may come from a subagent."""
+
+    subagent_run_id: Omissible[SubagentRunId] = None
+    """The subagent invocation that this comes from; absent for the parent agent."""
+
+
+class TextMessageStartEvent(_AttributableEvent, kw_only=True, tag="TEXT_MESSAGE_START"):
+    """Opens a text message."""
+
+    type: Unread[Literal[EventType.TEXT_MESSAGE_START]] = tag(
+        EventType.TEXT_MESSAGE_START
+    )
+    """Which event this is."""
+    message_id: str
+    """Names the message for the events that follow."""
+    role: Omissible[TextMessageRole] = None
+    """The author. Absent means "assistant"."""
+    name: Omissible[str] = None
+    """A display name for the author."""
+
+
+class TextMessageContentEvent(
+    _AttributableEvent, kw_only=True, tag="TEXT_MESSAGE_CONTENT"
+):
+    """Adds text to an open message."""
+
+    type: Unread[Literal[EventType.TEXT_MESSAGE_CONTENT]] = tag(
+        EventType.TEXT_MESSAGE_CONTENT
+    )
+    """Which event this is."""
+    message_id: str
+    """The message to add to."""
+    delta: str
+    """The next piece of text."""
+
+
+class TextMessageEndEvent(_AttributableEvent, kw_only=True, tag="TEXT_MESSAGE_END"):
+    """Closes a text message."""
+
+    type: Unread[Literal[EventType.TEXT_MESSAGE_END]] = tag(EventType.TEXT_MESSAGE_END)
+    """Which event this is."""
+    message_id: str
+    """The message that is complete."""
+
+
+class TextMessageChunkEvent(_AttributableEvent, kw_only=True, tag="TEXT_MESSAGE_CHUNK"):
+    """A piece of a text message, whose start and end are implied."""
+
+    type: Unread[Literal[EventType.TEXT_MESSAGE_CHUNK]] = tag(
+        EventType.TEXT_MESSAGE_CHUNK
+    )
+    """Which event this is."""
+    message_id: Omissible[str] = None
+    """Needed on a message's first chunk; later ones may leave it out."""
+    role: Omissible[TextMessageRole] = None
+    """The author; the assistant unless the first chunk says otherwise."""
+    delta: Omissible[str] = None
+    """The next piece of text."""
+    name: Omissible[str] = None
+    """A display name for the author."""
+
+
+class ToolCallStartEvent(_AttributableEvent, kw_only=True, tag="TOOL_CALL_START"):
+    """Opens a tool call."""
+
+    type: Unread[Literal[EventType.TOOL_CALL_START]] = tag(EventType.TOOL_CALL_START)
+    """Which event this is."""
+    tool_call_id: str
+    """Names the call for the events that follow."""
+    tool_call_name: str
+    """The tool to run."""
+    parent_message_id: Omissible[str] = None
+    """The assistant message that makes the call."""
+
+
+class ToolCallArgsEvent(_AttributableEvent, kw_only=True, tag="TOOL_CALL_ARGS"):
+    """Adds to the arguments of an open tool call."""
+
+    type: Unread[Literal[EventType.TOOL_CALL_ARGS]] = tag(EventType.TOOL_CALL_ARGS)
+    """Which event this is."""
+    tool_call_id: str
+    """The call to add to."""
+    delta: str
+    """The next piece of the arguments' JSON text."""
+
+
+class ToolCallEndEvent(_AttributableEvent, kw_only=True, tag="TOOL_CALL_END"):
+    """Closes a tool call; its arguments are now complete."""
+
+    type: Unread[Literal[EventType.TOOL_CALL_END]] = tag(EventType.TOOL_CALL_END)
+    """Which event this is."""
+    tool_call_id: str
+    """The call that is complete."""
+
+
+class ToolCallChunkEvent(_AttributableEvent, kw_only=True, tag="TOOL_CALL_CHUNK"):
+    """A piece of a tool call, whose start and end are implied."""
+
+    type: Unread[Literal[EventType.TOOL_CALL_CHUNK]] = tag(EventType.TOOL_CALL_CHUNK)
+    """Which event this is."""
+    tool_call_id: Omissible[str] = None
+    """Needed on a call's first chunk; later ones may leave it out."""
+    tool_call_name: Omissible[str] = None
+    """The tool to run; needed on the first chunk."""
+    parent_message_id: Omissible[str] = None
+    """The assistant message that makes the call."""
+    delta: Omissible[str] = None
+    """The next piece of the arguments' JSON text."""
+
+
+class StateSnapshotEvent(_AttributableEvent, kw_only=True, tag="STATE_SNAPSHOT"):
+    """Replaces the shared state."""
+
+    type: Unread[Literal[EventType.STATE_SNAPSHOT]] = tag(EventType.STATE_SNAPSHOT)
+    """Which event this is."""
+    snapshot: State
+    """The whole new state."""
+
+
+class ActivitySnapshotEvent(_AttributableEvent, kw_only=True, tag="ACTIVITY_SNAPSHOT"):
+    """Creates or replaces an activity: structured content shown among the messages."""
+
+    type: Unread[Literal[EventType.ACTIVITY_SNAPSHOT]] = tag(
+        EventType.ACTIVITY_SNAPSHOT
+    )
+    """Which event this is."""
+    message_id: str
+    """The id of the activity message."""
+    activity_type: str
+    """Tells the application how to show the content."""
+    content: dict[str, Any]
+    """The whole content."""
+    replace: Omissible[bool] = None
+    """If false, an activity that already exists keeps its content. Absent means
+    true.
+    """
+
+
+class RawEvent(_AttributableEvent, kw_only=True, tag="RAW"):
+    """Passes on another system's event, which has no meaning in the protocol."""
+
+    type: Unread[Literal[EventType.RAW]] = tag(EventType.RAW)
+    """Which event this is."""
+    event: Any
+    """The event as that system gave it."""
+    source: Omissible[str] = None
+    """The system that it came from."""
+
+
+class CustomEvent(_AttributableEvent, kw_only=True, tag="CUSTOM"):
+    """An event that an application defines for itself."""
+
+    type: Unread[Literal[EventType.CUSTOM]] = tag(EventType.CUSTOM)
+    """Which event this is."""
+    name: str
+    """Says what the value means; best given a prefix of your own."""
+    value: Any
+    """The payload, which may be null."""
+
+
+class StepStartedEvent(_AttributableEvent, kw_only=True, tag="STEP_STARTED"):
+    """Opens a named stage of the agent's work."""
+
+    type: Unread[Literal[EventType.STEP_STARTED]] = tag(EventType.STEP_STARTED)
+    """Which event this is."""
+    step_name: str
+    """Pairs this event with its STEP_FINISHED."""
+
+
+class StepFinishedEvent(_AttributableEvent, kw_only=True, tag="STEP_FINISHED"):
+    """Closes a named stage of the agent's work."""
+
+    type: Unread[Literal[EventType.STEP_FINISHED]] = tag(EventType.STEP_FINISHED)
+    """Which event this is."""
+    step_name: str
+    """The step that is over."""
+
+
+class ReasoningStartEvent(_AttributableEvent, kw_only=True, tag="REASONING_START"):
+    """Opens a span in which the agent reasons. It creates no message."""
+
+    type: Unread[Literal[EventType.REASONING_START]] = tag(EventType.REASONING_START)
+    """Which event this is."""
+    message_id: str
+    """Pairs this event with its REASONING_END."""
+
+
+class ReasoningMessageStartEvent(
+    _AttributableEvent, kw_only=True, tag="REASONING_MESSAGE_START"
+):
+    """Opens a message of visible reasoning."""
+
+    type: Unread[Literal[EventType.REASONING_MESSAGE_START]] = tag(
+        EventType.REASONING_MESSAGE_START
+    )
+    """Which event this is."""
+    message_id: str
+    """Names the message for the events that follow."""
+    role: Literal["reasoning"] = filled("reasoning")
+
+
+class ReasoningMessageContentEvent(
+    _AttributableEvent, kw_only=True, tag="REASONING_MESSAGE_CONTENT"
+):
+    """Adds text to an open reasoning message."""
+
+    type: Unread[Literal[EventType.REASONING_MESSAGE_CONTENT]] = tag(
+        EventType.REASONING_MESSAGE_CONTENT
+    )
+    """Which event this is."""
+    message_id: str
+    """The message to add to."""
+    delta: str
+    """The next piece of reasoning."""
+
+
+class ReasoningMessageEndEvent(
+    _AttributableEvent, kw_only=True, tag="REASONING_MESSAGE_END"
+):
+    """Closes a reasoning message."""
+
+    type: Unread[Literal[EventType.REASONING_MESSAGE_END]] = tag(
+        EventType.REASONING_MESSAGE_END
+    )
+    """Which event this is."""
+    message_id: str
+    """The message that is complete."""
+
+
+class ReasoningMessageChunkEvent(
+    _AttributableEvent, kw_only=True, tag="REASONING_MESSAGE_CHUNK"
+):
+    """A piece of a reasoning message, whose start and end are implied."""
+
+    type: Unread[Literal[EventType.REASONING_MESSAGE_CHUNK]] = tag(
+        EventType.REASONING_MESSAGE_CHUNK
+    )
+    """Which event this is."""
+    message_id: Omissible[str] = None
+    """Needed on a message's first chunk; later ones may leave it out."""
+    delta: Omissible[str] = None
+    """The next piece of reasoning."""
+
+
+class ReasoningEndEvent(_AttributableEvent, kw_only=True, tag="REASONING_END"):
+    """Closes a reasoning span."""
+
+    type: Unread[Literal[EventType.REASONING_END]] = tag(EventType.REASONING_END)
+    """Which event this is."""
+    message_id: str
+    """The span that is over."""
+
+
+class ReasoningEncryptedValueEvent(
+    _AttributableEvent, kw_only=True, tag="REASONING_ENCRYPTED_VALUE"
+):
+    """Attaches sealed reasoning to a message or a call, to be sent back in later
+    runs.
+    """
+
+    type: Unread[Literal[EventType.REASONING_ENCRYPTED_VALUE]] = tag(
+        EventType.REASONING_ENCRYPTED_VALUE
+    )
+    """Which event this is."""
+    subtype: ReasoningEncryptedValueSubtype
+    """Whether the target is a message or a tool call."""
+    entity_id: str
+    """The id of the target."""
+    encrypted_value: str
+    """Sealed reasoning: keep it unread, and return it only to the agent that sent
+    it.
+    """
+
+
 class SubagentFinishedEvent(BaseEvent, kw_only=True, tag="SUBAGENT_FINISHED"):
     """Closes an invocation of a subagent that did not fail."""
 
@@ -1151,13 +1122,11 @@ JsonPatch: TypeAlias = Annotated[list[JsonPatchOperation], "models.JsonPatch"]
 """A list of changes to a JSON document (RFC 6902)."""
 
 
-class ToolCallResultEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_RESULT"):
+class ToolCallResultEvent(_AttributableEvent, kw_only=True, tag="TOOL_CALL_RESULT"):
     """Delivers what a tool returned, as a message of its own."""
 
     type: Unread[Literal[EventType.TOOL_CALL_RESULT]] = tag(EventType.TOOL_CALL_RESULT)
     """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The id that the tool message gets."""
     tool_call_id: str
@@ -1170,13 +1139,11 @@ class ToolCallResultEvent(BaseEvent, kw_only=True, tag="TOOL_CALL_RESULT"):
     _nested = ("content",)
 
 
-class StateDeltaEvent(BaseEvent, kw_only=True, tag="STATE_DELTA"):
+class StateDeltaEvent(_AttributableEvent, kw_only=True, tag="STATE_DELTA"):
     """Changes the shared state by a patch."""
 
     type: Unread[Literal[EventType.STATE_DELTA]] = tag(EventType.STATE_DELTA)
     """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     delta: JsonPatch
     """The operations, which apply all together or not at all."""
 
@@ -1196,13 +1163,11 @@ class StateDeltaEvent(BaseEvent, kw_only=True, tag="STATE_DELTA"):
     _nested = ("delta",)
 
 
-class ActivityDeltaEvent(BaseEvent, kw_only=True, tag="ACTIVITY_DELTA"):
+class ActivityDeltaEvent(_AttributableEvent, kw_only=True, tag="ACTIVITY_DELTA"):
     """Changes an activity's content by a patch."""
 
     type: Unread[Literal[EventType.ACTIVITY_DELTA]] = tag(EventType.ACTIVITY_DELTA)
     """Which event this is."""
-    subagent_run_id: Omissible[SubagentRunId] = None
-    """The subagent invocation that this comes from; absent for the parent agent."""
     message_id: str
     """The activity message to change."""
     activity_type: str
@@ -1401,3 +1366,6 @@ VideoInputContent: TypeAlias = VideoPart
 DocumentInputContent: TypeAlias = DocumentPart
 ReasoningMessageRole: TypeAlias = Literal["reasoning"]
 ResumeStatus: TypeAlias = Literal["resolved", "cancelled"]
+
+if not TYPE_CHECKING:  # The root of the package exports every definition.
+    __all__ = [name for name in dir() if name[0] != "_" and name not in _HELPERS]

@@ -4,7 +4,7 @@
 from collections.abc import Callable
 
 from ._limits import Limits
-from ._wire.bindings import Binding, Frames
+from ._wire.bindings import Frames
 
-WRITERS: dict[str, Binding] = {}
+WRITERS: dict[str, Callable[[], Callable[..., bytes]]] = {}
 FRAMERS: dict[str, Callable[[Limits], Frames]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..._codec import to_wire
-from ..._json import member
+from ..._values import member
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
 from ._stage import Middleware, Stage, middleware, without_raw

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from ..._codec import to_wire
-from ..._wire.forwarding import Refusal, event_from, whole_event
+from ..._wire.forwarding import event_from, restated, whole_event
 from ...models import Event
 from .._failures import sole_cause
 from ._masks import JsonMask, Rule, TextMask
@@ -21,13 +21,9 @@ _FAMILIES = ("TEXT_MESSAGE", "REASONING_MESSAGE", "TOOL_CALL")
 
 
 def redact(
-    pattern: str | re.Pattern[str],
-    replacement: str = "[redacted]",
-    max_length: None = None,
+    pattern: str | re.Pattern[str], replacement: str = "[redacted]"
 ) -> Middleware:
     """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
-    if max_length is not None:
-        raise TypeError("delete max_length: redact finds a match of any length")
     rule = Rule(re.compile(pattern), replacement)
     return middleware(lambda request: _Redactor(rule, to_wire(request.messages)))
 
@@ -99,7 +95,7 @@ class _Redactor(Stage):
         cause: Any = sole_cause(error)
         if isinstance(cause, HTTPException):
             cause.detail = masked_payload(self._rule, cause.detail)
-        elif isinstance(cause, Refusal):
+        elif restated(cause):
             cause.body = masked(self._rule, cause.body)
         # The server applies these to what `on_error` makes of the error.
         vars(cause).setdefault("agui_masks", []).append(

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import models
-from ..._json import load_json, member
+from ..._json import load_json
 from ..._limits import DEFAULT_LIMITS
 from ..._shapes import as_json
+from ..._values import member
 
 
 @dataclass(frozen=True)

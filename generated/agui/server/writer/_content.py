@@ -10,10 +10,11 @@ from ... import models
 from ..._codec import decode_event, encode
 from ..._codec.tool_output import tool_content
 from ..._errors import show
-from ..._json import Json, member
+from ..._json import Json
 from ..._order.tracker import key_of
 from ..._shapes import as_json
 from ..._shapes.written_back import as_written_back
+from ..._values import member
 from ...models import Event
 from . import _provisional as provisional
 from ._answers import approval_id
@@ -85,17 +86,19 @@ class Writer:
 
     def text_chunk(self, delta: str) -> Event:
         """Add to the message that the last chunk began, or begin one."""
-        opener = self._chunked("TEXT_MESSAGE_START")
-        message_id = opener.message_id if opener else new_id()
-        cls = models.TextMessageChunkEvent
-        return self._write(cls, message_id=message_id, delta=delta)
+        if opener := self._chunked("TEXT_MESSAGE_START"):
+            cls = provisional.LaterTextChunk
+            return self._write(cls, message_id=opener.message_id, delta=delta)
+        first = models.TextMessageChunkEvent
+        return self._write(first, message_id=new_id(), delta=delta)
 
     def reasoning_chunk(self, delta: str) -> Event:
         """Add to the reasoning that the last chunk began, or begin some."""
-        opener = self._chunked("REASONING_MESSAGE_START")
-        message_id = opener.message_id if opener else new_id()
-        cls = models.ReasoningMessageChunkEvent
-        return self._write(cls, message_id=message_id, delta=delta)
+        if opener := self._chunked("REASONING_MESSAGE_START"):
+            cls = provisional.LaterReasoningChunk
+            return self._write(cls, message_id=opener.message_id, delta=delta)
+        first = models.ReasoningMessageChunkEvent
+        return self._write(first, message_id=new_id(), delta=delta)
 
     def tool_call_chunk(
         self, delta: str, *, name: str | None = None, tool_call_id: str | None = None
@@ -284,7 +287,7 @@ class Writer:
         revision = ledger.revisions[key]
         event = self._write(cls, **{attribute: operations}, **ids)
         patch = provisional.Patch(getattr(event, attribute))
-        patch.result, patch.author, patch.revision = new, ledger, revision
+        patch.revision = revision
         setattr(event, attribute, patch)  # A constructor might make it a plain list.
         ledger.documents[key] = new
         return event

@@ -2,19 +2,24 @@
 """What a run has come to, as far as a writer's next event depends on it."""
 
 from collections import Counter
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from ... import _schema as schema
 from ... import models
 from ..._codec.own_objects import without_dicts
 from ..._errors import EncodeError, LimitError
-from ..._json import Json, member
-from ..._order.tracker import Tracker, key_of
+from ..._json import Json
+from ..._order.tracker import CLOSERS, DELTAS, OPENERS, OpenItem, Tracker
 from ..._shapes import as_json
+from ..._values import member
 from ...models import Event
 
-_DELTAS = {"TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT", "TOOL_CALL_ARGS"}
+_CLOSING_EVENTS = {
+    kind: schema.Event.objects()[closer].cls
+    for closer, kind in CLOSERS.items()
+    if closer != "SUBAGENT_FINISHED"
+}
 
 
 class Ledger:
@@ -40,7 +45,7 @@ class Ledger:
 
     def note(self, event: Any) -> None:
         """Take an explicit event, which the tracker has followed."""
-        if event.type in _DELTAS:
+        if event.type in DELTAS:
             return
         owner = getattr(event, "subagent_run_id", None)
         match event.type:
@@ -56,10 +61,10 @@ class Ledger:
                 self.turns.pop(owner, None)
             case "SUBAGENT_STARTED":
                 self.parents[event.subagent_run_id] = event.parent_subagent_run_id
-            case "STATE_SNAPSHOT" | "ACTIVITY_SNAPSHOT":
-                self.revisions[document_of(event)] += 1
-            case "STATE_DELTA" | "ACTIVITY_DELTA" if patch_of(event):
-                self.revisions[document_of(event)] += 1
+            case "STATE_SNAPSHOT" | "STATE_DELTA":
+                self.revisions[None] += 1
+            case "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+                self.revisions[event.message_id] += 1
             case "MESSAGES_SNAPSHOT":
                 self.turns.clear()
                 self.revisions.update([key for key in self.revisions if key])
@@ -93,7 +98,9 @@ class Ledger:
                     models.SubagentFinishedEvent(subagent_run_id=tag, outcome=outcome)
                 )
             else:
-                closers.append(item.closer("The subagent was stopped before its end."))
+                closers.append(
+                    closer_of(item, "The subagent was stopped before its end.")
+                )
         return closers
 
     def suspension(self, owner: str) -> models.SubagentFinishedSuspendedOutcome | None:
@@ -138,11 +145,6 @@ class WriterLedger(Ledger):
     def is_active(self, owner: str | None) -> bool:
         return owner is None or ("subagent", owner, None) in self.tracker.open
 
-    def close_items(self, openers: Iterable[Event]) -> list[Event]:
-        """Close those of some messages and calls that are still open."""
-        items = filter(None, map(self.tracker.open.get, map(key_of, openers)))
-        return [self.record(item.closer()) for item in items]
-
     def _keep_documents(self, event: Any) -> None:
         match event.type:
             case "STATE_SNAPSHOT":
@@ -151,18 +153,18 @@ class WriterLedger(Ledger):
                 self.documents[event.message_id] = as_json(event.content)
                 self.activities[event.message_id] = event.subagent_run_id
             case "STATE_DELTA" | "ACTIVITY_DELTA":
-                self.documents.pop(document_of(event), None)
+                self.documents.pop(getattr(event, "message_id", None), None)
             case "MESSAGES_SNAPSHOT":
                 self.documents = {k: v for k, v in self.documents.items() if k is None}
             case _:
                 pass
 
 
-def document_of(event: Event) -> str | None:
-    """Name the document that a state or activity event is about."""
-    return getattr(event, "message_id", None)
-
-
-def patch_of(event: Any) -> Any:
-    """Return the operations of a state or activity delta."""
-    return event.delta if event.type == "STATE_DELTA" else event.patch
+def closer_of(item: OpenItem, reason: str = "") -> Event:
+    """Return the event that closes an item. A subagent fails, for this reason."""
+    kind = OPENERS[item.opener.type]
+    fields = {n: getattr(item.opener, n) for n in (kind.attribute, "subagent_run_id")}
+    if kind.noun == "subagent":
+        fields["message"] = reason
+    event: Event = _CLOSING_EVENTS[kind](**fields)
+    return event

@@ -19,24 +19,18 @@ def short_patch(old: Json, new: Json) -> list[JsonObject] | None:
 
 def _changes(old: Json, new: Json, path: str) -> Iterator[JsonObject]:
     if isinstance(old, dict) and isinstance(new, dict):
-        yield from _object_changes(old, new, path)
+        for key in old:
+            if key not in new:
+                yield {"op": "remove", "path": child_path(path, key)}
+        for key, value in new.items():
+            if key in old:
+                yield from _changes(old[key], value, child_path(path, key))
+            else:
+                yield {"op": "add", "path": child_path(path, key), "value": value}
     elif isinstance(old, list) and isinstance(new, list):
         yield from _array_changes(old, new, path)
     elif not _is_same(old, new):
         yield {"op": "replace", "path": path, "value": new}
-
-
-def _object_changes(
-    old: JsonObject, new: JsonObject, path: str
-) -> Iterator[JsonObject]:
-    for key in old:
-        if key not in new:
-            yield {"op": "remove", "path": child_path(path, key)}
-    for key, value in new.items():
-        if key in old:
-            yield from _changes(old[key], value, child_path(path, key))
-        else:
-            yield {"op": "add", "path": child_path(path, key), "value": value}
 
 
 def _array_changes(old: list[Json], new: list[Json], path: str) -> Iterator[JsonObject]:

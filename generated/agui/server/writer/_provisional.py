@@ -6,17 +6,16 @@ valid as it is. A server, which sees the whole stream, completes it or refuses i
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 from ... import models
 from ..._errors import show
-from ..._json import Json
 from ..._order.tracker import Tracker
 from ..._shapes import class_shape
 from ...models import Event
 from ._answers import approval_id
-from ._ledger import Ledger, document_of, patch_of
+from ._ledger import Ledger
 
 TRACK_ADVICE = "yield hand-written events as run.track(event)"
 
@@ -55,16 +54,25 @@ class ValueOfLatestReasoning(_Provisional, models.ReasoningEncryptedValueEvent):
     """A server refuses it if other reasoning has followed."""
 
 
-class Patch(list[Any]):
-    """A writer's operations. After a change by others, a server sends `result` whole."""
+class LaterTextChunk(_Provisional, models.TextMessageChunkEvent):
+    """A server begins a new message with it, if another event has ended its own."""
 
-    result: Json
-    author: Ledger
+
+class LaterReasoningChunk(_Provisional, models.ReasoningMessageChunkEvent):
+    """The same, for reasoning."""
+
+
+class Patch(list[Any]):
+    """A writer's operations. A server refuses them after a change by others.
+
+    It cannot send the writer's whole value instead: middleware may have hidden some.
+    """
+
     revision: int
-    """How many changes to the document the author knew of."""
+    """How many changes to the document the writer knew of."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)  # A copy may be changed, and `result` would not be.
+        return list, (list(self),)
 
 
 class SentLedger(Ledger):
@@ -72,13 +80,13 @@ class SentLedger(Ledger):
 
     def __init__(self, tracker: Tracker) -> None:
         super().__init__(tracker)
-        self._missed: dict[tuple[Ledger, str | None], int] = {}
-        """By author and document: the changes by others that a snapshot has replaced."""
+        self._sequels: dict[str, str] = {}
+        """By the writer's id for a message in chunks: the id that it goes on under."""
 
     def complete(self, event: Event) -> Sequence[Event]:
         """Return what to send for an event. Raise `ValueError` if it may be wrong."""
         if event.type in ("STATE_DELTA", "ACTIVITY_DELTA"):
-            return (self._patch_or_snapshot(event),)
+            return (self._current_patch(event),)
         if not isinstance(event, _Provisional):
             return (event,)
         plain = _plain(event)
@@ -86,6 +94,8 @@ class SentLedger(Ledger):
             return self._ending(plain)
         if isinstance(event, (CallInLatestMessage, ChunkInLatestMessage)):
             plain.parent_message_id = self._parent_of(plain)
+        elif isinstance(event, (LaterTextChunk, LaterReasoningChunk)):
+            plain.message_id = self._message_of(plain)
         elif doubt := self._doubt(plain):
             raise ValueError(f"{doubt}, or {TRACK_ADVICE}")
         return (plain,)
@@ -115,6 +125,13 @@ class SentLedger(Ledger):
         self.message_ids.add(parent := self.turns.setdefault(call.subagent_run_id, new))
         return parent
 
+    def _message_of(self, chunk: Any) -> str:
+        current: str = self._sequels.get(chunk.message_id, chunk.message_id)
+        is_open = self.tracker.chunks.has_open(chunk.type, current)
+        if current in self.message_ids and not is_open:
+            current = self._sequels[chunk.message_id] = str(uuid4())
+        return current
+
     def _doubt(self, event: Any) -> str | None:
         """Say why the writer's default may not be what the agent meant, if so."""
         owner = event.subagent_run_id
@@ -130,30 +147,21 @@ class SentLedger(Ledger):
             return "other reasoning has followed; write its encrypted value by hand"
         return None
 
-    def _patch_or_snapshot(self, event: Any) -> Event:
-        if not isinstance(patch := patch_of(event), Patch):
-            return cast(Event, event)
-        document, values = document_of(event), _values(event)
-        missed = self.revisions[document] - patch.revision
-        if missed <= self._missed.get((patch.author, document), 0):
-            # As a plain list, so that a later stage does not judge it again.
-            name = "delta" if document is None else "patch"
-            return cast(Event, event.__class__(**values | {name: list(patch)}))
-        # The snapshot is a change here, but its author does not count an empty patch.
-        self._missed[patch.author, document] = missed + (not patch)
-        values = {k: v for k, v in values.items() if k not in ("delta", "patch")}
-        if document is None:
-            return models.StateSnapshotEvent(snapshot=patch.result, **values)
-        content: Any = patch.result
-        return models.ActivitySnapshotEvent(content=content, **values)
+    def _current_patch(self, event: Any) -> Any:
+        name = "delta" if event.type == "STATE_DELTA" else "patch"
+        if not isinstance(patch := getattr(event, name), Patch):
+            return event
+        if self.revisions[getattr(event, "message_id", None)] > patch.revision:
+            raise ValueError(
+                f"a writer's {event.type} follows a change that the writer has not seen;"
+                f" {TRACK_ADVICE}"
+            )
+        # As a plain list, so that a later stage does not judge it again.
+        return _plain(event, **{name: list(patch)})
 
 
-def _plain(event: Any) -> Any:
+def _plain(event: Any, **changes: Any) -> Any:
     """Return a copy of an event, in the schema's own class."""
     shape: Any = class_shape(event.__class__)
-    return shape.cls(**_values(event))
-
-
-def _values(event: Any) -> dict[str, Any]:
-    shape: Any = class_shape(event.__class__)
-    return {n: getattr(event, n) for n in shape.keys_by_attribute if n != "type"}
+    values = {n: getattr(event, n) for n in shape.keys_by_attribute if n != "type"}
+    return shape.cls(**values | changes)

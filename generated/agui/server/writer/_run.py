@@ -7,7 +7,7 @@ from typing import Any
 from ... import models
 from ..._codec import to_wire
 from ..._errors import show
-from ..._json import member
+from ..._values import member
 from ...models import Event
 from .._events import AnyEvent, as_event, as_input
 from . import _answers

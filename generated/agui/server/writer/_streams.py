@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..._order.tracker import ItemKey, key_of
 from ...models import Event, ToolCallStartEvent
-from ._ledger import WriterLedger
+from ._ledger import WriterLedger, closer_of
 
 
 @dataclass
@@ -33,12 +33,12 @@ class Stream:
                     yield self._delta(piece)
         except Exception:
             self._break_off()
-            yield from self._end()
+            yield from self._close(self._opened)
             raise
         except BaseException:
             self._abandon()
             raise
-        yield from self._end()
+        yield from self._close(self._opened)
 
     async def stream(self, pieces: AsyncIterable[str]) -> AsyncIterator[Event]:
         try:
@@ -54,18 +54,17 @@ class Stream:
                     yield self._delta(piece)
         except Exception:
             self._break_off()
-            for event in self._end():
+            for event in self._close(self._opened):
                 yield event
             raise
         except BaseException:
             self._abandon()
             raise
-        for event in self._end():
+        for event in self._close(self._opened):
             yield event
 
     def _begin(self) -> Iterator[Event]:
-        while self.ledger.abandoned:
-            yield from self.ledger.close_items([self.ledger.abandoned.pop()])
+        yield from self._close(self.ledger.abandoned)
         if self.opens_if_empty:
             yield from self._open()
 
@@ -86,9 +85,11 @@ class Stream:
         """Tell whether something else, such as the end of its subagent, has closed it."""
         return self._key is not None and self._key not in self.ledger.tracker.open
 
-    def _end(self) -> Iterator[Event]:
-        for opener in reversed(self._opened):
-            yield from self.ledger.close_items([opener])
+    def _close(self, openers: list[Event]) -> Iterator[Event]:
+        """Take the openers from their list, newest first, and close what is still open."""
+        while openers:
+            if item := self.ledger.tracker.open.get(key_of(openers.pop())):
+                yield self.ledger.record(closer_of(item))
 
     def _abandon(self) -> None:
         """A generator that is cancelled or closed may not yield, so the next one does."""

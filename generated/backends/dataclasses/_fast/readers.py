@@ -10,7 +10,7 @@ from .. import _shapes as shapes
 from .._engine import parse
 from ..models import Event
 from .coverage import give_up, is_covered
-from .source import Lazy, Source
+from .source import Source
 
 _Reader = Callable[[Any], Any]
 
@@ -41,8 +41,9 @@ def _reader(shape: shapes.Shape) -> _Reader:
 
 
 @cache
-def _readers(union: shapes.Tagged) -> Lazy[str, _Reader]:
-    return Lazy(lambda tag: _reader(union.members[tag]))
+def _readers(union: shapes.Tagged) -> Callable[[str], _Reader]:
+    """Return what finds the reader for a tag."""
+    return cache(lambda tag: _reader(union.members[tag]))
 
 
 def _reading(source: Source, shape: shapes.Shape, value: str) -> str:
@@ -53,7 +54,7 @@ def _reading(source: Source, shape: shapes.Shape, value: str) -> str:
         case shapes.Object():
             return f"{source.name(_reader(shape))}({value})"
         case shapes.Tagged():
-            return f"{source.name(_readers(shape))}[{value}[{shape.tag!r}]]({value})"
+            return f"{source.name(_readers(shape))}({value}[{shape.tag!r}])({value})"
         case shapes.Constant():
             return f"{source.name({str(v): v for v in shape.values})}[{value}]"
         case shapes.Array():
@@ -70,18 +71,18 @@ def _serve(shape: shapes.Shape) -> None:
     """Let whoever reads by this shape try its reader first."""
     if isinstance(shape, shapes.Tagged):
         readers, tag = _readers(shape), shape.tag
-        shape.compiled = lambda data: readers[data[tag]](data)
+        shape.compiled = lambda data: readers(data[tag])(data)
     elif isinstance(shape, shapes.Object):
         shape.compiled = lambda data: _reader(shape)(data)
 
 
 for _shape in vars(schema).values():
     _serve(_shape)
-_EVENT_READERS = _readers(schema.Event)
+_event_reader_for = _readers(schema.Event)
 
 
 def read_event(text: Any) -> Event:
     """Read JSON text that is within the limits."""
     data = parse(text)
-    event: Event = _EVENT_READERS[data["type"]](data)
+    event: Event = _event_reader_for(data["type"])(data)
     return event
