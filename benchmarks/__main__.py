@@ -9,7 +9,18 @@ from pathlib import Path
 
 import agui_codegen
 
-from . import codec, commands, consumer, costs, protobuf, runs, server, sizes, startup
+from . import (
+    codec,
+    commands,
+    consumer,
+    costs,
+    protobuf,
+    runs,
+    server,
+    sizes,
+    startup,
+    turns,
+)
 from .report import BACKENDS, line, update_docs
 
 MEASURES = {
@@ -20,6 +31,7 @@ MEASURES = {
         protobuf.protobuf,
         server.serving,
         runs.storing,
+        turns.turns,
         consumer.consuming,
         consumer.since_first_release,
         consumer.scaling,

@@ -59,7 +59,7 @@ def _serve(listener: socket.socket, folder: Path, package: str, redis_url: str) 
 
 
 @contextmanager
-def _redis() -> Iterator[str]:
+def redis_server() -> Iterator[str]:
     program = shutil.which("valkey-server") or shutil.which("redis-server")
     if not program:
         raise SystemExit("this measure needs valkey-server or redis-server")
@@ -73,6 +73,8 @@ def _redis() -> Iterator[str]:
         str(port),
         "--appendonly",
         "yes",
+        "--auto-aof-rewrite-percentage",
+        "0",
     ]
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -127,7 +129,7 @@ async def _measure(port: int) -> tuple[dict[str, float], dict[str, float]]:
 
 def storing(packages: Packages) -> Iterator[Row]:
     seconds, delays = {}, {}
-    with _redis() as redis_url:
+    with redis_server() as redis_url:
         for backend, package in packages.items():
             with socket.create_server(("127.0.0.1", 0)) as listener:
                 arguments = listener, folder_of(packages), package.__name__, redis_url

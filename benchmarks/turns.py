@@ -1,0 +1,141 @@
+"""What one turn writes and computes, as its thread grows."""
+
+import asyncio
+import importlib
+import json
+import random
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import UUID, uuid4
+
+import httpx
+import redis
+
+from .report import BACKENDS, Packages, Row
+from .runs import redis_server
+
+_LENGTHS = 10, 100, 1_000
+_TURNS = 10
+_WORDS_A_PROMPT = 20
+_WORDS_AN_ANSWER = 100
+
+Message = dict[str, str]
+
+
+class Spent(NamedTuple):
+    written: float
+    seconds: float
+
+
+def _spent_on_sqlite() -> Spent:
+    lines = Path("/proc/self/io").read_text().splitlines()
+    counters = dict(line.split(": ") for line in lines)
+    return Spent(int(counters["wchar"]), time.process_time())
+
+
+def _spent_on_redis(url: str) -> Spent:
+    with redis.Redis.from_url(url) as server:
+        info: Any = server.info()
+    theirs = info["used_cpu_sys"] + info["used_cpu_user"]
+    return Spent(info["aof_current_size"], time.process_time() + theirs)
+
+
+def _conversation(turns: int) -> list[Message]:
+    """No two messages are alike, since a store keeps repeated text only once."""
+    chance = random.Random(turns)
+    return [
+        {
+            "id": str(UUID(int=chance.getrandbits(128))),
+            "role": role,
+            "content": " ".join(chance.randbytes(2).hex() for _ in range(words)),
+        }
+        for _ in range(turns)
+        for role, words in (("user", _WORDS_A_PROMPT), ("assistant", _WORDS_AN_ANSWER))
+    ]
+
+
+def _agent(agui: Any, conversation: list[Message], sends_snapshot: bool) -> Any:
+    async def agent(request: Any) -> AsyncIterator[Any]:
+        ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+        answer = conversation[len(request.messages)]
+        yield agui.RunStartedEvent(**ids)
+        yield agui.TextMessageStartEvent(message_id=answer["id"])
+        for at in range(0, len(answer["content"]), 5):
+            delta = answer["content"][at : at + 5]
+            yield agui.TextMessageContentEvent(message_id=answer["id"], delta=delta)
+        yield agui.TextMessageEndEvent(message_id=answer["id"])
+        if sends_snapshot:
+            said = agui.AssistantMessage(id=answer["id"], content=answer["content"])
+            yield agui.MessagesSnapshotEvent(messages=[*request.messages, said])
+        yield agui.RunFinishedEvent(**ids)
+
+    return agent
+
+
+async def _post(app: Any, bodies: list[str]) -> None:
+    """Closing the app makes the store finish its writes, so that they are counted."""
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        for body in bodies:
+            response = await client.post("http://bench/agent/a/run", content=body)
+            if b"RUN_FINISHED" not in response.content[-200:]:
+                raise SystemExit(f"the run did not finish: {response.text[-200:]}")
+    await app.aclose()
+
+
+def _turn(
+    agui: Any,
+    open_store: Callable[[Any, str], Any],
+    spent: Callable[[], Spent],
+    length: int,
+    sends_snapshot: bool,
+) -> Spent:
+    runs = importlib.import_module(f"{agui.__name__}.runs")
+    conversation, thread_id = _conversation(length + _TURNS), uuid4().hex
+    agents = {"a": _agent(agui, conversation, sends_snapshot)}
+    history, *turns = (
+        json.dumps(
+            {"threadId": thread_id, "runId": str(end), "messages": conversation[:end]}
+        )
+        for end in range(2 * length - 1, len(conversation), 2)
+    )
+    first, second = (
+        runs.runs_app(agents, owner=runs.anonymous, store=open_store(runs, thread_id))
+        for _ in range(2)
+    )
+    asyncio.run(_post(first, [history]))
+    before = spent()
+    asyncio.run(_post(second, turns))
+    return Spent(*((b - a) / _TURNS for a, b in zip(before, spent(), strict=True)))
+
+
+def turns(packages: Packages) -> Iterator[Row]:
+    with redis_server() as url, tempfile.TemporaryDirectory() as folder:
+        stores: dict[str, tuple[Callable[[Any, str], Any], Callable[[], Spent]]] = {
+            "SQLite": (
+                lambda runs, name: runs.SQLiteStore(Path(folder, name)),
+                _spent_on_sqlite,
+            ),
+            "Redis": (
+                lambda runs, name: runs.RedisStore(url),
+                partial(_spent_on_redis, url),
+            ),
+        }
+        for store, sends_snapshot, length in product(stores, (False, True), _LENGTHS):
+            costs = (
+                _turn(packages[backend], *stores[store], length, sends_snapshot)
+                for backend in BACKENDS
+            )
+            kind = ", with snapshots" if sends_snapshot else ""
+            yield [
+                f"A turn after {length:,}, {store}{kind}",
+                "",
+                *(
+                    f"{c.written / 1024:,.0f} KiB, {c.seconds * 1e3:,.0f} ms"
+                    for c in costs
+                ),
+            ]
