@@ -25,6 +25,8 @@ _LINES = """[...document.querySelectorAll(
     "[data-testid=copilot-user-message], [data-line]"
 )].map((line) => line.textContent)"""
 _IS_RUNNING = "document.querySelector('main')?.dataset.running"
+_HAS_CONNECTED = """location.search.includes("agent_app")
+    || performance.getEntriesByType("resource").some(({ name }) => name.endsWith("/connect"))"""
 _PATIENCE_SECONDS = 30
 
 
@@ -58,6 +60,8 @@ class Tab:
         return self._browser(self._id, method, *arguments)
 
     def say(self, text):
+        # While the page connects, its button stops and does not send.
+        self.expect(f"[{_HAS_CONNECTED}, {_IS_RUNNING}]", [True, "false"])
         self.do("fill", _INPUT, text)
         self.do("click", _SEND_OR_STOP)
 
