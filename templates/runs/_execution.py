@@ -2,15 +2,18 @@
 
 import asyncio
 from contextlib import suppress
+from time import monotonic
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
-from ..models import Event, RunErrorEvent
+from .._values import member
+from ..models import Event, RunErrorEvent, TokenUsage
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
-from ._current import CURRENT
+from ._current import CURRENT, EndedRun
 from ._limits import RunLimits
 from ._recorder import LeaseLost, Recorder
 from ._start import Start
@@ -18,6 +21,7 @@ from .stores._store import Phase, StoreError, logger
 
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
 _UNSTORED = "The run's events cannot be stored.", StoreError.code
+_OUTCOMES: dict[str, Any] = {"interrupt": "interrupted", "cancelled": "cancelled"}
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
 
@@ -38,6 +42,12 @@ class Execution:
         self._is_refusing = False
         self._has_begun = asyncio.Event()
         self._is_cut_short = asyncio.Event()
+        self._began_at, self._count = monotonic(), 0
+        self._ending: tuple[int, Event] | None = None
+        """The run's last word so far, with its number."""
+        self._usage: list[TokenUsage] = []
+        self._unstored_code = "INCOMPLETE_STREAM"
+        """How the run ends for its readers if the store does not get that."""
 
     async def run(self, agent: AnyAgent) -> None:
         """Return once the agent has ended, and the thread is free or cannot be freed."""
@@ -79,6 +89,21 @@ class Execution:
             self._has_begun.set()
         if self._refusal:
             raise self._refusal
+
+    def summary(self) -> EndedRun | None:
+        """Tell how the run has ended for its readers. A refused one never began."""
+        if self._refusal:
+            return None
+        outcome: Any = "failed"
+        code: str | None = self._unstored_code
+        if self._ending and self._ending[0] <= self.recorder.recent.length:
+            ending = self._ending[1]
+            code = member(ending, "code")
+            if ending.type == "RUN_FINISHED":
+                outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
+        run, seconds = self._start.current, monotonic() - self._began_at
+        ids = run.owner, run.agent_id, run.thread_id, run.run_id
+        return EndedRun(*ids, outcome, code, self._usage, seconds)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
@@ -161,6 +186,7 @@ class Execution:
 
     async def _abandon(self, message: str, code: str) -> None:
         self._close()
+        self._unstored_code = code
         await self.recorder.abandon(RunErrorEvent(message=message, code=code))
 
     def _close(self, *ending: Event) -> None:
@@ -178,7 +204,11 @@ class Execution:
             journal.apply(event)
         self.recorder.add(data)
         self._has_begun.set()
+        self._count += 1
+        if event and journal.has_ended:
+            self._ending = self._count, event
         if was_open and journal.has_ended:
+            self._usage = member(event, "usage") or []
             self.recorder.advance(Phase.ANSWERED)
         elif self._catch_up and journal.run_id == run_id:
             snapshots, self._catch_up = self._catch_up, []

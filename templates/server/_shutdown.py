@@ -31,7 +31,7 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
             _join_handler(signal.SIGTERM, loop)
             _join_handler(signal.SIGINT, loop)
     _listeners[loop].add(listener)
-    if _is_stopping():
+    if is_stopping():
         listener()
     try:
         yield
@@ -39,7 +39,7 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
         _listeners[loop].discard(listener)
 
 
-def _is_stopping() -> bool:
+def is_stopping() -> bool:
     """Ask uvicorn, whose handler is a method of its server: it may have heard first."""
     handler = signal.getsignal(signal.SIGTERM)
     method = inspect.unwrap(handler) if callable(handler) else None
