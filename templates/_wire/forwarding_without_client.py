@@ -6,7 +6,7 @@ from .._codec import decode_event, to_wire
 from .._errors import WarningHandler
 from .._limits import Limits
 from ..models import Event, RunAgentInput
-from .requests import decode_input
+from .versions import decode_input
 
 
 def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:
