@@ -31,6 +31,7 @@ class Execution:
 
     def __init__(self, start: Start, settings: Settings, limits: RunLimits) -> None:
         self.recorder = Recorder(start, self.stop)
+        self.is_over = asyncio.Event()
         self._start = start
         self._journal = start.journal
         self._settings = settings
