@@ -95,6 +95,8 @@ def open_store(agui, place, prefix):
     runs = importlib.import_module(f"{agui.__name__}.runs")
     if place.startswith("redis:"):
         return runs.RedisStore(place, prefix=prefix)
+    if place.startswith("postgresql:"):
+        return runs.PostgresStore(place, schema=prefix)
     return runs.SQLiteStore(place)
 
 

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pytest
 
+from benchmarks.postgres import INITDB, postgres_server
 from tests.helpers import submodule
 
 REDIS = shutil.which("valkey-server") or shutil.which("redis-server")
@@ -38,18 +39,34 @@ def redis_url(tmp_path_factory):
         yield url
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """The tests of one process share it, so one that disturbs it puts it right."""
+    if not INITDB:
+        pytest.skip("PostgreSQL's initdb is not installed")
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_url(postgres):
+    return postgres.url
+
+
 @pytest.fixture
 def runs(agui):
     return submodule(agui, "runs")
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def open_store(request, runs, tmp_path):
     """Each call gives another worker's view of the same, empty store."""
     if request.param == "sqlite":
         return lambda: runs.SQLiteStore(tmp_path / "runs.sqlite")
-    url, prefix = request.getfixturevalue("redis_url"), uuid4().hex
-    return lambda: runs.RedisStore(url, prefix=prefix)
+    url, name = request.getfixturevalue(f"{request.param}_url"), uuid4().hex
+    if request.param == "postgres":
+        return lambda: runs.PostgresStore(url, schema=name)
+    return lambda: runs.RedisStore(url, prefix=name)
 
 
 @pytest.fixture
