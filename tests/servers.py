@@ -52,7 +52,7 @@ def server_process(*arguments, cwd=ROOT):
         start_new_session=True,
     ) as process:
         try:
-            assert any(b"Uvicorn running" in line for line in process.stderr)
+            assert any(b"running on" in line.lower() for line in process.stderr)
             yield process, f"127.0.0.1:{port}"
         finally:
             process.kill()

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import socket
 import sqlite3
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
@@ -17,7 +18,7 @@ from tests.package.runs.conftest import redis_process
 from tests.servers import server_process, wait_for
 
 FOREVER = 10**6
-SHORT_LEASE = 2
+SHORT_LEASE = 0.6
 
 
 class Worker:
@@ -25,8 +26,9 @@ class Worker:
         self.process, self.http = process, http
 
     @contextmanager
-    def stream(self, route, run="r", count=FOREVER):
-        with self.http.stream("POST", route, json=ask("t", run, count)) as response:
+    def stream(self, route, run="r", count=FOREVER, **props):
+        body = ask("t", run, count, **props)
+        with self.http.stream("POST", route, json=body) as response:
             assert response.status_code == 200
             lines = response.iter_lines()
             yield (json.loads(line[5:]) for line in lines if line.startswith("data:"))
@@ -36,9 +38,10 @@ class Worker:
             return list(events)
 
 
-def ask(thread, run, count):
+def ask(thread, run, count, **props):
     ids = {"threadId": thread, "runId": run}
-    return {**ids, "messages": [message("q")], "forwardedProps": {"count": count}}
+    props["count"] = count
+    return {**ids, "messages": [message("q")], "forwardedProps": props}
 
 
 @pytest.fixture
@@ -57,10 +60,10 @@ def said(agui):
 def start(agui, tmp_path):
     with ExitStack() as stack:
 
-        def start(lease, *redis):
+        def start(lease, url="", *options):
             program = "-m", "tests.package.runs.worker", *agui.__path__, tmp_path
             process, address = stack.enter_context(
-                server_process(*program, lease, *redis)
+                server_process(*program, lease, url, *options)
             )
             http = httpx.Client(base_url=f"http://{address}/agent/a/", timeout=60)
             return Worker(process, stack.enter_context(http))
@@ -68,10 +71,18 @@ def start(agui, tmp_path):
         yield start
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(
+    params=["", "redis_url", "postgres_url"], ids=["sqlite", "redis", "postgres"]
+)
 def pair(request, start):
-    redis = [request.getfixturevalue("redis_url")] if request.param == "redis" else []
-    return lambda lease=60: (start(lease, *redis), start(60, *redis))
+    url = request.param and request.getfixturevalue(request.param)
+    return lambda lease=60: (start(lease, url), start(60, url))
+
+
+@pytest.fixture
+def ended(tmp_path):
+    (tmp_path / "ended").touch()
+    return lambda: (tmp_path / "ended").read_text().splitlines()
 
 
 @pytest.fixture
@@ -163,7 +174,7 @@ def is_live(worker):
 
 
 def test_a_worker_that_wakes_after_its_lease_cannot_write(
-    said, pair, executed, tmp_path
+    said, pair, executed, ended, tmp_path
 ):
     one, other = pair(SHORT_LEASE)
     with one.stream("run") as own:
@@ -180,9 +191,25 @@ def test_a_worker_that_wakes_after_its_lease_cannot_write(
     wait_for(lambda: "end r" in executed())
     assert (one.whole("run"), one.whole("run", "next")) == (log, following)
     assert said(one.whole("connect")) == ("0 1 ", "succeeded")
+    wait_for(lambda: sorted(ended()) == ["next succeeded", "r INCOMPLETE_STREAM"])
 
 
-def test_a_redis_that_goes_away_fails_the_run(said, start, executed, tmp_path):
+def test_an_agent_that_blocks_past_the_lease_loses_no_run(said, pair, ended, tmp_path):
+    one, _ = pair(SHORT_LEASE)
+    bystander = ask("u", "other", 15, waitsAt=1)
+    with (
+        one.http.stream("POST", "run", json=bystander) as waiting,
+        one.stream("run", count=20, waitsAt=1, blocksAt=5) as own,
+        one.stream("connect") as joined,
+    ):
+        (tmp_path / "go").touch()
+        whole = "".join(f"{number} " for number in range(20)), "succeeded"
+        assert said(list(own)) == said(list(joined)) == whole
+        assert b"RUN_FINISHED" in waiting.read()
+    wait_for(lambda: sorted(ended()) == ["other succeeded", "r succeeded"])
+
+
+def test_a_redis_that_goes_away_fails_the_run(said, start, executed, ended, tmp_path):
     with redis_process(tmp_path) as (redis, url):
         one, other = start(1, url), start(1, url)
         with one.stream("run") as own:
@@ -195,6 +222,7 @@ def test_a_redis_that_goes_away_fails_the_run(said, start, executed, tmp_path):
                 assert not any("code" in data for data in [*followed, *joined])
     wait_for(lambda: "end r" in executed())
     assert other.http.post("run", json=ask("t", "next", 1)).status_code == 503
+    wait_for(lambda: ended() == ["r STORE_UNAVAILABLE"])
 
 
 @pytest.mark.parametrize("client_stays", [True, False])
@@ -212,3 +240,53 @@ def test_a_worker_that_is_told_to_stop_ends_its_runs(
     one.process.wait(60)
     assert said(other.whole("connect"))[1] == "server_shutdown"
     assert executed() == ["begin r", "end r"]
+
+
+HOSTS = ["", "--mounted", "--hypercorn", "--hypercorn --mounted"]
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_any_host_ends_a_run_that_nobody_reads(said, start, ended, host):
+    one = start(60, "", *host.split())
+    with one.stream("run") as own:
+        list(islice(own, 5))
+    one.process.terminate()
+    one.process.wait(30)
+    assert ended() == ["r server_shutdown"]
+    assert said(start(60).whole("connect"))[1] == "server_shutdown"
+
+
+@pytest.mark.parametrize("host", HOSTS[:3])
+def test_a_deploy_lets_a_run_finish(start, ended, host, tmp_path):
+    one = start(60, "", "--shutdown-timeout=600", *host.split())
+    with one.stream("run", count=30, waitsAt=0) as own:
+        next(own)
+    one.process.terminate()
+    (tmp_path / "go").touch()
+    one.process.wait(30)
+    assert ended() == ["r succeeded"]
+
+
+@pytest.mark.parametrize("host", HOSTS[:2])
+def test_a_reader_that_stalls_does_not_keep_a_worker(start, executed, ended, host):
+    one = start(60, "", *host.split())
+    small = [(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)]
+    body = ask("t", "r", 30, width=500_000, waitsAt=20)  # More than sockets hold.
+    with (
+        httpx.Client(transport=httpx.HTTPTransport(socket_options=small)) as http,
+        http.stream("POST", one.http.base_url.join("run"), json=body, timeout=60),
+    ):
+        wait_for(lambda: "waits" in executed())
+        one.process.terminate()
+        one.process.wait(30)
+    assert ended() == ["r server_shutdown"]
+
+
+def test_a_follower_of_another_workers_run_does_not_keep_a_worker(said, start):
+    one, other = start(60), start(60)
+    with one.stream("run", waitsAt=0) as own, other.stream("connect") as joined:
+        next(joined)
+        other.process.terminate()
+        other.process.wait(30)
+        assert one.http.post("stop/t").json()["stopped"]
+        assert said(list(own))[1] == "cancelled"
