@@ -97,12 +97,10 @@ class Threads:
 
     async def find(self, log: Log) -> Thread | None:
         """Return a thread as it stands, unless it is past the retention."""
-        thread = await log.ask(self.store.thread)
-        if thread and self._is_lost(thread.run):
-            await log.ask(self.store.end_lapsed, thread.run)
-            thread = await log.ask(self.store.thread)
-        if thread and self.has_expired(thread.run) and await self._delete(log, thread):
-            return None
+        thread = await self._standing(log)
+        if thread and self.has_expired(thread.run):
+            await self.delete(thread)
+            return await self._standing(log)
         return thread
 
     async def find_settled(self, log: Log) -> Thread | None:
@@ -160,33 +158,29 @@ class Threads:
                 await log.ask(self.store.wait, run, left)
         return None
 
-    async def delete(self, log: Log) -> bool:
-        """Tell whether there was a thread. Raises `ThreadBusy`."""
-        if not (thread := await self.find_settled(log)):
-            return False
-        if not (thread.run.is_free and await self._delete(log, thread)):
-            raise ThreadBusy("The thread has a live run. Stop it first.")
-        return True
+    async def delete(self, thread: Thread) -> None:
+        """Delete a thread. A run that holds it, or gets in meanwhile, is stopped."""
+        log = self.log_at(thread.key)
+        now: Thread | None = thread
+        while now and now.created_at == thread.created_at:  # Else its id is used anew.
+            if now.run.is_free:
+                # This goes first: should it fail, the thread is there to be deleted again.
+                await self.purge(self.info(now))
+                if await log.ask(self.store.delete, now.run):
+                    return
+            else:
+                await self.request_stop(now)
+                await log.ask(self.store.wait, now.run, _LONGEST_WAIT_SECONDS)
+            now = await self._standing(log)
 
-    async def page(
-        self,
-        owner: str,
-        agent_id: str | None,
-        with_archived: bool,
-        before: tuple[float, str],
-        limit: int,
-    ) -> list[Thread]:
-        """Return an owner's latest threads before a cursor, expired ones included."""
-        log = self.log_at(ThreadKey(digest(owner), ""))
-        whose = log.key.owner, None if agent_id is None else digest(agent_id)
+    async def purge(self, info: ThreadInfo) -> None:
+        """Have the application remove what it keeps for a thread."""
+        if self._on_delete:
+            await call_back(self._on_delete, info)
 
-        async def shelf(is_archived: bool) -> list[Thread]:
-            return await log.retried(
-                lambda: self.store.threads(*whose, is_archived, before, limit)
-            )
-
-        threads = await shelf(False) + (await shelf(True) if with_archived else [])
-        return sorted(threads, key=cursor_of, reverse=True)[:limit]
+    async def request_stop(self, thread: Thread) -> None:
+        if not (thread.run.is_free or thread.run.is_stopping):
+            await self.log_at(thread.key).ask(self.store.request_stop, thread.run)
 
     def info(self, thread: Thread) -> ThreadInfo:
         label = json.loads(thread.label)
@@ -232,11 +226,12 @@ class Threads:
         if now and now.run.token == thread.run.token:
             raise Damaged("The store has lost a part of this thread. Delete it.")
 
-    async def _delete(self, log: Log, thread: Thread) -> bool:
-        # The hook goes first: should it fail, the thread is there to be deleted again.
-        if self._on_delete:
-            await call_back(self._on_delete, self.info(thread))
-        return await log.ask(self.store.delete, thread.run)
+    async def _standing(self, log: Log) -> Thread | None:
+        thread = await log.ask(self.store.thread)
+        if thread and self._is_lost(thread.run):
+            await log.ask(self.store.end_lapsed, thread.run)
+            return await log.ask(self.store.thread)
+        return thread
 
 
 @contextmanager
@@ -246,7 +241,3 @@ def _logging_failure() -> Generator[None, None, None]:
         yield
     except Exception:  # noqa: BLE001  (The hook may raise anything.)
         logger.exception("expired data could not be deleted")
-
-
-def cursor_of(thread: Thread) -> tuple[float, str]:
-    return thread.updated_at, thread.key.thread

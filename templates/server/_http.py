@@ -33,6 +33,7 @@ async def serve_http(
     *,
     status_code: int = 200,
     headers: Iterable[tuple[bytes, bytes]] = STREAM_HEADERS,
+    thread_key: str | None = None,
 ) -> None:
     """Answer a POST, whose body has been read, with the agent's run.
 
@@ -51,6 +52,7 @@ async def serve_http(
         stream,
         withdraw=stream.withdraw,
         binding=binding,
+        thread_key=thread_key,
         correction=take_echoes(request, scope),
     )
     try:

@@ -161,7 +161,7 @@ def test_someone_elses_thread_does_not_exist(agui, runs, open_store):
         assert (listed["id"], listed["agentId"], listed["running"]) == ("t", "a", True)
         http.post("/agent/a/stop/t")
         assert http.delete("/threads/t").status_code == 200
-        assert http.get("/threads").json() == {"threads": []}
+        assert http.get("/threads").json() == {"threads": [], "nextCursor": None}
 
 
 @pytest.mark.parametrize("limit", [{"max_seconds": 0.2}, {"max_bytes": 150}])

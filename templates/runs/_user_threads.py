@@ -1,0 +1,141 @@
+"""One user's threads, for the application's own code and for the routes."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from ..models import Interrupt, Message
+from ._threads import ThreadBusy, ThreadInfo, Threads
+from .stores._store import Thread, ThreadKey, digest
+
+PAGE_SIZE = 100
+_LARGEST_PAGE = 1000
+_LONGEST_NAME = 1000
+_CURSOR = re.compile(r"([0-9]{1,10}\.[0-9]{1,20})-([0-9a-f]{64})")
+_TOP = inf, ""
+
+
+class BadArgument(ValueError):
+    """The routes answer it with 400, unlike a `ValueError` from the app's own hook."""
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadPage:
+    """Some threads, latest first."""
+
+    threads: Sequence[ThreadInfo]
+    next_cursor: str | None
+    """For the next page, if there is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class ThreadContent:
+    """A thread as it stands, even in the middle of a run."""
+
+    info: ThreadInfo
+    messages: list[Message]
+    state: Any
+    interrupts: list[Interrupt]
+    """Those that are open."""
+
+
+class UserThreads:
+    """What `RunsApp.threads_of` returns. Any method may raise `StoreError`."""
+
+    def __init__(self, threads: Threads, owner: str) -> None:
+        if not (isinstance(owner, str) and owner):
+            raise TypeError("expected the owner as `owner(request)` returns it: a str")
+        self._threads = threads
+        self._owner = owner
+
+    async def list(
+        self,
+        agent_id: str | None = None,
+        *,
+        include_archived: bool = False,
+        cursor: str | None = None,
+        limit: int = PAGE_SIZE,
+    ) -> ThreadPage:
+        """Return a page of one agent's threads, or of all. It has 1,000 at most."""
+        match = _CURSOR.fullmatch(cursor or "")
+        if cursor and not match:
+            raise BadArgument("Expected the cursor that the page before gave.")
+        if limit < 1:
+            raise BadArgument("Expected a limit of 1 or more.")
+        before = (float(match[1]), match[2]) if match else _TOP
+        limit, threads = min(limit, _LARGEST_PAGE), self._threads
+        found = await self._latest(agent_id, include_archived, before, limit + 1)
+        # Expired threads are the oldest, so the list ends where they begin.
+        found = [thread for thread in found if not threads.has_expired(thread.run)]
+        after = "{}-{}".format(*_place(found[limit - 1])) if found[limit:] else None
+        return ThreadPage([threads.info(thread) for thread in found[:limit]], after)
+
+    async def read(self, agent_id: str, thread_id: str) -> ThreadContent | None:
+        """Return a thread with its conversation, or None if there is no such thread."""
+        log = self._threads.log(self._owner, agent_id, thread_id)
+        thread, _, journal, _ = await self._threads.load_latest(log)
+        if thread is None:
+            return None
+        info = self._threads.info(thread)
+        return ThreadContent(info, journal.messages, journal.state, journal.interrupts)
+
+    async def update(
+        self,
+        agent_id: str,
+        thread_id: str,
+        *,
+        name: str | None = None,
+        is_archived: bool | None = None,
+    ) -> bool:
+        """Rename a thread, archive it or bring it back. Tell whether it exists."""
+        if not isinstance(name, str | None) or len(name or "") > _LONGEST_NAME:
+            raise BadArgument(f"Expected a name of at most {_LONGEST_NAME} characters.")
+        if not isinstance(is_archived, bool | None):
+            raise BadArgument("Expected true or false, for whether it is archived.")
+        log = self._threads.log(self._owner, agent_id, thread_id)
+        if thread := await self._threads.find(log):
+            stored = None if name is None else json.dumps(name).encode()
+            await log.ask(log.store.describe, stored, is_archived)
+        return thread is not None
+
+    async def delete(self, agent_id: str, thread_id: str) -> bool:
+        """Tell whether there was such a thread. A live one raises `ThreadBusy`."""
+        log = self._threads.log(self._owner, agent_id, thread_id)
+        if thread := await self._threads.find_settled(log):
+            if not thread.run.is_free:
+                raise ThreadBusy("The thread has a live run. Stop it first.")
+            await self._threads.delete(thread)
+        return thread is not None
+
+    async def erase(self) -> None:
+        """Stop the user's runs and delete every thread, whichever agent it was with."""
+        while found := await self._latest(None, True, _TOP, PAGE_SIZE):
+            for thread in found:
+                await self._threads.request_stop(thread)
+            for thread in found:
+                await self._threads.delete(thread)
+
+    async def _latest(
+        self,
+        agent_id: str | None,
+        include_archived: bool,
+        before: tuple[float, str],
+        limit: int,
+    ) -> Sequence[Thread]:
+        log = self._threads.log_at(ThreadKey(digest(self._owner), ""))
+        whose = log.key.owner, None if agent_id is None else digest(agent_id)
+
+        async def shelf(is_archived: bool) -> list[Thread]:
+            return await log.retried(
+                lambda: log.store.threads(*whose, is_archived, before, limit)
+            )
+
+        found = await shelf(False) + (await shelf(True) if include_archived else [])
+        return sorted(found, key=_place, reverse=True)[:limit]
+
+
+def _place(thread: Thread) -> tuple[float, str]:
+    return thread.updated_at, thread.key.thread
