@@ -13,6 +13,7 @@ from .._wire.bindings import PROTOBUF, SSE
 from ..models import RunAgentInput
 from ._echoes import take_echoes
 from ._relay import SSE_BINDING, AnyAgent, Binding, Relay, Settings
+from ._shutdown import cut_at_shutdown
 
 STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -56,7 +57,8 @@ async def serve_http(
         correction=take_echoes(request, scope),
     )
     try:
-        await relay.run(receive)
+        with cut_at_shutdown(scope, settings.shutdown_timeout):
+            await relay.run(receive)
         # HTTP middleware expects a response, even if the client left before any event.
         with suppress(OSError):
             await stream.begin()

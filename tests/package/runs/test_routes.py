@@ -46,6 +46,7 @@ def signed_in(user: str = Header("")):
 @contextmanager
 def host(runs, agent, store, **options):
     app = FastAPI()
+    options.setdefault("shutdown_timeout", 0)
     inner = runs.runs_app(
         {"a": agent}, owner=lambda r: r.headers["user"], store=store, **options
     )

@@ -29,6 +29,7 @@ class Site:
             owner=lambda request: request.headers["user"],
             store=store,
             on_delete=self.purge,
+            shutdown_timeout=0,
             **{"run_limits": runs.RunLimits(lease_seconds=3), **options},
         )
         self.mine = self.runs.threads_of("u")
