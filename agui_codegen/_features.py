@@ -37,8 +37,8 @@ class Feature:
     brings: Sequence[str] = ()
     """The parts and features that it imports."""
 
-    only_with: Mapping[str, str] = field(default_factory=dict)
-    """Its public modules that come only with some part, and that part."""
+    only_with: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Its public modules that come only with one of some parts or features."""
 
     exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names that it adds to the package's root, by module."""
@@ -69,7 +69,7 @@ PARTS = {
 }
 FEATURES = {
     path.parent.name: Feature(path.parent.name, **_read(path))
-    for path in sorted(TEMPLATES.glob(f"*/{DECLARATION}"))
+    for path in sorted(TEMPLATES.rglob(DECLARATION))
 }
 PART_NAMES = tuple(PARTS)
 EXTRA_NAMES = tuple(name for name, f in FEATURES.items() if not f.is_configured)

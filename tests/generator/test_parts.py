@@ -25,6 +25,7 @@ CHOICES = {
     "verifier": {"codec", "verifier"},
     "consumer": {"codec", "consumer"},
     "client": {"codec", "consumer"},
+    "middleware": {"codec", "verifier"},
     "openai": {"codec"},
     "payloads": {"codec", "dispatcher"},
     "protobuf": {"codec"},
@@ -84,6 +85,12 @@ def test_each_choice_imports_and_has_its_own_names_and_no_idle_file(folder):
         parts = {part for part, sign in NAME_OF.items() if sign in exported}
         assert parts == {"models", *CHOICES[name.partition("_")[0]]}, name
         assert never_imported == [], name
+
+
+def test_a_bare_server_has_middleware_only_if_asked():
+    assert "server/middleware/__init__.py" not in files_of("server")
+    assert "server/middleware/__init__.py" in files_of("middleware")
+    assert "server/middleware/__init__.py" in package_files(extras=["server"])
 
 
 def test_each_choice_passes_mypy(folder):

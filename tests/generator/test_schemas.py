@@ -11,9 +11,8 @@ from jsonschema import Draft202012Validator
 
 from agui_codegen import CodegenError, generate
 from agui_codegen._emit.rendering import format_source
-from agui_codegen._features import EXTRA_NAMES
 from tests import documents
-from tests.building import build
+from tests.building import EXTRAS, build
 from tests.helpers import (
     SHARED,
     add_event,
@@ -441,8 +440,8 @@ def test_what_nothing_relies_on_may_go(tmp_path, backend):
         definitions["AgentCapabilities"],
         field_of(definitions, "BaseEvent")["timestamp"],
     )
-    agui = build(tmp_path, schema, backend=backend, extras=EXTRA_NAMES)
-    for name in *EXTRA_NAMES, "server.middleware", "server.testing":
+    agui = build(tmp_path, schema, backend=backend, extras=EXTRAS)
+    for name in *EXTRAS, "server.middleware", "server.testing":
         submodule(agui, name)
     chunk = event("TEXT_MESSAGE_CHUNK", messageId="m", delta="x")
     assert (
