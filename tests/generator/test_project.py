@@ -77,6 +77,7 @@ def test_the_committed_package_installs_from_a_repository(tmp_path):
     for extra in "server", "runs":
         assert required(distribution, extra) >= {"starlette", "uvicorn", "websockets"}
     assert required(distribution, "redis") == {"redis"}
+    assert required(distribution, "postgres") == {"psycopg[binary]"}
 
 
 def test_check_covers_the_project(tmp_path):

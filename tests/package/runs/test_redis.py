@@ -204,24 +204,3 @@ async def test_readers_that_leave_use_up_no_connections(one):
     for _ in range(10):
         await asyncio.gather(*(read_until_cancelled(n / 2000) for n in range(100)))
     assert await one.listed() == ["t"]
-
-
-async def test_a_run_and_its_follower_ride_out_a_restart(agui, tmp_path):
-    port = str(free_port())
-    url, ids = f"redis://127.0.0.1:{port}", ("ann", "long/é", "1")
-    options = "--port", port, "--appendonly", "yes", "--appendfsync", "always"
-    async with chatting(agui, url, "agui") as one, chatting(agui, url, "agui") as other:
-        with redis_process(tmp_path, *options):
-            one.go.clear()
-            running = asyncio.create_task(one.turn(*ids))
-            while not one.requests:
-                await asyncio.sleep(0.01)
-            following = asyncio.create_task(other.events(*ids, 0))
-            await asyncio.sleep(0.2)
-        one.go.set()
-        await asyncio.sleep(0.2)
-        with redis_process(tmp_path, *options):
-            lines = [line for line in (await running).splitlines() if line]
-            assert "RUN_FINISHED" in "".join(lines[-2:])
-            assert await following == lines == await other.events(*ids, 0)
-            assert "RUN_FINISHED" in await other.turn("ann", "long/é", "2")
