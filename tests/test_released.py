@@ -72,6 +72,8 @@ def test_every_documented_name_and_signature_stays(releases, backend):
     models = {n for n in old if f"agui.models.{n.rpartition('.')[2]}" in old}
     models |= {n for n in old if re.fullmatch(r"agui\.payloads\.[A-Z]\w*", n)}
     old = {n: parameters for n, parameters in old.items() if n not in models}
+    # The docs show how to make a store, and none of its methods.
+    old = {n: parameters for n, parameters in old.items() if "Store." not in n}
     changed = {n for n in old if not accepts_the_same_calls(old[n], new[n])}
     assert {name: (old[name], new[name]) for name in changed} == {}
 
