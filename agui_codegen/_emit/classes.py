@@ -257,7 +257,8 @@ class ClassWriter:
         resolved = self._model.resolve(field.node)
         imported = self._layout.imported
         is_nullable = self._layout.tells_null_from_absent(field)
-        absent = imported("ABSENT") if is_nullable else None
+        # Private, or pyright would have the root import this constant twice.
+        absent = "_ABSENT" if is_nullable else None
         facts = FieldFacts(
             field.key,
             field.attribute,
