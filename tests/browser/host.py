@@ -33,6 +33,10 @@ class Assistant:
             result = "paid" if approval.is_approved else "refused"
             yield run.tool_result(result, approval.call.id)
             yield run.text_chunk(f"It was {result}.")
+        elif "Suggest a reply" in last.content:
+            ideas = {"suggestions": [{"title": "Thank", "message": "Thanks"}]}
+            for event in run.tool_call("copilotkitSuggest", ideas):
+                yield event
         elif last.role == "tool":
             yield run.text_chunk(f"The tool said {last.content}.")
         elif last.content == "Pay":

@@ -5,9 +5,11 @@ import {
   CopilotKitProvider,
   HttpAgent,
   useAgent,
+  useConfigureSuggestions,
   useFrontendTool,
   useInterrupt,
   useRenderTool,
+  useThreads,
 } from "@copilotkit/react-core/v2";
 import { createRoot } from "react-dom/client";
 import { z } from "zod";
@@ -45,6 +47,37 @@ async function locate() {
   return "Oslo";
 }
 
+function Sidebar() {
+  const includeArchived = query.get("sidebar") === "all";
+  const list = useThreads({ agentId: "default", limit: 2, includeArchived });
+  const actions = {
+    rename: (id) => list.renameThread(id, "<b>Trip</b>"),
+    archive: list.archiveThread,
+    unarchive: list.unarchiveThread,
+    delete: list.deleteThread,
+  };
+  return (
+    <nav>
+      {list.threads.map(({ id, name, archived, createdAt }) => (
+        <div key={id} data-thread={id} data-created={createdAt}>
+          <span>{archived ? `(${name})` : name}</span>
+          {Object.entries(actions).map(([label, act]) => (
+            <button key={label} name={label} onClick={() => act(id).then(() => (window.done = label))}>
+              {label}
+            </button>
+          ))}
+        </div>
+      ))}
+      {list.hasMoreThreads && <button id="more" onClick={list.fetchMoreThreads}>More</button>}
+    </nav>
+  );
+}
+
+function Suggestions() {
+  useConfigureSuggestions({ instructions: "Suggest a reply", available: "after-first-message" });
+  return null;
+}
+
 function Chat() {
   const { agent } = useAgent();
   useFrontendTool({ name: "locate", parameters: z.object({}), handler: locate });
@@ -65,6 +98,8 @@ createRoot(document.getElementById("root")).render(
     onError={({ error }) => window.errors.push(error.message)}
   >
     <CopilotChatConfigurationProvider threadId={threadId}>
+      {query.has("sidebar") && <Sidebar />}
+      {query.has("suggest") && <Suggestions />}
       <Chat />
     </CopilotChatConfigurationProvider>
   </CopilotKitProvider>,

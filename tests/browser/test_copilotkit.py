@@ -167,3 +167,45 @@ def test_a_client_that_sends_only_its_last_message(open_tab, assistant):
         "assistant: The tool said Oslo.",
         "user: B",
     ]
+
+
+def lists(tab, *names):
+    rows = "[...document.querySelectorAll('nav span')].map((row) => row.textContent)"
+    tab.expect(rows, list(names))
+
+
+def test_the_sidebar_pages_renames_archives_and_deletes(open_tab):
+    for thread, prompt in ("a", "One"), ("b/archive", "Two"), ("c ?é", "Three"):
+        tab = open_tab(thread, sidebar="all")
+        tab.say(prompt)
+        tab.shows(prompt, f"You said {prompt}.")
+
+    def press(action, thread):
+        """The hook is optimistic, so only a reload shows what the server did."""
+        tab.do("click", f"[data-thread='{thread}'] [name={action}]")
+        tab.expect("window.done", action)
+        tab.do("reload")
+
+    tab.do("reload")
+    lists(tab, "Three", "Two")
+    tab.do("click", "#more")
+    lists(tab, "Three", "Two", "One")
+    tab.expect("document.querySelector('#more')", None)
+    created = "document.querySelector('[data-thread=a]').dataset.created"
+    tab.expect(f"Date.parse({created}) <= Date.now()", True)
+    press("rename", "b/archive")
+    press("archive", "b/archive")
+    lists(tab, "Three", "(<b>Trip</b>)")
+    lists(open_tab(sidebar="open"), "Three", "One")
+    press("unarchive", "b/archive")
+    press("delete", "c ?é")
+    lists(tab, "<b>Trip</b>", "One")
+
+
+def test_a_suggestion_is_shown_and_leaves_no_thread(open_tab):
+    tab = open_tab(suggest=1, sidebar="all")
+    tab.say("Hi")
+    tab.do("click", "[data-testid=copilot-suggestion]:has-text('Thank')")
+    tab.shows("Hi", "You said Hi.", "Thanks", "You said Thanks.")
+    tab.do("reload")
+    lists(tab, "Hi")
