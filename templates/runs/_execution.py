@@ -100,8 +100,7 @@ class Execution:
         if self._ending and self._ending[0] <= self.recorder.recent.length:
             ending = self._ending[1]
             code = member(ending, "code")
-            if ending.type == "RUN_FINISHED":
-                outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
+            outcome = outcome_of(ending)
         run, seconds = self._start.current, monotonic() - self._began_at
         ids = run.owner, run.agent_id, run.thread_id, run.run_id
         return EndedRun(*ids, outcome, code, self._usage, seconds)
@@ -215,3 +214,10 @@ class Execution:
             snapshots, self._catch_up = self._catch_up, []
             for snapshot in snapshots:
                 self._add(snapshot, journal.read(snapshot))
+
+
+def outcome_of(ending: Event) -> Any:
+    """Name a run's last event as `EndedRun.outcome` does."""
+    if ending.type != "RUN_FINISHED":
+        return "failed"
+    return _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")

@@ -1,17 +1,23 @@
 """A run that belongs to no thread, and ends when its client leaves."""
 
 from datetime import UTC, datetime
+from time import monotonic
 from uuid import uuid4
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
-from ..models import RunAgentInput
+from .._json import load_json
+from .._values import member
+from .._wire.forwarding import event_from
+from ..models import Event, RunAgentInput, TokenUsage
 from ..server._host import answer
 from ..server._http import serve_http
-from ..server._relay import AnyAgent, Settings
-from ._current import CURRENT, CurrentRun
+from ..server._relay import AnyAgent, Settings, data_of
+from ._callbacks import call_back
+from ._current import CURRENT, CurrentRun, EndedRun, RunEndHook
+from ._execution import outcome_of
 from ._threads import ThreadInfo, Threads
 
 
@@ -25,23 +31,47 @@ class UnstoredRun(Response):
         settings: Settings,
         current: CurrentRun,
         threads: Threads,
+        on_end: RunEndHook | None,
     ) -> None:
         super().__init__()
         self._run = agent, request, settings
+        self._limits = settings.limits
         self._current = current
         self._threads = threads
+        self._on_end = on_end
+        self._ending: Event | None = None
+        self._usage: list[TokenUsage] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        run, key, now = self._current, str(uuid4()), datetime.now(UTC)
+        async def noting(message: Message) -> None:
+            if b'"RUN_' in (frame := message.get("body", b"")):
+                event = event_from(load_json(data_of(frame), self._limits))
+                if event.type in ("RUN_FINISHED", "RUN_ERROR"):
+                    self._ending = event
+                    self._usage = member(event, "usage") or self._usage
+            await send(message)
+
+        run, key, began = self._current, str(uuid4()), monotonic()
+        sse_only = {**scope, "headers": []}  # With no Accept, nothing is negotiated.
         token = CURRENT.set(run)
         try:
-            await serve_http(*self._run, scope, receive, send, thread_key=key)
+            await serve_http(*self._run, sse_only, receive, noting, thread_key=key)
         except HTTPException as refusal:
             await (await answer(refusal, scope))(scope, receive, send)
+        else:
+            if self._on_end:
+                await call_back(self._on_end, self._summary(monotonic() - began))
         finally:
             CURRENT.reset(token)
+            now = datetime.now(UTC)
             await self._threads.purge(
                 ThreadInfo(
                     run.thread_id, run.agent_id, key, None, False, False, now, now
                 )
             )
+
+    def _summary(self, seconds: float) -> EndedRun:
+        run, ending = self._current, self._ending
+        outcome = outcome_of(ending) if ending else "cancelled"
+        ids = run.owner, run.agent_id, run.thread_id, run.run_id
+        return EndedRun(*ids, outcome, member(ending, "code"), self._usage, seconds)

@@ -1,6 +1,7 @@
 """A user's threads over HTTP and from Python, suggestions, and `/info`."""
 
 import asyncio
+import queue
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from urllib.parse import quote
@@ -10,9 +11,11 @@ import pytest
 from fastapi import FastAPI, HTTPException
 
 from tests.helpers import message, submodule
+from tests.package.runs.test_routes import ask, host
 
 pytestmark = pytest.mark.anyio
 
+PROTOBUF = "application/vnd.ag-ui.event+proto"
 FOREIGN = {"origin": "https://elsewhere.example"}
 
 
@@ -23,12 +26,13 @@ class Site:
         self.writer, self.module = submodule(agui, "server").RunWriter, runs
         self.store, self.memory, self.purged = store, {}, []
         self.is_waiting = asyncio.Event()
-        self.before_purge = None
+        self.before_purge, self.ended = None, []
         self.runs = runs.runs_app(
             dict.fromkeys(agents, self.agent),
             owner=lambda request: request.headers["user"],
             store=store,
             on_delete=self.purge,
+            on_run_end=self.ended.append,
             shutdown_timeout=0,
             **{"run_limits": runs.RunLimits(lease_seconds=3), **options},
         )
@@ -287,6 +291,31 @@ async def test_a_suggestion_stores_nothing_and_shares_no_memory(site, runs):
     assert site.memory == memory
     assert await site.listed("id") == [("t",)]
     assert (await site.mine.read("a", "t")).messages == before.messages
+
+
+def test_a_suggestion_is_billed_and_ends_when_its_client_leaves(agui, runs, tmp_path):
+    ended, purged = queue.Queue(), queue.Queue()
+
+    async def agent(request):
+        ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+        yield agui.RunStartedEvent(**ids)
+        if request.run_id == "left":
+            await asyncio.Event().wait()
+        yield agui.RunFinishedEvent(**ids, usage=[agui.TokenUsage(input_tokens=7)])
+
+    store = runs.SQLiteStore(tmp_path / "s")
+    with host(runs, agent, store, on_run_end=ended.put, on_delete=purged.put) as http:
+        http.post("/agent/a/suggest", json=ask(), headers={"accept": PROTOBUF})
+        run = ended.get(timeout=30)
+        assert (run.owner, run.outcome, run.usage[0].input_tokens) == (
+            "u",
+            "succeeded",
+            7,
+        )
+        with http.stream("POST", "/agent/a/suggest", json=ask("left")) as response:
+            next(response.iter_lines())
+        assert ended.get(timeout=30).outcome == "cancelled"
+        assert purged.get(timeout=30).key != purged.get(timeout=30).key
 
 
 async def test_info_describes_the_agents(agui, runs, tmp_path):
