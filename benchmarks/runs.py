@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -20,18 +21,26 @@ from uuid import uuid4
 import uvicorn
 from starlette.applications import Starlette
 
+from .postgres import postgres_server
 from .report import BACKENDS, Packages, Row, folder_of
 
 _RUNS = 50
 _DELTAS = 400
 _PACED_DELTAS = 100
-_PACE_SECONDS = 0.01
+_PACE_SECONDS = 0.02  # 50 tokens a second.
 _ROUNDS = 3
-_STORES = ("SQLite", "Redis")
+_CROWDS = {1: "one run", _RUNS: f"{_RUNS} runs"}
+_STORES = ("SQLite", "Redis", "Postgres")
 _SENT_AT = re.compile(rb'"delta":"([0-9.]+)"')
 
 
-def _serve(listener: socket.socket, folder: Path, package: str, redis_url: str) -> None:
+def _serve(
+    listener: socket.socket,
+    folder: Path,
+    package: str,
+    redis_url: str,
+    postgres_url: str,
+) -> None:
     agui, server, runs = map(
         importlib.import_module, (package, f"{package}.server", f"{package}.runs")
     )
@@ -50,7 +59,11 @@ def _serve(listener: socket.socket, folder: Path, package: str, redis_url: str) 
 
     app = Starlette()
     app.mount("/plain", server.agent_app(agent))
-    stores = runs.SQLiteStore(folder / f"{package}.sqlite"), runs.RedisStore(redis_url)
+    stores = (
+        runs.SQLiteStore(folder / f"{package}.sqlite"),
+        runs.RedisStore(redis_url),
+        runs.PostgresStore(postgres_url),
+    )
     for name, store in zip(_STORES, stores, strict=True):
         app.mount(
             f"/{name}", runs.runs_app({"a": agent}, owner=runs.anonymous, store=store)
@@ -111,8 +124,17 @@ async def _run(port: int, path: str, deltas: int, pause: float) -> list[float]:
     return delays
 
 
-async def _measure(port: int) -> tuple[dict[str, float], dict[str, float]]:
-    """Return, by path, the seconds for all the runs at once, and the median delay."""
+async def _median_delay(port: int, path: str, count: int) -> float:
+    async def paced(number: int) -> list[float]:
+        await asyncio.sleep(_PACE_SECONDS * number / count)  # Users are not in step.
+        return await _run(port, path, _PACED_DELTAS, _PACE_SECONDS)
+
+    delays = await asyncio.gather(*map(paced, range(count)))
+    return statistics.median(chain(*delays))
+
+
+async def _measure(port: int) -> tuple[dict[str, float], dict[tuple[str, int], float]]:
+    """Return, by path, the seconds for all the runs at once, and the median delays."""
     paths = "plain", *_STORES
     seconds = dict.fromkeys(paths, float("inf"))
     for _ in range(_ROUNDS):
@@ -120,20 +142,19 @@ async def _measure(port: int) -> tuple[dict[str, float], dict[str, float]]:
             start = time.perf_counter()
             await asyncio.gather(*(_run(port, path, _DELTAS, 0) for _ in range(_RUNS)))
             seconds[path] = min(seconds[path], time.perf_counter() - start)
-    delays = {
-        p: statistics.median(await _run(port, p, _PACED_DELTAS, _PACE_SECONDS))
-        for p in paths
-    }
+    delays = {(p, n): await _median_delay(port, p, n) for p in paths for n in _CROWDS}
     return seconds, delays
 
 
 def storing(packages: Packages) -> Iterator[Row]:
     seconds, delays = {}, {}
-    with redis_server() as redis_url:
+    with redis_server() as redis_url, postgres_server() as postgres:
         for backend, package in packages.items():
             with socket.create_server(("127.0.0.1", 0)) as listener:
-                arguments = listener, folder_of(packages), package.__name__, redis_url
-                server = get_context("fork").Process(target=_serve, args=arguments)
+                where = folder_of(packages), package.__name__, redis_url, postgres.url
+                server = get_context("fork").Process(
+                    target=_serve, args=(listener, *where)
+                )
                 server.start()
                 try:
                     seconds[backend], delays[backend] = asyncio.run(
@@ -142,13 +163,15 @@ def storing(packages: Packages) -> Iterator[Row]:
                 finally:
                     server.kill()
     rate = f"{_RUNS * _DELTAS / seconds[BACKENDS[0]]['plain']:,.0f} events/s"
-    delay = f"{delays[BACKENDS[0]]['plain'] * 1000:.2f} ms"
     for store in _STORES:
         ratios = (seconds[b]["plain"] / seconds[b][store] for b in BACKENDS)
         yield [f"{_RUNS} runs at once, {store}", rate, *(f"{r:.2f}x" for r in ratios)]
-        added = (delays[b][store] - delays[b]["plain"] for b in BACKENDS)
-        yield [
-            f"Delay of an event, {store}",
-            delay,
-            *(f"+{a * 1000:.2f} ms" for a in added),
-        ]
+        for count, crowd in _CROWDS.items():
+            added = (
+                delays[b][store, count] - delays[b]["plain", count] for b in BACKENDS
+            )
+            yield [
+                f"Delay of an event, {crowd}, {store}",
+                f"{delays[BACKENDS[0]]['plain', count] * 1000:.2f} ms",
+                *(f"{a * 1000:+.2f} ms" for a in added),
+            ]
