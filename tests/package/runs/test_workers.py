@@ -290,3 +290,17 @@ def test_a_follower_of_another_workers_run_does_not_keep_a_worker(said, start):
         other.process.wait(30)
         assert one.http.post("stop/t").json()["stopped"]
         assert said(list(own))[1] == "cancelled"
+
+
+def test_a_request_that_arrives_during_a_deploy_gets_503(start, executed):
+    one = start(60, "", "--shutdown-timeout=600", "--mounted")
+
+    def body():
+        yield b" "
+        assert one.whole("run", "earlier", 1)
+        one.process.terminate()
+        assert any(b"Shutting down" in line for line in one.process.stderr)
+        yield json.dumps(ask("t", "r", 1)).encode()
+
+    assert one.http.post("run", content=body()).status_code == 503
+    assert "begin r" not in executed()
