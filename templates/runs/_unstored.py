@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from time import monotonic
+from typing import Any
 from uuid import uuid4
 
 from starlette.exceptions import HTTPException
@@ -72,6 +73,6 @@ class UnstoredRun(Response):
 
     def _summary(self, seconds: float) -> EndedRun:
         run, ending = self._current, self._ending
-        outcome = outcome_of(ending) if ending else "cancelled"
+        outcome: Any = outcome_of(ending) if ending else "cancelled"
         ids = run.owner, run.agent_id, run.thread_id, run.run_id
         return EndedRun(*ids, outcome, member(ending, "code"), self._usage, seconds)
