@@ -32,7 +32,7 @@ class Postgres:
 
     def start(self) -> None:
         address = "-h", "127.0.0.1", "-p", self._port
-        command = [self._programs / "postgres", "-D", self.folder, "-k", "", *address]
+        command = [str(self._programs / "postgres"), "-D", ".", "-k", "", *address]
         with (self.folder / "server.log").open("ab") as log:
             self._process = subprocess.Popen(command, stderr=log, **self._how)
         while subprocess.call([self._programs / "pg_isready", "-q", *address]):
