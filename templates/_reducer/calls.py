@@ -4,7 +4,8 @@ import copy
 
 from .. import models
 from .._errors import show
-from .._order.tracker import Tracker, is_cut_json
+from .._json import is_cut_json
+from .._order.tracker import Tracker
 from .._shapes import make
 from ..models import ToolCall
 from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, sendable

@@ -11,9 +11,13 @@ from uuid import uuid4
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler
+from .._json import is_cut_json
 from .._values import member
 from ..models import Event
-from ._messages import arguments_of
+from . import _echo as echo
+from ._messages import name_and_arguments
+from ._parts import Data
+from ._requests import NO_RESULT
 
 
 @dataclass
@@ -23,6 +27,8 @@ class _Call:
     name: str = ""
     pieces: list[str] = field(default_factory=list[str])
     is_started: bool = False
+    is_custom: bool = False
+    echoed: Data = field(default_factory=Data)
 
     def is_whole(self) -> bool:
         if not (self.pieces and self.pieces[-1].rstrip()[-1:] in ("}", "")):
@@ -58,8 +64,8 @@ class Calls:
 
     def feed(self, fragment: object) -> Iterator[Event]:
         index, given_id = member(fragment, "index"), member(fragment, "id") or None
-        name = member(fragment, "function", "name") or ""
-        arguments = arguments_of(fragment)
+        name, arguments = name_and_arguments(fragment)
+        name = name or ""
         call = self._by_id.get((index, given_id)) or self._by_index.get(index)
         if call is None or (name and call.is_followed(given_id, name, arguments)):
             if self._open:
@@ -68,6 +74,8 @@ class Calls:
         self._by_index[index] = self._by_index[None] = call
         if given_id:
             self._by_id[index, given_id] = call
+        call.is_custom |= bool(member(fragment, "custom"))
+        call.echoed |= echo.call_fields(fragment)
         if name != call.name:
             call.name += name
         if arguments:
@@ -77,18 +85,45 @@ class Calls:
         if call.pieces:  # Until then, more of the name may come.
             yield from self._start(call)
 
-    def close(self, warn: WarningHandler) -> Iterator[Event]:
+    def has_any(self) -> bool:
+        return any(call.name for call in self._open)
+
+    def has_cut_one(self) -> bool:
+        return any(
+            is_cut_json("".join(c.pieces)) for c in self._open if not c.is_custom
+        )
+
+    def close(
+        self, provider: str | None, of_message: Data, warn: WarningHandler
+    ) -> Iterator[Event]:
+        """End each call. The first also holds what is to be echoed of the message."""
         calls, self._open = self._open, []
         for call in calls:
             if not call.name:
                 warn(ProtocolWarning("nameless-call", "left out a call with no name"))
                 continue
             yield from self._start(call)
+            metadata = echo.as_metadata(
+                provider, message=of_message, call=call.echoed, custom=call.is_custom
+            )
             function = models.FunctionCall(
                 name=call.name, arguments="".join(call.pieces)
             )
-            self.finished.append(models.ToolCall(id=call.id, function=function))
-            yield models.ToolCallEndEvent(tool_call_id=call.id)
+            made = models.ToolCall(
+                id=call.id, function=function, metadata=metadata or None
+            )
+            self.finished.append(made)
+            yield models.ToolCallEndEvent(tool_call_id=call.id, metadata=made.metadata)
+            of_message = {}
+
+    def give_up(self) -> Iterator[Event]:
+        """Answer each call that a client has seen, and only then end it, so none is run."""
+        calls, self._open = [call for call in self._open if call.is_started], []
+        for call in calls:
+            yield models.ToolCallResultEvent(
+                message_id=str(uuid4()), tool_call_id=call.id, content=NO_RESULT
+            )
+        yield from (models.ToolCallEndEvent(tool_call_id=call.id) for call in calls)
 
     def _add(self, given_id: str | None) -> _Call:
         call_id = given_id

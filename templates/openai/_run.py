@@ -1,10 +1,13 @@
 """A whole run that is one answer of a model."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
+import logging
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator
 
 from .. import models
 from ..models import Event, RunAgentInput
 from ._reply import Reply
+
+logger = logging.getLogger(__package__)
 
 
 def stream_run(
@@ -12,18 +15,20 @@ def stream_run(
 ) -> Generator[Event, None, None]:
     """Yield a run from its start to its end. The client is left to answer the calls.
 
-    If the source raises, the run ends with RUN_ERROR, and the error is raised again.
-    A call that was cut short gets no end, so that no client acts on it.
+    An answer that fails ends the run with a RUN_ERROR that names the cause, and leaves no
+    call pending. What the source raised or reported is then raised, for the log.
     """
     reply = Reply(request.messages, provider=provider)
     yield _started(request)
     try:
         for chunk in chunks:
             yield from reply.feed(chunk)
-    except Exception:
-        yield _failed(reply)
-        raise
-    yield from _ending(request, reply)
+    except Exception as error:
+        yield from _ending(request, reply, error)
+        if reply.error and reply.error.code == "model_error":
+            raise
+    else:
+        yield from _ending(request, reply)
 
 
 async def astream_run(
@@ -39,11 +44,14 @@ async def astream_run(
         async for chunk in chunks:
             for event in reply.feed(chunk):
                 yield event
-    except Exception:
-        yield _failed(reply)
-        raise
-    for event in _ending(request, reply):
-        yield event
+    except Exception as error:
+        for event in _ending(request, reply, error):
+            yield event
+        if reply.error and reply.error.code == "model_error":
+            raise
+    else:
+        for event in _ending(request, reply):
+            yield event
 
 
 def _started(request: RunAgentInput) -> Event:
@@ -55,20 +63,22 @@ def _started(request: RunAgentInput) -> Event:
     )
 
 
-def _failed(reply: Reply) -> Event:
-    # The cause may hold secrets.
-    return models.RunErrorEvent(
-        message="The model failed.", code="model_error", usage=reply.usage or None
-    )
-
-
-def _ending(request: RunAgentInput, reply: Reply) -> list[Event]:
-    closing = reply.close()
+def _ending(
+    request: RunAgentInput, reply: Reply, cause: Exception | None = None
+) -> Iterator[Event]:
+    closing, usage = reply.close(cause), reply.usage or None
+    if error := reply.error:
+        # A client may act on a call at its end, and RUN_ERROR needs none.
+        yield from (event for event in closing if event.type != "TOOL_CALL_END")
+        logger.warning("run %r: %s", request.run_id, error)
+        yield models.RunErrorEvent(message=error.message, code=error.code, usage=usage)
+        return
+    yield from closing
     finished = models.RunFinishedEvent(
-        thread_id=request.thread_id, run_id=request.run_id, usage=reply.usage or None
+        thread_id=request.thread_id, run_id=request.run_id, usage=usage
     )
     if pending := [call.id for call in reply.message.tool_calls or ()]:
         finished.outcome = models.RunFinishedSuccessOutcome(
             pending_tool_call_ids=pending
         )
-    return [*closing, finished]
+    yield finished

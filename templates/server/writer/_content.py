@@ -1,6 +1,6 @@
 """The events that the parent agent and a subagent write alike."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -21,7 +21,9 @@ from ._ledger import WriterLedger
 from ._patch import short_patch
 from ._provisional import TRACK_ADVICE
 from ._streams import Stream
+from ._work import Work
 
+_T = TypeVar("_T")
 _E = TypeVar("_E", bound=Event)
 
 
@@ -256,6 +258,25 @@ class Writer:
             parent_tool_call_id=tool_call_id,
         )
         return SubagentWriter(self._ledger, started)
+
+    def meanwhile(self, work: Awaitable[_T]) -> Work[_T]:
+        """Await a tool in a task of its own, and yield what it sends meanwhile.
+
+        ```python
+        async with run.meanwhile(search(run)) as work:
+            async for event in work:
+                yield event
+        yield run.tool_result(work.result())
+        ```
+        """
+        return Work(work, self._ledger.outbox)
+
+    def send(self, *events: Event) -> None:
+        """Have the agent yield these. It is for the work that `meanwhile` awaits."""
+        if not self._ledger.outbox.works:
+            raise ValueError("nothing would send this; await the tool with meanwhile")
+        for event in events:
+            self._ledger.outbox.put_nowait(event)
 
     def close(self) -> list[Event]:
         """Close all that this agent and its subagents have open, newest first."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import re
 
 import openai
 import pytest
@@ -10,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from generated.agui.client import Client
-from tests.helpers import FINISH, START, caller, consume, message, sse, submodule
+from tests.helpers import FINISH, START, caller, consume, message, sse
 from tests.servers import serving
 
 USAGE = {
@@ -21,11 +22,6 @@ USAGE = {
     "completion_tokens_details": {"reasoning_tokens": 2},
 }
 TOOL = {"name": "a", "description": "Does a.", "parameters": {"type": "object"}}
-
-
-@pytest.fixture
-def chat(agui):
-    return submodule(agui, "openai")
 
 
 def delta(**fields):
@@ -198,18 +194,23 @@ def test_messages_and_tools_come_back_unchanged(chat):
     assert chat.to_chat_tools(chat.from_chat_tools(tools)) == tools
 
 
-def test_unusable_parts_are_left_out_with_a_warning(agui, chat):
-    video = {"type": "video", "source": {"type": "url", "value": "https://a.test"}}
-    foreign = {"type": "file", "value": "f", "provider": "google"}
+def test_the_model_is_told_of_a_part_that_it_cannot_be_sent(agui, chat):
+    pdf = {"type": "document", "source": {"type": "url", "value": "https://a.test/a"}}
+    image = {
+        "type": "image",
+        "source": {"type": "data", "value": "AA==", "mimeType": "a"},
+    }
     words = {"type": "text", "text": "a"}
     asked = request(
         agui,
-        message("u", content=[words, {"type": "document", "source": foreign}]),
-        message("r", "reasoning"),
-        message("1", "tool", [video], toolCallId="c"),
-        message("2", "tool", [words, video, words], toolCallId="d", error="late"),
+        message("u", content=[words, pdf]),
+        caller("m", "c"),
+        message("t", "tool", [words, image], toolCallId="c", error="late"),
     )
     warnings = []
-    sent = chat.to_chat_messages(asked.messages, on_warning=warnings.append)
-    assert [m["content"] for m in sent] == [[words], "", "aa\nError: late"]
-    assert [warning.code for warning in warnings] == ["unusable-part"] * 3
+    user, _, result = chat.to_chat_messages(asked.messages, on_warning=warnings.append)
+    assert (
+        user["content"][0] == words and "https://a.test/a" in user["content"][1]["text"]
+    )
+    assert re.fullmatch(r'a\[.*missing.*"image"\]\nError: late', result["content"])
+    assert [warning.code for warning in warnings] == ["unusable-part"] * 2
