@@ -4,8 +4,10 @@ import keyword
 import os
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +48,22 @@ _PAYLOAD_KEYS = {
 _TOML_TYPES: dict[type, str] = {str: "a string", list: "an array", dict: "a table"}
 
 
+def is_reference(text: str) -> bool:
+    """Tell "myapp.models:Trip" from the path of a schema."""
+    names = text.replace(":", ".").split(".")
+    is_python = all(name.isidentifier() and not iskeyword(name) for name in names)
+    return text.count(":") == 1 and is_python and names[-1] != "json"
+
+
+def is_type(reference: str) -> bool:
+    """The generator imports nothing of the application, so it goes by the name."""
+    return _last_name(reference).lstrip("_")[:1].isupper()
+
+
+def _last_name(reference: str) -> str:
+    return reference.replace(":", ".").rpartition(".")[2]
+
+
 class Source(NamedTuple):
     """A schema's file, and the pointer or anchor that follows its "#"."""
 
@@ -55,7 +73,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Payloads:
-    """The JSON Schema files of an application's own data."""
+    """The JSON Schema files and the Python types of an application's own data."""
 
     state: Source | None = None
     custom: Mapping[str, Source] = field(default_factory=dict)
@@ -65,13 +83,16 @@ class Payloads:
     tool_files: Sequence[Source] = ()
     """Files of tool definitions, each of which gives all its tools."""
 
+    own: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """By kind and name: the application's own type or function, as "module:Name"."""
+
     @property
     def files(self) -> list[Source]:
         named = (*self.custom.values(), *self.activities.values(), *self.tools.values())
         return [*filter(None, [self.state]), *named, *self.tool_files]
 
     def __bool__(self) -> bool:
-        return bool(self.files)
+        return bool(self.files or self.own)
 
 
 @dataclass(frozen=True)
@@ -224,28 +245,14 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         raise CodegenError(*problems)
 
     def source(reference: str) -> Source:
-        file, _, fragment = reference.partition("#")
-        return Source(path.parent / file, fragment)
+        return _source(reference, path)
 
     def strings(named: dict[str, Any], key: str) -> dict[str, str]:
         _check_keys(named, dict.fromkeys(named, str), f"{place}.{key}")
         return named
 
-    def files(group: str) -> dict[str, Source]:
-        named = payloads.get(group, {})
-        named = named if isinstance(named, dict) else {}
-        return {k: source(v) for k, v in strings(named, f"payloads.{group}").items()}
-
-    tools = payloads.get("tools", {})
-    listed = (
-        [tools] if isinstance(tools, str) else tools if isinstance(tools, list) else []
-    )
-    tool_files = strings(
-        {str(i): file for i, file in enumerate(listed)}, "payloads.tools"
-    )
     refs, names = (strings(table.get(key, {}), key) for key in ("refs", "names"))
     schema = table.get("schema", DEFAULT_SCHEMA)
-    state = source(payloads["state"]) if "state" in payloads else None
     return Options(
         schema=schema if schema in BUNDLED_SCHEMAS else path.parent / schema,
         out=path.parent / table["out"] if "out" in table else None,
@@ -257,17 +264,59 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         field_numbers=(
             path.parent / table["field-numbers"] if "field-numbers" in table else None
         ),
-        payloads=Payloads(
-            state,
-            files("custom"),
-            files("activities"),
-            files("tools"),
-            list(map(source, tool_files.values())),
-        ),
+        payloads=_payloads_from(payloads, path, f"{place}.payloads"),
         sources=Sources(
             {url: path.parent / file for url, file in refs.items()},
             {source(reference): name for reference, name in names.items()},
         ),
+    )
+
+
+def _source(reference: str, config: Path) -> Source:
+    file, _, fragment = reference.partition("#")
+    return Source(config.parent / file, fragment)
+
+
+def _payloads_from(table: dict[str, Any], config: Path, place: str) -> Payloads:
+    tools = table.get("tools", {})
+    listed = (
+        [] if isinstance(tools, dict) else [tools] if isinstance(tools, str) else tools
+    )
+    groups = {
+        "custom": table.get("custom", {}),
+        "activities": table.get("activities", {}),
+        "tools": {str(index): item for index, item in enumerate(listed)} or tools or {},
+    }
+    for key, named in groups.items():
+        _check_keys(named, dict.fromkeys(named, str), f"{place}.{key}")
+    if listed:  # Each is a file of tools, or a function that gives its name to one.
+        functions = list(filter(is_reference, listed))
+        groups["tools"] = {_last_name(function): function for function in functions}
+        if len(groups["tools"]) < len(functions):
+            raise failure(f"{place}.tools", "two have one name", "write tools.NAME")
+    state = {"state": table["state"]} if "state" in table else {}
+    kinds = dict(zip(("custom", "activity", "tool"), groups.values(), strict=True))
+    own, files = {}, defaultdict[str, dict[str, Source]](dict)
+    for kind, named in {"state": state, **kinds}.items():
+        for name, text in named.items():
+            if not is_reference(text):
+                files[kind][name] = _source(text, config)
+            elif kind == "tool" or is_type(text):
+                own[kind, name] = text
+            else:
+                message = (
+                    f"{quote(text)} is taken for a function, which only a tool can be"
+                )
+                raise failure(
+                    place, message, "name a type, which starts with a capital"
+                )
+    return Payloads(
+        files["state"].get("state"),
+        files["custom"],
+        files["activity"],
+        files["tool"],
+        [_source(item, config) for item in listed if not is_reference(item)],
+        own,
     )
 
 

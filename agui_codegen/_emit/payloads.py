@@ -1,11 +1,10 @@
 """Plans the typed accessors for an application's own payloads."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._options import Payloads, Sources
+from .._options import Payloads, Sources, is_type
 from .._problems import failure, quote
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
@@ -16,28 +15,55 @@ from .._schema.places import Place
 from .._schema.tools import read_tools
 
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")
-_IMPORTED_NAMES = ("AsyncDispatcher", "Callable", "DecodeError", "Dispatcher")
+_IMPORTED_NAMES = (
+    *("AsyncDispatcher", "Conversation", "DecodeError", "Dispatcher", "PAYLOADS"),
+    *("ReadOptions", "TypePayload"),
+)
+_NOUNS = {
+    "state": "State",
+    "custom": "Value",
+    "activity": "Content",
+    "tool": "Arguments",
+}
+_WORDS = {"custom": "custom", "activity": "activity", "tool": "arguments"}
 
 
 @dataclass(frozen=True)
 class PayloadPlan:
+    kind: str
     wire_name: str
     suffix: str
     """What the names of its functions end in."""
 
     cls: str
-    place: Place
+    """The annotation of its values."""
+
+    place: Place | None = None
+    reference: str = ""
+    """The application's own type or function, if no schema describes it."""
+
+    @property
+    def stem(self) -> str:
+        """What follows `read_` and `on_`."""
+        return f"{_WORDS[self.kind]}_{self.suffix}" if self.kind in _WORDS else "state"
 
 
 @dataclass(frozen=True)
 class PayloadsPlan:
     model: Model
-    state: PayloadPlan | None
-    custom: list[PayloadPlan]
-    activities: list[PayloadPlan]
-    tools: list[PayloadPlan]
+    all: list[PayloadPlan]
     tool_schemas: dict[str, Any]
     tool_descriptions: dict[str, str]
+
+    def of(self, *kinds: str) -> list[PayloadPlan]:
+        return [payload for payload in self.all if payload.kind in kinds]
+
+    @property
+    def own_modules(self) -> dict[str, str]:
+        """The application's modules that annotations name, and what they call each."""
+        types = (p.reference for p in self.all if p.reference and is_type(p.reference))
+        modules = sorted({reference.partition(":")[0] for reference in types})
+        return {module: _alias(module) for module in modules}
 
     @property
     def class_names(self) -> list[str]:
@@ -46,7 +72,7 @@ class PayloadsPlan:
     @property
     def written_back(self) -> frozenset[str]:
         """The definitions that the state and the activities are made of."""
-        names = [plan.cls for plan in (self.state, *self.activities) if plan]
+        names = [plan.cls for plan in self.of("state", "activity") if plan.place]
         for name in names:
             used = references(self.model.definitions[name].body)
             names += set(used).difference(names)
@@ -54,15 +80,10 @@ class PayloadsPlan:
 
     @property
     def exports(self) -> list[str]:
-        groups = [
-            (self.custom, ("read_custom", "make_custom")),
-            (self.activities, ("read_activity", "make_activity")),
-            (self.tools, ("read_arguments", "make_arguments", "make_tool")),
-        ]
-        functions = [
-            f"{v}_{p.suffix}" for plans, verbs in groups for p in plans for v in verbs
-        ]
-        functions += ["read_state", "make_state_snapshot"] if self.state else []
+        functions = [f"read_{payload.stem}" for payload in self.all]
+        functions += [f"make_{p.stem}" for p in self.of("custom", "activity", "tool")]
+        functions += [f"make_tool_{tool.suffix}" for tool in self.of("tool")]
+        functions += ["make_state_snapshot"] if self.of("state") else []
         return [*self.class_names, *_DISPATCHERS, *functions]
 
 
@@ -77,55 +98,72 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
     )
 
     defined = read_tools(documents, payloads)
-    named = (
-        {"app": payloads.state} if payloads.state else {},
-        payloads.custom,
-        payloads.activities,
-    )
-    groups = [{k: documents.require(v) for k, v in files.items()} for files in named]
-    groups.append({name: tool.place for name, tool in defined.items()})
-    for places in groups:
+    named = {
+        "state": {"state": payloads.state} if payloads.state else {},
+        "custom": payloads.custom,
+        "activity": payloads.activities,
+    }
+    groups = {
+        kind: {name: documents.require(source) for name, source in sources.items()}
+        for kind, sources in named.items()
+    }
+    groups["tool"] = {name: tool.place for name, tool in defined.items()}
+    for places in groups.values():
         for place in places.values():
             interpreter.survey(place)
 
-    def declare(places: Mapping[str, Place], noun: str) -> list[PayloadPlan]:
+    plans = []
+    for kind, places in groups.items():
+        own = {name: it for (k, name), it in payloads.own.items() if k == kind}
         # An activity's handler must not take the place of `on_activity_delta`.
-        taken = ("snapshot", "delta") if noun == "Content" else ()
-        suffixes = distinct_names(places, snake_case, taken)
-        plans = []
-        for name, place in sorted(places.items()):
-            has_key = place.pointer and not is_anonymous(place)
-            wanted = (
-                name_of(place)
-                if has_key
-                else title_of(place) or pascal_case(name) + noun
-            )
-            cls = interpreter.declare(place, wanted)
-            plans.append(PayloadPlan(name, suffixes[name], cls, place))
-        return plans
-
-    nouns = "State", "Value", "Content", "Arguments"
-    state, custom, activities, tools = map(declare, groups, nouns)
-    model = interpreter.finish()
-    for activity in activities:
-        if not any(
-            isinstance(m, Ref | Map | Anything)
-            for m in model.alternatives(Ref(activity.cls))
+        taken = ("snapshot", "delta") if kind == "activity" else ()
+        for name, suffix in sorted(
+            distinct_names(places | own, snake_case, taken).items()
         ):
-            message = (
-                f"the content of activity {quote(activity.wire_name)} is not an object"
+            if name in own:
+                plans.append(
+                    PayloadPlan(
+                        kind, name, suffix, _annotation(own[name]), None, own[name]
+                    )
+                )
+                continue
+            place = places[name]
+            fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
+            has_key = place.pointer and not is_anonymous(place)
+            wanted = name_of(place) if has_key else title_of(place) or fallback
+            plans.append(
+                PayloadPlan(
+                    kind, name, suffix, interpreter.declare(place, wanted), place
+                )
             )
-            raise failure(activity.place, message, "wrap it in one, as AG-UI requires")
-    schemas = {tool.wire_name: _self_contained(documents, tool.place) for tool in tools}
+    model = interpreter.finish()
+    for plan in plans:
+        if plan.kind == "activity" and plan.place:
+            members = model.alternatives(Ref(plan.cls))
+            if not any(isinstance(member, Ref | Map | Anything) for member in members):
+                message = (
+                    f"the content of activity {quote(plan.wire_name)} is not an object"
+                )
+                raise failure(plan.place, message, "wrap it in one, as AG-UI requires")
     return PayloadsPlan(
         model,
-        next(iter(state), None),
-        custom,
-        activities,
-        tools,
-        schemas,
+        plans,
+        {
+            name: _self_contained(documents, tool.place)
+            for name, tool in defined.items()
+        },
         {name: tool.description for name, tool in defined.items()},
     )
+
+
+def _annotation(reference: str) -> str:
+    """A function's arguments are its keywords."""
+    module, _, name = reference.partition(":")
+    return f"{_alias(module)}.{name}" if is_type(reference) else "dict[str, Any]"
+
+
+def _alias(module: str) -> str:
+    return f"_own_{module.replace('.', '_')}"
 
 
 def _self_contained(documents: Documents, start: Place) -> Any:

@@ -2,14 +2,15 @@
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from ... import models
 from ..._codec import decode_event, encode
 from ..._codec.tool_output import tool_content
+from ..._contract import to_send
 from ..._errors import show
-from ..._json import Json
+from ..._json import Json, JsonObject
 from ..._order.tracker import key_of
 from ..._shapes import as_json
 from ..._shapes.written_back import as_written_back
@@ -155,6 +156,7 @@ class Writer:
         """
         is_event = isinstance(state, models.StateSnapshotEvent)
         new = as_written_back(state.snapshot if is_event else state)
+        new = to_send("state", "state", new, self._ledger.documents.get(None))
         patched = self._patched(models.StateDeltaEvent, "delta", new)
         return patched or self._write(models.StateSnapshotEvent, snapshot=new)
 
@@ -167,6 +169,8 @@ class Writer:
             raise TypeError(f"expected an activity to be an object, got {show(new)}")
         if message_id is None:
             message_id = self._activity_ids.setdefault(activity_type, new_id())
+        held = self._ledger.documents.get(message_id)
+        new = cast(JsonObject, to_send("activity", activity_type, new, held))
         ids = {"message_id": message_id, "activity_type": activity_type}
         # Only a snapshot may take an activity over from another owner.
         is_own = self._ledger.activities.get(message_id) == self._owner
@@ -178,7 +182,11 @@ class Writer:
 
     def custom(self, name: str, value: Any) -> Event:
         """Write an event of the application's own."""
-        return self._write_wire(type="CUSTOM", name=name, value=as_json(value))
+        return self._write_wire(
+            type="CUSTOM",
+            name=name,
+            value=to_send("custom", name, as_json(value), None),
+        )
 
     def raw(self, event: Any, source: str | None = None) -> Event:
         """Pass on an event of another system, such as a model's."""

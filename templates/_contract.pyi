@@ -1,0 +1,6 @@
+"""Stands in for `_contract.py.jinja`."""
+
+from ._json import Json
+
+def to_send(kind: str, name: str, data: Json, held: Json) -> Json: ...
+def check_applied(event: object, conversation: object, first_state: Json) -> None: ...

@@ -1,0 +1,40 @@
+"""Reads and writes the application's own types with msgspec."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+REFUSALS = TypeError, ValueError, msgspec.MsgspecError
+
+Fault = tuple[list[str | int], str, bool]
+"""The steps to a value, its problem, and whether that is only an unknown field."""
+
+
+class Adapter:
+    def __init__(self, kind: Any) -> None:
+        self._kind = kind
+        self.load = msgspec.json.Decoder(kind).decode
+        self.schema()  # The decoder takes any class, and then refuses every value of it.
+
+    def dump(self, value: object) -> Any:
+        return msgspec.to_builtins(value, str_keys=True)
+
+    def schema(self) -> dict[str, Any]:
+        return msgspec.json.schema(self._kind)
+
+
+def faults_of(error: Exception, data: Any) -> Iterator[Fault]:
+    problem, _, place = str(error).partition(" - at `$")
+    # msgspec does not say which member of a map is at fault, so the path ends at the map.
+    known, in_map, _ = place.removesuffix("`").partition("[...]")
+    found = re.findall(r"\.([^.[]+)|\[(\d+)\]", known)
+    steps: list[str | int] = [key or int(index) for key, index in found]
+    field = re.fullmatch(
+        r"Object (missing required|contains unknown) field `(.*)`", problem
+    )
+    if field and not in_map:
+        yield [*steps, field[2]], problem, field[1] == "contains unknown"
+    else:
+        yield steps, problem, False

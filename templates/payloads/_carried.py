@@ -1,0 +1,63 @@
+"""Finds the payload that an event has set, and holds it to the contract."""
+
+from typing import Any, NamedTuple, Protocol
+
+from .. import models
+from .._json import Json
+from ._payload import Payload
+from ._table import PAYLOADS
+
+
+class Conversation(Protocol):
+    """A `Reducer`, a `Consumer` or a client."""
+
+    @property
+    def state(self) -> Any: ...
+    def find_message(self, message_id: str) -> models.Message | None: ...
+    def find_tool_call(self, tool_call_id: str) -> models.ToolCall | None: ...
+
+
+class Carried(NamedTuple):
+    kind: str
+    payload: Payload
+    source: Any
+
+    def data(self) -> Any:
+        """Raises `DecodeError` for arguments that are not JSON."""
+        return self.payload.parse(self.source) if self.kind == "tool" else self.source
+
+
+def carried_by(event: Any, conversation: Conversation) -> Carried | None:
+    """Return what an event has set or completed, now that the conversation has it."""
+    match event.type:
+        case "STATE_SNAPSHOT" | "STATE_DELTA":
+            return _carried("state", "state", conversation.state)
+        case "CUSTOM":
+            return _carried("custom", event.name, event.value)
+        case "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+            message = conversation.find_message(event.message_id)
+            if isinstance(message, models.ActivityMessage):
+                return _carried("activity", message.activity_type, message.content)
+        case "TOOL_CALL_END" if call := conversation.find_tool_call(event.tool_call_id):
+            return _carried("tool", call.function.name, call.function.arguments)
+        case _:
+            pass
+    return None
+
+
+def to_send(kind: str, name: str, data: Json, held: Json) -> Json:
+    """Return what to send to a client that holds `held`. Raises `EncodeError`."""
+    payload = PAYLOADS.get((kind, name))
+    return payload.to_send(data, held) if payload else data
+
+
+def check_applied(event: Any, conversation: Conversation, first_state: Json) -> None:
+    """Raise `DecodeError` if an event has left a payload invalid."""
+    if carried := carried_by(event, conversation):
+        held = first_state if carried.kind == "state" else None
+        carried.payload.check(carried.data(), held)
+
+
+def _carried(kind: str, name: str, source: object) -> Carried | None:
+    payload = PAYLOADS.get((kind, name))
+    return Carried(kind, payload, source) if payload else None
