@@ -29,7 +29,7 @@ def installed(folder, requirement, package):
     assert done.returncode == 0, done.stderr
     (metadata,) = site.glob("*.dist-info")
     assert set(os.listdir(site)) == {package, metadata.name}
-    code = f"import {package}.server.middleware as m; print(m.__file__)"
+    code = f"import {package}.server.writer as m; print(m.__file__)"
     assert python("-c", code, cwd=site).stdout.startswith(str(site))
     return site / package, Distribution.at(metadata)
 

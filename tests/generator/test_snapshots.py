@@ -65,7 +65,9 @@ def code_of(path):
 
 @needs_shared
 def test_official_schema_gives_the_same_code(tmp_path):
-    official = build(tmp_path, SHARED / "spec/schemas/1.0.json")
+    official = build(
+        tmp_path, SHARED / "spec/schemas/1.0.json", extras=snapshots.EXTRAS
+    )
     assert official.PROTOCOL_VERSION == "1.0"
     folder = Path(official.__file__).parent
     for name in snapshots.files_in(folder):

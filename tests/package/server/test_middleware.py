@@ -423,7 +423,7 @@ def test_a_writer_works_behind_all_three(agui, ware):
 
 
 def test_a_server_with_no_client_needs_no_gateway_code(built):
-    agui = built(None, only=["codec"], extras=["server"])
+    agui = built(None, only=["codec"], extras=["middleware"])
     server, ware = submodule(agui, "server"), submodule(agui, "server.middleware")
 
     async def agent(request):
