@@ -19,7 +19,6 @@ from ._features import (
     with_those_brought,
 )
 from ._files import read_text
-from ._header import is_project
 from ._problems import CodegenError, Problem, failure, quote, suggest
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 
@@ -168,13 +167,21 @@ def requirements(options: Options) -> list[str]:
 
 
 def find_config() -> Path | None:
-    """Return the nearest pyproject.toml, from here upwards, that `--project` did not write."""
+    """Return the nearest pyproject.toml that has our table, from here upwards."""
     here = Path.cwd()
     for folder in here, *here.parents:
         file = Path(os.path.relpath(folder / "pyproject.toml"))
-        if file.is_file() and not is_project(read_text(file, _MAX_CONFIG_BYTES)):
+        if file.is_file() and _tools_in(file).keys() & {"agui-codegen", "agui_codegen"}:
             return file
     return None
+
+
+def _tools_in(path: Path) -> dict[str, Any]:
+    try:
+        tools = tomllib.loads(read_text(path, _MAX_CONFIG_BYTES)).get("tool")
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise failure(path, f"not TOML: {error}", "correct the syntax") from None
+    return tools if isinstance(tools, dict) else {}
 
 
 def load_options(config: Path | None) -> Options:
@@ -182,11 +189,7 @@ def load_options(config: Path | None) -> Options:
     path = config or find_config()
     if path is None:
         return Options()
-    try:
-        tools = tomllib.loads(read_text(path, _MAX_CONFIG_BYTES)).get("tool")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise failure(path, f"not TOML: {error}", "correct the syntax") from None
-    tools = tools if isinstance(tools, dict) else {}
+    tools = _tools_in(path)
     if "agui_codegen" in tools:
         raise failure(path, "[tool.agui_codegen] is not read", f"rename it [{_TABLE}]")
     if config and "agui-codegen" not in tools:

@@ -1,0 +1,136 @@
+"""Asks a project's interpreter for the JSON Schemas of its own types."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ._emit.package import build_package, read_protocol
+from ._options import Options, Payloads, Source, find_config
+from ._problems import CodegenError, Problem, failure
+from ._resources import DEFAULT_SCHEMA
+
+_SCRIPT = Path(__file__).with_name("_own_types_script.py")
+_PACKAGE = "_agui_own_types"
+_TIMEOUT_SECONDS = 120
+_CHOOSE = "pass --python with the interpreter of the project's environment"
+_REMEDIES = {
+    "environment": f"install what is missing, or {_CHOOSE}",
+    "name": "correct the name in [tool.agui-codegen.payloads]",
+    "import": "make the module import without an error",
+    "type": "change the type, or give a schema in its place",
+}
+
+
+@contextmanager
+def payloads_as_schemas(
+    options: Options, config: Path | None = None, python: str | None = None
+) -> Iterator[Payloads]:
+    """Give the payloads with a file in place of each own type, until the block ends.
+
+    `config` and `python` are the flags of those names. Without own types, nothing is run.
+    """
+    payloads = options.payloads
+    if not payloads.own:
+        yield payloads
+        return
+    project = (config or find_config() or Path("pyproject.toml")).absolute().parent
+    interpreter = _interpreter(python, project)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        _write_package(options, folder / _PACKAGE)
+        answers = _ask(interpreter, project, folder, payloads)
+        files: dict[str, dict[str, Source]] = {
+            "state": {"state": payloads.state} if payloads.state else {},
+            "custom": dict(payloads.custom),
+            "activity": dict(payloads.activities),
+            "tool": dict(payloads.tools),
+        }
+        for ((kind, name), reference), answer in zip(
+            payloads.own.items(), answers, strict=True
+        ):
+            is_tool = kind == "tool"
+            file = folder / f"{reference.replace(':', '-')}{'-tool' * is_tool}.json"
+            content = {"name": reference, **answer} if is_tool else answer["parameters"]
+            file.write_text(json.dumps(content))
+            files[kind][name] = Source(file, "")
+        yield replace(
+            payloads,
+            state=files["state"].get("state"),
+            custom=files["custom"],
+            activities=files["activity"],
+            tools=files["tool"],
+            own={},
+        )
+
+
+def _interpreter(python: str | None, project: Path) -> str:
+    """Take `--python`, the active virtual environment, the project's `.venv`, or our own."""
+    active, local = os.environ.get("VIRTUAL_ENV"), project / ".venv"
+    chosen = str(python or active or (local if local.is_dir() else sys.executable))
+    scripts = Path(chosen, "Scripts" if os.name == "nt" else "bin")
+    found = shutil.which(chosen) or shutil.which("python", path=scripts)
+    if found is None:
+        raise failure(chosen, "no Python is there to import your own types", _CHOOSE)
+    return os.path.abspath(found)
+
+
+def _write_package(options: Options, folder: Path) -> None:
+    """The types are described by the very code that reads them in the project."""
+    wanted = Options(
+        backend=options.backend,
+        only=("codec",),
+        payloads=Payloads(own=options.payloads.own),
+    )
+    files = build_package(read_protocol(DEFAULT_SCHEMA), wanted, formatted=False)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+
+
+def _ask(interpreter: str, project: Path, folder: Path, payloads: Payloads) -> Any:
+    """The answer comes in a file, since the project's modules may print."""
+    exchange, log = folder / "exchange.json", folder / "log.txt"
+    question = {
+        "path": [str(project / "src"), str(project), str(folder)],
+        "package": _PACKAGE,
+        "types": [[name, it] for (_, name), it in payloads.own.items()],
+    }
+    exchange.write_text(json.dumps(question))
+    try:
+        with log.open("wb") as output:
+            subprocess.run(
+                [interpreter, "-B", "-c", _SCRIPT.read_text("utf-8"), exchange],
+                cwd=project,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=output,
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
+            )
+    except subprocess.TimeoutExpired:
+        message = f"importing your own types took over {_TIMEOUT_SECONDS} seconds"
+        remedy = "keep them in a module that starts nothing when it is imported"
+        raise failure(interpreter, message, remedy) from None
+    except OSError as error:
+        message = f"cannot run it: {error.strerror}"
+        raise failure(interpreter, message, _CHOOSE) from None
+    answers = json.loads(exchange.read_text())
+    if answers == question:
+        last_words = log.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+        message = f"it did not describe your own types: {last_words or 'it just ended'}"
+        raise failure(interpreter, message, _REMEDIES["environment"])
+    if problems := [
+        Problem(reference, f"{it['error']} (in {interpreter})", _REMEDIES[it["cause"]])
+        for reference, it in zip(payloads.own.values(), answers, strict=True)
+        if "error" in it
+    ]:
+        raise CodegenError(*problems)
+    return answers
