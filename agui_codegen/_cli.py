@@ -129,6 +129,10 @@ def generate(
             help="Also write a pyproject.toml beside DIR, so that it installs as NAME.",
         ),
     ] = None,
+    require_handlers: Annotated[
+        bool | None,
+        typer.Option(help="Make the dispatchers' handlers abstract."),
+    ] = None,
     check: Annotated[
         bool,
         typer.Option("--check", help="Write nothing; exit 1 if DIR is out of date."),
@@ -155,6 +159,7 @@ def generate(
         only=tuple(only) if only else None,
         extras=tuple(extras) if extras else None,
         project=project,
+        require_handlers=require_handlers,
         license_header=license_header,
         field_numbers=field_numbers,
     )

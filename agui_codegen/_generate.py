@@ -32,6 +32,7 @@ def generate(
     only: Iterable[str] | None = None,
     extras: Iterable[str] | None = None,
     project: str | None = None,
+    require_handlers: bool | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
     license_header: str | None = None,
@@ -49,6 +50,7 @@ def generate(
         only: The parts to write, as for `--only`; by default, all.
         extras: The features to add, as for `--with`.
         project: Also write a pyproject.toml beside `out`, to install it by this name.
+        require_handlers: Make the dispatchers' handlers abstract.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
         license_header: Text for the top of each file, as comments.
@@ -64,6 +66,7 @@ def generate(
         only=_names(only),
         extras=_names(extras),
         project=project,
+        require_handlers=require_handlers,
         license_header=license_header,
         field_numbers=None if field_numbers is None else Path(field_numbers),
     )

@@ -32,6 +32,7 @@ _KEYS = {
     "only": list,
     "with": list,
     "project": str,
+    "require-handlers": bool,
     "payloads": dict,
     "refs": dict,
     "names": dict,
@@ -44,7 +45,12 @@ _PAYLOAD_KEYS = {
     "activities": dict,
     "tools": (dict, list, str),
 }
-_TOML_TYPES: dict[type, str] = {str: "a string", list: "an array", dict: "a table"}
+_TOML_TYPES: dict[type, str] = {
+    str: "a string",
+    list: "an array",
+    dict: "a table",
+    bool: "true or false",
+}
 
 
 def is_reference(text: str) -> bool:
@@ -115,6 +121,7 @@ class Options:
     project: str | None = None
     """The name under which the package installs, if it is to have a pyproject.toml."""
 
+    require_handlers: bool = False
     payloads: Payloads = field(default_factory=Payloads)
     sources: Sources = NO_SOURCES
     license_header: str = ""
@@ -263,6 +270,7 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
         only=tuple(table.get("only", PART_NAMES)),
         extras=tuple(table.get("with", ())),
         project=table.get("project"),
+        require_handlers=table.get("require-handlers", False),
         license_header=table.get("license-header", ""),
         field_numbers=(
             path.parent / table["field-numbers"] if "field-numbers" in table else None
