@@ -29,6 +29,7 @@ class _Call:
     is_started: bool = False
     is_custom: bool = False
     echoed: Data = field(default_factory=Data)
+    first_metadata: Data | None = None
 
     def is_whole(self) -> bool:
         if not (self.pieces and self.pieces[-1].rstrip()[-1:] in ("}", "")):
@@ -54,7 +55,16 @@ class _Call:
 class Calls:
     """The calls of one reply. They stay open to its end, since they may interleave."""
 
-    def __init__(self, parent_id: str, taken: Iterable[str]) -> None:
+    def __init__(
+        self,
+        parent_id: str,
+        taken: Iterable[str],
+        provider: str | None,
+        of_message: echo.Echo,
+    ) -> None:
+        self._provider = provider
+        self._of_message = of_message
+        self._first: _Call | None = None
         self._parent_id = parent_id
         self._taken = set(taken)
         self._open: list[_Call] = []
@@ -93,28 +103,20 @@ class Calls:
             is_cut_json("".join(c.pieces)) for c in self._open if not c.is_custom
         )
 
-    def close(
-        self, provider: str | None, of_message: Data, warn: WarningHandler
-    ) -> Iterator[Event]:
-        """End each call. The first also holds what is to be echoed of the message."""
+    def close(self, warn: WarningHandler) -> Iterator[Event]:
         calls, self._open = self._open, []
         for call in calls:
             if not call.name:
                 warn(ProtocolWarning("nameless-call", "left out a call with no name"))
                 continue
             yield from self._start(call)
-            metadata = echo.as_metadata(
-                provider, message=of_message, call=call.echoed, custom=call.is_custom
+            metadata, arguments = self._metadata(call), "".join(call.pieces)
+            function = models.FunctionCall(name=call.name, arguments=arguments)
+            self.finished.append(
+                models.ToolCall(id=call.id, function=function, metadata=metadata)
             )
-            function = models.FunctionCall(
-                name=call.name, arguments="".join(call.pieces)
-            )
-            made = models.ToolCall(
-                id=call.id, function=function, metadata=metadata or None
-            )
-            self.finished.append(made)
-            yield models.ToolCallEndEvent(tool_call_id=call.id, metadata=made.metadata)
-            of_message = {}
+            changed = None if metadata == call.first_metadata else metadata
+            yield models.ToolCallEndEvent(tool_call_id=call.id, metadata=changed)
 
     def give_up(self) -> Iterator[Event]:
         """Answer each call that a client has seen, and only then end it, so none is run."""
@@ -133,13 +135,29 @@ class Calls:
         self._open.append(call := _Call(call_id, given_id))
         return call
 
+    def _metadata(self, call: _Call) -> Data | None:
+        """The first call also holds what is to be echoed of the message."""
+        self._first = self._first or call
+        message = self._of_message.fields(True) if call is self._first else None
+        return (
+            echo.as_metadata(
+                self._provider,
+                message=message,
+                call=dict(call.echoed),
+                custom=call.is_custom,
+            )
+            or None
+        )
+
     def _start(self, call: _Call) -> Iterator[Event]:
         if call.name and not call.is_started:
-            call.is_started = True
+            # It goes at once, since a call that is stopped or cut stays in the history.
+            call.is_started, call.first_metadata = True, self._metadata(call)
             yield models.ToolCallStartEvent(
                 tool_call_id=call.id,
                 tool_call_name=call.name,
                 parent_message_id=self._parent_id,
+                metadata=call.first_metadata,
             )
             if early := "".join(call.pieces):
                 yield models.ToolCallArgsEvent(tool_call_id=call.id, delta=early)

@@ -1,42 +1,51 @@
 """Finds the text, reasoning, citations and usage of a chunk, wherever a provider puts them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._codec import to_wire
 from .._usage import as_count
 from .._values import member
-from ._echo import BLOCK_FIELDS, REASONING_FIELDS, text_of
+from ._echo import BLOCK_FIELDS, REASONING_FIELDS, is_thought, text_of
 
 
-def reasoning_of(delta: object) -> str:
-    """Some servers send the same text under several names."""
-    plain = (member(delta, name) for name in REASONING_FIELDS)
-    blocks = ("".join(map(text_of, member(delta, n) or ())) for n in BLOCK_FIELDS)
-    return next((t for t in (*plain, *blocks) if t and isinstance(t, str)), "")
+def pieces_of(delta: object, thought: Sequence[str] = ()) -> Iterator[tuple[bool, str]]:
+    """Yield the texts of a delta in order, each with whether it is reasoning.
+
+    Args:
+        thought: The pieces of the reasoning that is under way.
+    """
+    yield True, next(filter(None, _reasonings(delta, thought)), "")
+    content = member(delta, "content") or member(delta, "refusal")
+    content = content or member(delta, "audio", "transcript") or ""
+    if not isinstance(content, str):
+        for part in content:
+            yield member(part, "type") in ("thinking", "reasoning"), text_of(part)
+    elif is_thought(delta):
+        inside, _, after = content.removeprefix("<thought>").partition("</thought>")
+        yield from ((True, inside), (False, after))
+    else:
+        yield False, content.removeprefix("</thought>") if thought else content
 
 
-def pieces_of(delta: object) -> Iterator[tuple[bool, str]]:
-    """Yield the texts of a delta in order, each with whether it is reasoning."""
-    yield True, reasoning_of(delta)
-    content = member(delta, "content")
-    if isinstance(content, str | None):
-        spoken = member(delta, "refusal") or member(delta, "audio", "transcript")
-        yield False, content or spoken or ""
-        return
-    for part in content:
-        if member(part, "type") == "thinking":
-            thinking = member(part, "thinking") or ""
-            is_text = isinstance(thinking, str)
-            yield True, thinking if is_text else "".join(map(text_of, thinking))
-        else:
-            yield False, text_of(part) or member(part, "refusal") or ""
+def _reasonings(delta: object, thought: Sequence[str]) -> Iterator[str]:
+    """Some servers send the same text under several names, or again with its signature."""
+    yield from (text_of(member(delta, name)) for name in REASONING_FIELDS)
+    for name in BLOCK_FIELDS:
+        yield "".join(
+            text_of(block)
+            for block in member(delta, name) or ()
+            if not member(block, "signature")
+            or not "".join(thought).endswith(text_of(block))
+        )
 
 
 def citations_of(delta: object) -> Iterator[Any]:
-    yield from to_wire(member(delta, "annotations") or [])
+    lists = [member(delta, "annotations"), member(delta, "context", "citations")]
     for tool in member(delta, "executed_tools") or ():
-        yield from to_wire(member(tool, "search_results", "results") or [])
+        lists.append(member(tool, "search_results", "results"))
+    for listed in filter(None, lists):
+        yield from to_wire(listed)
 
 
 def usage_of(chunk: object, choice: object) -> object:

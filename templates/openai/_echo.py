@@ -6,7 +6,7 @@ are named here return to a model, so a client cannot add any other to a request.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from .._codec import to_wire
 from .._values import member
@@ -30,20 +30,24 @@ class Echo:
     def feed(self, delta: object) -> None:
         for name in _MESSAGE_FIELDS:
             if (value := member(delta, name)) is not None:
-                self._pieces[name].append(
-                    value if type(value) is str else to_wire(value)
-                )
+                piece = value if type(value) is str else to_wire(value)
+                self._pieces[name].append(piece)
+        if is_thought(delta):  # Sent back, the mark would make the answer a thought.
+            extra = self._pieces["extra_content"]
+            del extra[-1]["google"]["thought"]
+            if not extra[-1]["google"]:
+                extra.pop()
 
-    def fields(self, has_calls: bool) -> Data:
-        """Plain reasoning is wanted only ahead of a call, and may be refused elsewhere."""
+    def fields(self, uses_tools: bool) -> Data:
+        """Plain reasoning is wanted only in a turn with calls, and may be refused elsewhere."""
         fields: Data = {}
         for name, pieces in self._pieces.items():
-            if name in _WHOLE_FIELDS:
+            if name in _WHOLE_FIELDS and pieces:
                 fields[name] = pieces[-1]
             elif name in BLOCK_FIELDS:
                 if blocks := list(_joined([b for piece in pieces for b in piece])):
                     fields[name] = blocks
-            elif has_calls and all(type(piece) is str for piece in pieces):
+            elif uses_tools and pieces and all(type(piece) is str for piece in pieces):
                 fields[name] = "".join(pieces)
         if "reasoning_details" in fields:
             fields.pop("reasoning", None)  # It says the same.
@@ -76,9 +80,19 @@ def is_custom(call: object) -> bool:
     return member(call, "metadata", KEY, "custom") is True
 
 
-def text_of(block: object) -> str:
-    texts = (member(block, key) for key in _BLOCK_TEXTS)
-    return next((text for text in texts if isinstance(text, str)), "")
+def is_thought(delta: object) -> bool:
+    """Gemini sends its reasoning as content, with a mark."""
+    return member(delta, "extra_content", "google", "thought") is True
+
+
+def text_of(value: object) -> str:
+    """Return the text in a block or a part, or in a list of them."""
+    if isinstance(value, str | None):
+        return value or ""
+    if isinstance(value, list):
+        return "".join(map(text_of, cast("list[object]", value)))
+    texts = (text_of(member(value, key)) for key in (*_BLOCK_TEXTS, "refusal"))
+    return next(filter(None, texts), "")
 
 
 def _kept(
@@ -94,13 +108,16 @@ def _joined(fragments: list[Data]) -> Iterator[Data]:
     """A block of reasoning comes in fragments, and its signature ends it."""
     runs: list[list[Data]] = []
     for fragment in fragments:
-        last = runs[-1][-1] if runs else {"signature": True}
+        last: Data = runs[-1][-1] if runs else {"signature": True}
         is_same = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
         if not is_same or last.get("signature") or "data" in fragment:
             runs.append([])
         runs[-1].append(fragment)
     for run in runs:
         block = {k: v for fragment in run for k, v in fragment.items() if v is not None}
-        for key in block.keys() & _BLOCK_TEXTS:
-            block[key] = "".join(fragment.get(key) or "" for fragment in run)
+        for key in (key for key in _BLOCK_TEXTS if isinstance(block.get(key), str)):
+            *earlier, last_text = (text_of(fragment.get(key)) for fragment in run)
+            text = "".join(earlier)
+            is_repeated = block.get("signature") and text == last_text  # By LiteLLM.
+            block[key] = text if is_repeated else text + last_text
         yield block

@@ -5,16 +5,18 @@ import re
 from .._errors import show
 from .._values import member
 
-_WORD = re.compile(r"[A-Za-z_]{1,40}|[0-9]{3}")
+_WORD = re.compile(r"[A-Za-z_.]{1,40}|[0-9]{3,5}")
 # Providers have their own words for these, and as many for a normal end.
 _FILTERED = re.compile(
     "filter|safety|sensitive|recitation|blocklist|prohibited|guardrail"
 )
-_FAILED = re.compile("error|abort|insufficient|malformed")
-_AT_LIMIT = re.compile("length|max_.*tokens")
+_FAILED = re.compile("error|abort|insufficient|malformed|fail|timeout|cancel")
+_AT_LIMIT = re.compile("length|max_.*tokens|context_window")
 _OTHER_FORMATS = {
-    "OpenAI's Responses": r"type=response\.",
-    "Anthropic's Messages": r"type=(message|content_block|ping)",
+    "OpenAI's Responses": r"type=response\.|object=response",
+    "Anthropic's Messages": r"type=(message$|message_|content_block)",
+    "Cohere's own": r"type=(message|content)-",
+    "Bedrock's": r"messageStart",
     "Gemini's": r"candidates",
     "Ollama's own": r"done",
 }
@@ -34,7 +36,9 @@ class ModelError(RuntimeError):
 
 def failure(error: object) -> ModelError:
     """Describe a server's report of an error, or the exception that a source raised."""
-    names = (str(member(error, key) or "") for key in ("code", "type", "status_code"))
+    names = [str(member(error, key) or "") for key in ("code", "type", "status_code")]
+    if isinstance(error, BaseException):
+        names.append(type(error).__name__)
     cause = next((f" ({name})" for name in names if _WORD.fullmatch(name)), "")
     detail = show(member(error, "message") or error)
     return ModelError(f"The model failed{cause}.", "model_error", detail)
@@ -42,8 +46,10 @@ def failure(error: object) -> ModelError:
 
 def other_format(chunk: object) -> ModelError | None:
     """Name the format of a chunk that has no choices, if it is another."""
-    marks = [key for key in ("candidates", "done") if member(chunk, key) is not None]
-    marks.append(f"type={member(chunk, 'type')}")
+    keys = "candidates", "done", "messageStart", "type", "object"
+    marks = [
+        f"{key}={value}" for key in keys if (value := member(chunk, key)) is not None
+    ]
     for name, pattern in _OTHER_FORMATS.items():
         if any(re.match(pattern, mark) for mark in marks):
             message = (
@@ -72,6 +78,11 @@ def verdict(
     if not (has_text or has_calls):
         return ModelError(f"The model's answer was empty{because}.", "model_empty")
     return None
+
+
+def is_abnormal(finish_reason: str | None) -> bool:
+    reason = str(finish_reason).lower()
+    return any(kind.search(reason) for kind in (_FAILED, _FILTERED, _AT_LIMIT))
 
 
 def is_at_limit(finish_reason: str | None) -> bool:

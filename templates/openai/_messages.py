@@ -69,9 +69,8 @@ def _from_chat_message(message: object, warn: WarningHandler) -> Iterator[Data]:
 
 
 def _call(call: object) -> Data:
-    (name, arguments), is_custom = name_and_arguments(call), bool(
-        member(call, "custom")
-    )
+    name, arguments = name_and_arguments(call)
+    is_custom = bool(member(call, "custom"))
     metadata = echo.as_metadata(None, call=echo.call_fields(call), custom=is_custom)
     return present(
         id=member(call, "id"),

@@ -13,7 +13,14 @@ from ..models import Event
 from . import _echo as echo
 from ._calls import Calls
 from ._deltas import citations_of, counts_of, pieces_of, usage_of
-from ._failures import ModelError, failure, is_at_limit, other_format, verdict
+from ._failures import (
+    ModelError,
+    failure,
+    is_abnormal,
+    is_at_limit,
+    other_format,
+    verdict,
+)
 from ._parts import present
 
 
@@ -36,7 +43,10 @@ class Reply:
         self._id = str(uuid4())
         self._provider = provider
         self._warn = on_warning or WarningLog()
-        self._calls = Calls(self._id, _call_ids(messages))
+        self._echo, messages = echo.Echo(), list(messages)
+        self._calls = Calls(self._id, _call_ids(messages), provider, self._echo)
+        self._follows_call = any(member(m, "role") == "tool" for m in messages[-1:])
+        self._thought: list[str] = []
         self._text: list[str] = []
         self._reasoning_id: str | None = None
         self._model: str | None = None
@@ -45,7 +55,6 @@ class Reply:
         """Why the model stopped, such as "length", once it has said so."""
         self.error: ModelError | None = None
         """Why the answer failed, if it did. It is final once the reply is closed."""
-        self._echo = echo.Echo()
         self._citations: list[Any] = []
         self._metadata: dict[str, Any] | None = None
         self._is_closed = False
@@ -108,15 +117,18 @@ class Reply:
         """
         if isinstance(chunk, (str, bytes, tuple)):
             raise TypeError("expected a parsed chunk of a completion with stream=True")
-        choices = [c for c in member(chunk, "choices") or () if not member(c, "index")]
+        if member(chunk, "type") == "chunk":  # From `chat.completions.stream`.
+            chunk = member(chunk, "chunk")
+        choices: list[object] = [
+            c for c in member(chunk, "choices") or () if not member(c, "index")
+        ]
         choice = choices[0] if choices else None
         self._model = member(chunk, "model") or self._model
         self._usage = usage_of(chunk, choice) or self._usage  # It is a running total.
-        reports = (
-            member(one, "error") for one in (chunk, choice, member(chunk, "x_groq"))
-        )
-        if report := next(filter(None, reports), None):
-            self.error = failure(report)
+        holders = chunk, choice, member(chunk, "x_groq")
+        report = next(filter(None, (member(one, "error") for one in holders)), None)
+        if report or member(chunk, "object") == "error":
+            self.error = failure(report or chunk)
         elif not choices:
             self.error = self.error or other_format(chunk)
         if self.error:
@@ -138,7 +150,6 @@ class Reply:
         self.error = self.error or (
             failure(cause) if cause else verdict(self.finish_reason, *facts)
         )
-        echoed = {} if self.error else self._echo.fields(calls.has_any())
         events = [*self._end_reasoning()]
         if self._text:
             metadata = present(
@@ -147,22 +158,24 @@ class Reply:
                     self.finish_reason if is_at_limit(self.finish_reason) else None
                 ),
             )
-            if not calls.has_any():
+            if not (self.error or calls.has_any()):
+                echoed = self._echo.fields(self._follows_call)
                 metadata |= echo.as_metadata(self._provider, message=echoed)
             self._metadata = metadata or None
             events.append(
                 models.TextMessageEndEvent(message_id=self._id, metadata=self._metadata)
             )
-        if self.error:
-            return [*events, *calls.give_up()]
-        return [*events, *calls.close(self._provider, echoed, self._warn)]
+        return [*events, *(calls.give_up() if self.error else calls.close(self._warn))]
 
     def _read(self, choice: object) -> Iterator[Event]:
-        self.finish_reason = member(choice, "finish_reason") or self.finish_reason
-        delta = member(choice, "delta") or member(choice, "message")
+        reason = member(choice, "finish_reason")
+        if reason and not is_abnormal(self.finish_reason):  # A proxy may add a "stop".
+            self.finish_reason = reason
+        if (delta := member(choice, "delta")) is None:
+            delta = member(choice, "message")
         self._echo.feed(delta)
         self._citations += citations_of(delta)
-        for is_reasoning, text in pieces_of(delta):
+        for is_reasoning, text in pieces_of(delta, self._thought):
             if text and is_reasoning:
                 yield from self._reason(text)
             elif text:
@@ -186,11 +199,12 @@ class Reply:
             self._reasoning_id = message_id = str(uuid4())
             yield models.ReasoningStartEvent(message_id=message_id)
             yield models.ReasoningMessageStartEvent(message_id=message_id)
+        self._thought.append(text)
         yield models.ReasoningMessageContentEvent(message_id=message_id, delta=text)
 
     def _end_reasoning(self) -> Iterator[Event]:
         if message_id := self._reasoning_id:
-            self._reasoning_id = None
+            self._reasoning_id, self._thought = None, []
             yield models.ReasoningMessageEndEvent(message_id=message_id)
             yield models.ReasoningEndEvent(message_id=message_id)
 

@@ -67,7 +67,8 @@ def to_chat_messages(
         provider: Whom it is for. It gets no field that a `Reply` had from another.
         on_warning: Hears of each part that the format cannot carry. The model is told too.
     """
-    warn, history = on_warning or WarningLog(), list(map(to_wire, messages))
+    warn = on_warning or WarningLog()
+    history = [present(**to_wire(message)) for message in messages]
     results, call_ids = _results(history), set[str]()
     converted = list(_instructions(history))
     for position, message in enumerate(history):

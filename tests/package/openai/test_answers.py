@@ -3,6 +3,8 @@
 import json
 from contextlib import suppress
 
+import httpx
+import openai
 import pytest
 
 from tests.helpers import SHARED, needs_shared, shared_files
@@ -38,6 +40,9 @@ def recorded(path):
         ([WHOLE, ending("error")], "model_error", "error"),
         ([delta(content="a"), ending("content_filter")], "model_filtered", "filter"),
         ([WHOLE, ending(None, error={"code": 502})], "model_error", "502"),
+        ([WHOLE, ending("content_filter"), ending("stop")], "model_filtered", "filter"),
+        ([WHOLE, {"object": "error", "code": 400}], "model_error", "400"),
+        ([{"type": "message-start"}], "model_format", "Cohere"),
         ([], "model_empty", "empty"),
         ([delta(reasoning="Hm"), ending("length")], "model_empty", "length"),
         ([{"type": "message_start"}], "model_format", "Anthropic"),
@@ -85,6 +90,49 @@ def test_text_is_found(agui, chat, chunk, texts):
     assert [m["content"] for m in seen_of(agui, chat, [chunk]).messages] == texts
 
 
+THOUGHT = {"extra_content": {"google": {"thought": True}}}
+BLOCK = {"type": "thinking", "thinking": "Hm"}
+SUMMARY = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}]}
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [delta(content="<thought>Hm", **THOUGHT), delta(content="</thought>Hi")],
+        [delta(content="<thought>Hm</thought>Hi", **THOUGHT)],
+        [delta(content=[SUMMARY]), {"type": "ping"}, delta(content="Hi")],
+        [delta(reasoning_content={"text": "Hm"}), delta(content="Hi")],
+        [
+            delta(reasoning="Hm", content="Hi"),
+            ending("stop", message={"content": "Hi"}),
+        ],
+    ],
+)
+def test_reasoning_is_told_from_text(agui, chat, chunks):
+    thought, said = seen_of(agui, chat, chunks).messages
+    assert (thought["role"], thought["content"]) == ("reasoning", "Hm")
+    assert chat.to_chat_messages([said]) == [{"role": "assistant", "content": "Hi"}]
+
+
+def test_a_block_that_is_repeated_with_its_signature_counts_once(agui, chat):
+    signed = BLOCK | {"signature": "s"}
+    chunks = [delta(thinking_blocks=[block]) for block in (BLOCK, signed)]
+    held = seen_of(agui, chat, [*chunks, WHOLE]).messages
+    assert held[0]["content"] == "Hm"
+    assert chat.to_chat_messages(held)[0]["thinking_blocks"] == [signed]
+
+
+def test_a_cut_call_goes_back_with_its_reasoning(agui, chat):
+    held = seen_of(agui, chat, [delta(reasoning_content="Hm"), CUT]).messages
+    assert chat.to_chat_messages(held)[0]["reasoning_content"] == "Hm"
+
+
+def test_the_answer_to_a_result_goes_back_with_its_reasoning(chat):
+    reply = chat.Reply([{"role": "tool"}])
+    list(reply.stream([delta(reasoning_content="Hm", content="Hi")]))
+    assert chat.to_chat_messages([reply.message])[0]["reasoning_content"] == "Hm"
+
+
 @pytest.mark.parametrize("place", ["usage", "x_groq", "error"])
 def test_usage_is_kept(agui, chat, place):
     usage = {
@@ -106,6 +154,23 @@ def test_recordings(agui, chat, path):
     run = seen_of(agui, chat, recorded(path)).run
     assert (run.error and run.error.code) == failures.get(path.stem)
     assert not run.pending_tool_call_ids if run.error else run.usage
+
+
+@pytest.mark.parametrize("path", shared_files("model-streams/*/*.sse"))
+def test_the_packages_objects_give_what_dicts_do(agui, chat, path):
+    def outcome(chunks):
+        reply = chat.Reply()
+        with suppress(chat.ModelError, openai.APIError):
+            list(reply.stream(chunks))
+        error = reply.error and reply.error.message
+        return error, reply.usage, chat.to_chat_messages([reply.message])
+
+    transport = httpx.MockTransport(
+        lambda _: httpx.Response(200, content=path.read_bytes())
+    )
+    client = openai.OpenAI(api_key="k", http_client=httpx.Client(transport=transport))
+    chunks = client.chat.completions.create(model="m", messages=[], stream=True)
+    assert outcome(chunks) == outcome(recorded(path))
 
 
 @needs_shared

@@ -25,7 +25,8 @@ TOOL = {"name": "a", "description": "Does a.", "parameters": {"type": "object"}}
 
 
 def delta(**fields):
-    return {"model": "m", "choices": [{"index": 0, "delta": fields}]}
+    choices = [{"index": 0, "delta": fields}]
+    return {"object": "chat.completion.chunk", "model": "m", "choices": choices}
 
 
 def piece(index, call_id, name, arguments):
@@ -92,6 +93,18 @@ def test_the_real_package(agui, chat, model):
         {"provider": "p", "model": "m", "inputTokens": 10, "outputTokens": 5}
         | {"totalTokens": 15, "reasoningTokens": 2, "cachedInputTokens": 4}
     ]
+
+
+def test_the_packages_stream_helper(agui, chat, model):
+    asked = request(agui, message("t", "tool", toolCallId="c"), caller("m", "c"))
+    with (
+        openai.OpenAI(base_url=model[0], api_key="k") as client,
+        client.chat.completions.stream(
+            model="m", **chat.to_chat_request(asked)
+        ) as events,
+    ):
+        seen = verified(agui, chat.stream_run(asked, events))
+    assert [m["content"] for m in seen.messages] == ["Done."]
 
 
 def test_the_example(model, monkeypatch):

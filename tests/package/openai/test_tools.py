@@ -27,6 +27,8 @@ def talk(agui, tmp_path, monkeypatch):
         if last["role"] == "user" and last["content"].startswith("use "):
             names = enumerate(last["content"].split()[1:])
             chunks = [piece(n, f"c{n}", name, '{"city": "Oslo"}') for n, name in names]
+        if last["content"].startswith("call "):
+            chunks = [piece(0, "c", *last["content"].split()[1:])]
         if last["content"] == "cut":
             chunks = [piece(0, "c", "forecast", '{"ci')]
         return Response(sse(chunks), media_type="text/event-stream")
@@ -77,6 +79,20 @@ def test_the_turn_after_a_stop_is_allowed(talk):
     roles = [m["role"] for m in bodies[-1]]
     assert roles == ["system", "user", "assistant", "tool", "user"]
     assert "rains" not in json.dumps(bodies[-1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["forecast {}", "forecast {city}", "forecast [1]", "guess {}", "book {city}"],
+)
+def test_the_model_hears_of_a_call_that_fails(agui, talk, call):
+    client, _ = talk
+    events = list(client.run(f"call {call}"))
+    for interrupt in client.interrupts:
+        yes = submodule(agui, "client").resolve(interrupt, {"approved": True})
+        events = list(client.run(resume=[yes]))
+    assert events[-1].type == "RUN_FINISHED" and not client.pending_tool_calls
+    assert client.messages[-1].content.startswith("Error: ")
 
 
 def test_a_cut_answer_runs_no_tool(talk):
