@@ -4,6 +4,8 @@ import gc
 import io
 import shlex
 import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +19,7 @@ from ._options import BACKEND_NAMES, Options, load_options, requirements
 from ._output import Changes
 from ._problems import CodegenError
 from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA, VERSION
-from ._terminal import counted, one_line, print_json, print_message, print_result
+from ._terminal import counted, print_json, print_message, print_result
 
 _FINDINGS = 1
 _FAILURE = 2
@@ -49,7 +51,26 @@ class DiffFormat(StrEnum):
 FormatOption = Annotated[
     Format, typer.Option("--format", help="How to print the result.")
 ]
-SchemaOption = Annotated[str, typer.Option(metavar="S", help=f"{_SCHEMA}.")]
+SchemaOption = Annotated[
+    str | None, typer.Option(metavar="S", help=f"{_SCHEMA}; by default the project's.")
+]
+PackageOption = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Which of the project's packages, by its out."),
+]
+EventsOption = Annotated[
+    bool, typer.Option("--events", help="List the stream event by event.")
+]
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="The pyproject.toml to read; by default the nearest."
+    ),
+]
+PythonOption = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="The interpreter that imports your own types."),
+]
 InputOption = Annotated[
     Path | None,
     typer.Option(
@@ -240,7 +261,10 @@ def validate(
         ),
     ],
     request: InputOption = None,
-    schema: SchemaOption = DEFAULT_SCHEMA,
+    schema: SchemaOption = None,
+    config: ConfigOption = None,
+    package: PackageOption = None,
+    python: PythonOption = None,
     field_numbers: NumbersOption = None,
     output: FormatOption = Format.TEXT,
     headers: HeaderOption = None,
@@ -256,36 +280,28 @@ def validate(
     A URL is called twice, which starts real runs: the agent may call models and tools.
     """
     from ._live.endpoint import is_url, parse_endpoint
-    from ._streams import findings
     from ._streams.bindings import load_bindings
-    from ._streams.captures import read_capture, say_what_was_read
-    from ._streams.validation import validate_recording
+    from ._streams.project import project_options
+    from ._streams.verdict import Verdict
 
     endpoints = [parse_endpoint(url, headers or ()) for url in files if is_url(url)]
+    project = project_options(config, package, schema, field_numbers)
     bindings = load_bindings(
-        schema, request, with_client=bool(endpoints), field_numbers=field_numbers
+        project, request, with_client=bool(endpoints), config=config, python=python
     )
-    paths = [Path(file) for file in files if not is_url(file)]
-    recordings = [r for path in paths for r in read_capture(path, bindings)]
-    say_what_was_read(recordings, bindings)
-    found = [
-        f for recording in recordings for f in validate_recording(bindings, recording)
-    ]
-    outcomes = []
+    verdict = Verdict(bindings)
+    for file in files:
+        if not is_url(file):
+            verdict.add_file(Path(file))
     for endpoint in endpoints:
-        from ._live.probe import validate_endpoint
-
-        recording, of_endpoint, outcome = validate_endpoint(bindings, endpoint, timeout)
-        recordings.append(recording)
-        found += of_endpoint
-        outcomes.append({"file": endpoint.name, "outcome": outcome})
+        verdict.add_endpoint(endpoint, timeout)
     if output is Format.JSON:
-        print_json(findings.as_json(found) | ({"runs": outcomes} if outcomes else {}))
-    else:
-        for each in outcomes:
-            print_result(one_line(f"{each['file']}: outcome: {each['outcome']}"))
-        print_result(findings.as_text(found, sum(len(r.frames) for r in recordings)))
-    if any(finding.is_fault for finding in found):
+        print_json(verdict.as_json())
+    elif verdict.has_read_any:
+        print_result(verdict.as_text())
+    if verdict.problems:
+        raise CodegenError(*verdict.problems)
+    if any(finding.is_fault for finding in verdict.findings):
         raise typer.Exit(_FINDINGS)
 
 
@@ -295,23 +311,34 @@ def replay(
         Path, typer.Argument(help="A stream, or a capture such as a HAR; - is stdin.")
     ],
     request: InputOption = None,
-    schema: SchemaOption = DEFAULT_SCHEMA,
+    schema: SchemaOption = None,
+    config: ConfigOption = None,
+    package: PackageOption = None,
+    python: PythonOption = None,
     field_numbers: NumbersOption = None,
     output: FormatOption = Format.TEXT,
+    events: EventsOption = False,
 ) -> None:
     """Show the conversation that a recorded stream gives. Exit 1 if it is faulty."""
     from ._streams.bindings import load_bindings
     from ._streams.captures import parse_capture, read_capture, say_what_was_read
     from ._streams.following import GrowingText, follow_stdin
+    from ._streams.listing import data_of, listings
+    from ._streams.project import project_options
     from ._streams.replay import all_as_json, replay_recording
     from ._streams.transcript import conversation, transcripts
 
-    bindings = load_bindings(schema, request, field_numbers=field_numbers)
+    project = project_options(config, package, schema, field_numbers)
+    bindings = load_bindings(project, request, config=config, python=python)
     screen = GrowingText()
 
     def preview(text: str) -> None:
         latest = parse_capture(display_name(file), text, bindings)[-1]
-        screen.show(conversation(replay_recording(bindings, latest)))
+        if events:  # A frame that is still arriving would be listed twice.
+            whole = [frame for frame in latest.frames if not frame.is_cut]
+            screen.show(listings([replace(latest, frames=whole)]))
+        else:
+            screen.show(conversation(replay_recording(bindings, latest)))
 
     if file == STDIN and output is Format.TEXT:
         recordings = parse_capture(display_name(file), follow_stdin(preview), bindings)
@@ -320,9 +347,11 @@ def replay(
     say_what_was_read(recordings, bindings)
     results = [replay_recording(bindings, recording) for recording in recordings]
     if output is Format.JSON:
-        print_json(all_as_json(results))
+        frames = (frame for recording in recordings for frame in recording.frames)
+        listed = {"events": list(map(data_of, frames))} if events else {}
+        print_json(all_as_json(results) | listed)
     else:
-        screen.finish(transcripts(results))
+        screen.finish(listings(recordings) if events else transcripts(results))
     found = [finding for result in results for finding in result.findings]
     for finding in found:
         print_message(finding)
@@ -350,9 +379,20 @@ def run_agent(
     ] = None,
     record: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Save the streams, for validate and replay."),
+        typer.Option(metavar="FILE", help="Save the turns, for validate and replay."),
     ] = None,
-    schema: SchemaOption = DEFAULT_SCHEMA,
+    schema: SchemaOption = None,
+    config: ConfigOption = None,
+    package: PackageOption = None,
+    python: PythonOption = None,
+    output: FormatOption = Format.TEXT,
+    events: EventsOption = False,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", min=0.001, max=86400, help="How long each run may take."
+        ),
+    ] = None,
     omits_version: Annotated[
         bool,
         typer.Option(
@@ -365,13 +405,29 @@ def run_agent(
     from ._live.endpoint import parse_endpoint
     from ._live.recorder import check_destination
     from ._streams.bindings import load_bindings
+    from ._streams.project import project_options
 
     endpoint = parse_endpoint(url, headers or ())
     if record:
         check_destination(record, request)
-    bindings = load_bindings(schema, request, with_client=True)
-    chat = Chat(bindings, endpoint, sends_version=not omits_version)
-    chat.hold(prompt, thread, record)
+    project = project_options(config, package, schema)
+    bindings = load_bindings(
+        project, request, with_client=True, config=config, python=python
+    )
+    chat = Chat(
+        bindings,
+        endpoint,
+        sends_version=not omits_version,
+        lists_events=events,
+        seconds=timeout,
+    )
+    if output is Format.JSON:
+        # Someone who chats must still see the answers.
+        with redirect_stdout(sys.stderr if prompt is None else io.StringIO()):
+            chat.hold(prompt, thread, record)
+        print_json(chat.as_json())
+    else:
+        chat.hold(prompt, thread, record)
     if chat.was_unserved or chat.has_faults:
         raise typer.Exit(_FAILURE if chat.was_unserved else _FINDINGS)
 

@@ -1,16 +1,19 @@
 """`run`: one run of an agent, or a chat with it."""
 
+import asyncio
 import json
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from .._problems import failure
 from .._streams.bindings import Bindings
+from .._streams.payloads import PayloadCheck
+from .._streams.replay import thread_as_json
 from .._terminal import print_message
-from .display import Display, as_text, show
+from .display import Display, Listing, as_text, show
 from .endpoint import Endpoint
 from .recorder import recording_client
 
@@ -22,12 +25,19 @@ class Chat:
     """One thread with an agent."""
 
     def __init__(
-        self, bindings: Bindings, endpoint: Endpoint, *, sends_version: bool = True
+        self,
+        bindings: Bindings,
+        endpoint: Endpoint,
+        *,
+        sends_version: bool = True,
+        lists_events: bool = False,
+        seconds: float | None = None,
     ) -> None:
         self.has_faults = False
         """Whether a run has failed, or its stream has broken the protocol."""
         self.was_unserved = False
         """Whether an agent could not be reached, or has refused a run."""
+        self._bindings = bindings
         self._agui = bindings.agui
         self._api = bindings.agui.client
         self._request = bindings.request
@@ -35,35 +45,65 @@ class Chat:
         self._sends_version = sends_version
         if self._request is not None and not sends_version:
             self._request = replace(self._request, protocol_version=None)
+        self._lists_events = lists_events
+        self._seconds = seconds
+        self._silence = max(_SILENCE_SECONDS, seconds or 0)
+        # The client is asynchronous so that a run can be ended at any moment. Between
+        # runs no loop is running, so that Ctrl-C reaches a prompt.
+        self._runner = asyncio.Runner()
         self._client: Any = None
-        self._display: Display | None = None
+        self._display: Display | Listing | None = None
+        self._kept: list[Any] = []
+        """The custom events, or all of them if they are listed."""
         self._warned: set[str] = set()
 
     def hold(self, prompt: str | None, thread: str | None, record: Path | None) -> None:
         """Send the prompt. Without one, go on until the user leaves."""
         if record and self._endpoint.is_websocket:
             raise failure("--record", "a WebSocket has no body", "use an http(s) URL")
-        with ExitStack() as stack:
-            http = record and stack.enter_context(
-                recording_client(record, _SILENCE_SECONDS)
-            )
-            self._client = self._new_client(thread, http)
-            if thread and self._request is None:
-                with suppress(self._agui.AguiError):  # Only stored runs can catch up.
-                    list(self._client.connect())
-            if prompt is None:
-                self._converse()
-            else:
-                self._run(prompt)
-                for interrupt in self._client.interrupts:
-                    _show_question(interrupt)
+        resources = AsyncExitStack()
+        with self._runner as runner:
+            try:
+                runner.run(self._open(resources, thread, record))
+                if prompt is None:
+                    self._converse()
+                else:
+                    self._run(prompt)
+                    for interrupt in self._client.interrupts:
+                        _show_question(interrupt)
+            finally:
+                runner.run(resources.aclose())
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the thread as `replay` gives it."""
+        custom = [event for event in self._kept if event.type == "CUSTOM"]
+        result = thread_as_json(self._agui, self._client, self._client.last_run, custom)
+        if self._lists_events:
+            result["events"] = self._agui.to_wire(self._kept)
+        return result
+
+    async def _open(
+        self, resources: AsyncExitStack, thread: str | None, record: Path | None
+    ) -> None:
+        http = record and await resources.enter_async_context(
+            recording_client(record, self._silence)
+        )
+        self._client = await resources.enter_async_context(
+            self._new_client(thread, http)
+        )
+        if thread and self._request is None:
+            # Only stored runs can catch up.
+            with suppress(self._agui.AguiError, TimeoutError):
+                async with asyncio.timeout(self._seconds):
+                    async for _ in self._client.connect():
+                        pass
 
     def _new_client(self, thread: str | None, http: Any) -> Any:
         settings: dict[str, Any] = {
             "thread_id": thread,
             "send_protocol_version": self._sends_version,
         }
-        kind = self._api.Client
+        kind = self._api.AsyncClient
         if (request := self._request) is not None:
             kind = _opening_with(kind, request)
             settings = {
@@ -77,7 +117,7 @@ class Chat:
         return kind(
             self._endpoint.url,
             headers=self._endpoint.headers,
-            timeout=_SILENCE_SECONDS,
+            timeout=self._silence,
             http_client=http,
             on_warning=self._warn,
             **settings,
@@ -121,11 +161,17 @@ class Chat:
                 for call in client.pending_tool_calls
             ]
         props = getattr(self._request, "forwarded_props", None)
-        self._display = display = Display(self._agui, client)
+        self._display = display = (
+            Listing(self._agui) if self._lists_events else Display(self._agui, client)
+        )
         try:
-            with closing(client.run(prompt, forwarded_props=props, **answers)) as run:
-                for event in run:
-                    display.add(event)
+            run = client.run(prompt, forwarded_props=props, **answers)
+            self._runner.run(self._follow(run, display))
+        except TimeoutError:
+            display.end_line()
+            self.was_unserved = True
+            problem = f"the run had not ended after {self._seconds:g} s"
+            print_message(f"error: {self._endpoint.name}: [timeout] {problem}")
         except self._agui.AguiError as error:
             display.end_line()
             self._report(error)
@@ -134,6 +180,22 @@ class Chat:
             self.has_faults |= client.last_run.status == "failed"
         finally:
             display.end_line()
+
+    async def _follow(self, run: Any, display: Display | Listing) -> None:
+        payloads = PayloadCheck(self._bindings, self._client, knows_state=True)
+        has_ended = False
+        try:
+            async with asyncio.timeout(self._seconds), aclosing(run):
+                async for event in run:
+                    has_ended = event.type in ("RUN_FINISHED", "RUN_ERROR")
+                    display.add(event)
+                    if self._lists_events or event.type == "CUSTOM":
+                        self._kept.append(event)
+                    for breach in payloads.after(event):
+                        self._warn(breach)
+        except TimeoutError:
+            if not has_ended:  # Otherwise only the connection was left open.
+                raise
 
     def _report(self, error: Any) -> None:
         is_cut = isinstance(error, self._agui.TruncatedStreamError)

@@ -3,8 +3,10 @@
 import codecs
 import json
 from collections import defaultdict
+from itertools import count
 from typing import Any
 
+from .._streams.listing import event_line
 from .._terminal import one_line
 
 _Item = tuple[str, str]
@@ -66,6 +68,10 @@ class Display:
             self._entry(f"activity {event.activity_type}", event.content)
         elif event.type == "ACTIVITY_DELTA":
             self._patched[event.message_id] = None
+        elif event.type == "CUSTOM":
+            self._entry(
+                f"custom {event.name}", json.dumps(event.value, ensure_ascii=False)
+            )
         elif event.type == "SUBAGENT_STARTED":
             self._entry("subagent", event.name)
         elif event.type == "SUBAGENT_ERROR":
@@ -142,3 +148,20 @@ class Display:
     def _entry(self, label: str, value: Any) -> None:
         self.end_line()
         show(label, as_text(self._agui.to_wire(value)))
+
+
+class Listing:
+    """Shows one run event by event."""
+
+    def __init__(self, agui: Any) -> None:
+        self._agui = agui
+        self._numbers = count(1)
+
+    def add(self, event: Any) -> None:
+        print(event_line(next(self._numbers), self._agui.to_wire(event)), flush=True)
+
+    def end_line(self) -> None:
+        """Every line is whole."""
+
+    def finish(self) -> None:
+        """The last event has said how the run ended."""

@@ -94,7 +94,8 @@ def _judge_events(
     except CodegenError:
         problem = f"expected AG-UI events, got {_start(answer)}"
         return Recording(name, []), [Finding(name, 1, "invalid-json", problem)]
-    found = validate_recording(bindings, recording)
+    # Only the request that was sent counts, whatever the answer's comments say.
+    found = validate_recording(bindings, replace(recording, requests={}))
     if answer.ending in ("timeout", "size"):  # The cut is ours.
         found = [finding for finding in found if finding.code != "truncated"]
     return recording, found

@@ -1,7 +1,8 @@
-"""Copies each answer's body to a file, as it arrives."""
+"""Copies each request and its answer's body to a file, as that arrives."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import json
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,8 @@ import httpx
 
 from .._files import STDIN
 from .._problems import failure
+from .._streams.recording import REQUEST_COMMENT
+from .._streams.wrappers import is_request
 from .connection import new_client
 
 
@@ -22,11 +25,13 @@ def check_destination(path: Path, request: Path | None) -> None:
             raise failure(path, "it is also the --input", "record to another file")
 
 
-@contextmanager
-def recording_client(path: Path, silence: float) -> Iterator[httpx.Client]:
+@asynccontextmanager
+async def recording_client(
+    path: Path, silence: float
+) -> AsyncIterator[httpx.AsyncClient]:
     tape = _Tape(path)
     try:
-        with new_client(partial(_Recorder, tape), silence) as client:
+        async with new_client(partial(_Recorder, tape), silence) as client:
             yield client
     finally:
         tape.close()
@@ -42,13 +47,18 @@ class _Tape:
         with self._writing():
             self._file: BinaryIO = path.open("ab")
 
-    def start_body(self) -> None:
+    def start_body(self, request: httpx.Request) -> None:
         if not self._has_begun and self._path.is_file():
             with self._writing():
                 self._file.truncate(0)
         self._has_begun = True
         if self._tail != b"\n\n":  # A cut body must not run into the next.
             self.write(b"\n\n")
+        # A request that resumes or catches up begins no turn.
+        data = json.loads(request.content or "null")
+        if is_request(data) and "last-event-id" not in request.headers:
+            data["forwardedProps"] = {}  # Credentials travel in it.
+            self.write(f"{REQUEST_COMMENT}{json.dumps(data)}\n\n".encode())
 
     def write(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-2:]
@@ -70,27 +80,27 @@ class _Tape:
 
 
 @dataclass
-class _CopiedBody(httpx.SyncByteStream):
+class _CopiedBody(httpx.AsyncByteStream):
     response: httpx.Response
     tape: _Tape
 
-    def __iter__(self) -> Iterator[bytes]:
-        self.tape.start_body()
-        for chunk in self.response.iter_bytes():
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self.tape.start_body(self.response.request)
+        async for chunk in self.response.aiter_bytes():
             self.tape.write(chunk)
             yield chunk
 
-    def close(self) -> None:
-        self.response.close()
+    async def aclose(self) -> None:
+        await self.response.aclose()
 
 
-class _Recorder(httpx.Client):
+class _Recorder(httpx.AsyncClient):
     def __init__(self, tape: _Tape, timeout: httpx.Timeout) -> None:
         super().__init__(timeout=timeout)
         self._tape = tape
 
-    def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
-        response = super().send(request, **options)
+    async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        response = await super().send(request, **options)
         if not response.is_success:
             return response
         headers = response.headers.copy()

@@ -4,7 +4,7 @@ import importlib.util
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from itertools import count
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._files import display_name, read_text
 from .._options import Options
-from .._problems import failure
+from .._problems import CodegenError, Problem, failure
 from .._resources import BUNDLED_SCHEMAS
 from .._terminal import print_message
 from . import prebuilt
@@ -33,7 +33,7 @@ class Bindings:
     """The generated package."""
 
     read_protocol: "Callable[[], Protocol]"
-    request: Any
+    request: Any = None
     """The `RunAgentInput` that began the run, or None."""
 
     field_numbers: Path | None = None
@@ -46,6 +46,17 @@ class Bindings:
     def start(self) -> tuple[Any, Any]:
         """The messages and the state that a reducer starts from."""
         return _start_of(self.request)
+
+    def read_request(self, text: str, on_warning: Callable[[Any], None]) -> Any:
+        """Raises `AguiError`."""
+        request = self.agui.decode_input(text, on_warning=on_warning)
+        self.agui.Reducer(*_start_of(request))  # It has limits of its own.
+        return request
+
+    def module(self, name: str, member: str) -> Any:
+        """Return a member of one of the package's modules, or None without that module."""
+        module = sys.modules.get(f"{self.agui.__name__}.{name}")
+        return module and getattr(module, member)
 
     def new_framer(self) -> Any:
         """Return what the package's consumer cuts server-sent events with."""
@@ -60,7 +71,8 @@ class Bindings:
     @cached_property
     def protobuf(self) -> tuple[Any, Any]:
         """A package with the binary binding, and its function from a message to JSON."""
-        agui = _built(self.protocol, ("protobuf",), self.field_numbers)
+        options = Options(extras=("protobuf",), field_numbers=self.field_numbers)
+        agui = _built(self.protocol, options)
         return agui, sys.modules[f"{agui.__name__}.protobuf._events"].as_wire
 
 
@@ -69,17 +81,22 @@ def _start_of(request: Any) -> tuple[Any, Any]:
 
 
 def load_bindings(
-    schema: str,
+    project: Options,
     request: Path | None,
     *,
     with_client: bool = False,
-    field_numbers: Path | None = None,
+    config: Path | None = None,
+    python: str | None = None,
 ) -> Bindings:
+    """`config` and `python` say where the project's own types are imported."""
     extras = ("client",) if with_client else ()
-    is_prebuilt = schema in BUNDLED_SCHEMAS and prebuilt.is_fresh()
-    agui, read = (_prebuilt if is_prebuilt else _generated)(schema, extras)
-    given = _read_request(agui, request) if request else None
-    return Bindings(agui, read, given, field_numbers)
+    schema = project.schema
+    if schema in BUNDLED_SCHEMAS and not project.payloads and prebuilt.is_fresh():
+        agui, read = _prebuilt(str(schema), extras)
+    else:
+        agui, read = _generated(project, extras, config, python)
+    bindings = Bindings(agui, read, field_numbers=project.field_numbers)
+    return replace(bindings, request=request and _read_request(bindings, request))
 
 
 def _prebuilt(
@@ -94,27 +111,40 @@ def _prebuilt(
 
 
 def _generated(
-    schema: str, extras: tuple[str, ...]
+    project: Options, extras: tuple[str, ...], config: Path | None, python: str | None
 ) -> "tuple[Any, Callable[[], Protocol]]":
     from .._emit.package import read_protocol  # Slow to import.
+    from .._own_types import payloads_as_schemas
 
-    protocol = read_protocol(schema)
-    return _built(protocol, extras), lambda: protocol
+    protocol = read_protocol(project.schema, project.sources)
+    with payloads_as_schemas(project, config, python) as payloads:
+        options = Options(extras=extras, payloads=payloads, sources=project.sources)
+        return _built(protocol, options), lambda: protocol
 
 
-def _built(
-    protocol: "Protocol", extras: tuple[str, ...], field_numbers: Path | None = None
-) -> Any:
+def _built(protocol: "Protocol", options: Options) -> Any:
     from .._emit.package import build_package
+    from .._schema.contract import check_contract
 
-    options = Options(backend="dataclasses", extras=extras, field_numbers=field_numbers)
+    options = replace(options, backend="dataclasses")
+    try:
+        check_contract(protocol, options.features)
+    except CodegenError as error:
+        needed = " and ".join(["consumer", *options.extras])
+        problem = Problem(
+            "--schema",
+            f"this command needs the {needed}, which this schema cannot have",
+            "correct the above, or pass another schema",
+        )
+        raise CodegenError(*error.problems, problem) from None
     files = build_package(protocol, options, formatted=False)
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder, name) for name in files}
         for name, path in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(files[name].encode())
-        return _import(paths, extras)
+        payloads = ("payloads",) if options.payloads else ()
+        return _import(paths, options.extras + payloads)
 
 
 @dataclass
@@ -143,16 +173,14 @@ def _import(files: Mapping[str, Path], extras: tuple[str, ...]) -> Any:
         sys.meta_path.remove(finder)
 
 
-def _read_request(agui: Any, path: Path) -> Any:
+def _read_request(bindings: Bindings, path: Path) -> Any:
     name = display_name(path)
     try:
-        request = agui.decode_input(
+        return bindings.read_request(
             read_text(path, MAX_BYTES),
-            on_warning=lambda warning: print_message(f"{name}: warning: {warning}"),
+            lambda warning: print_message(f"{name}: warning: {warning}"),
         )
-        agui.Reducer(*_start_of(request))  # It has limits of its own.
-    except agui.AguiError as error:
+    except bindings.agui.AguiError as error:
         raise failure(
             name, str(error), "give the JSON body that the client sent"
         ) from None
-    return request

@@ -41,6 +41,8 @@ REMEDIES = {
     "frontend-result": "Leave the call unanswered, and finish the run.",
     "missing-snapshot": "Send ACTIVITY_SNAPSHOT first, or pass --input if it is in the history.",
     "patch-failed": "Base patches on what the client holds (see --input), or send a snapshot.",
+    "invalid-payload": "Send what the project's payload allows, or change the payload.",
+    "invalid-arguments": "Send deltas that add up to one JSON value, each part once.",
     "missing-target": "Create the target first, or pass --input if it is in the history.",
     "tool-renamed": "Give each tool call an id of its own.",
     "id-conflict": "Give each message an id of its own.",
@@ -77,6 +79,8 @@ def _mistake(finding: Finding) -> object:
     message = _INDEX.sub("/", finding.message)
     if finding.code == "unknown-field":
         message = _INDEX.sub("/", finding.path)  # On whichever event.
+    elif finding.code == "invalid-payload":
+        message = message.partition(", got ")[0]
     elif finding.code not in ("unknown-event", "unknown-value", "missing-field"):
         message = _PARTICULARS.sub("", message)
     return finding.file, finding.code, finding.is_fault, message

@@ -56,6 +56,7 @@ class Joiner:
             stream = self.streams[index]
             stream.frames.extend(piece.frames)
             stream.faults.extend(piece.faults)
+            stream.requests.update(piece.requests)
             if piece.source != stream.source:
                 source = _INDEX.sub("/*", piece.source)
                 self.streams[index] = replace(stream, source=source)

@@ -1,26 +1,39 @@
 """Runs a recording through the consumer."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from .bindings import Bindings
 from .findings import Finding
+from .payloads import PayloadCheck
 from .recording import Recording
+from .turns import turns_of, with_activities
 from .validation import CUT_SHORT
 
 _SHOWN_WARNINGS = 50
+
+
+class Custom(NamedTuple):
+    position: int
+    """How many messages there were before it."""
+
+    name: str
+    value: Any
 
 
 @dataclass
 class Replay:
     title: str
     agui: Any
-    consumer: Any
+    consumer: Any = None
+    """That of the last turn."""
+
+    custom: list[Custom] = field(default_factory=list)
     runs: list[Any] = field(default_factory=list)
     """Every run of the stream, the latest last."""
 
     findings: list[Finding] = field(default_factory=list)
-    """The warnings, and then the error that ended the stream, if one did."""
+    """Of each turn: the warnings, and then the error that ended it, if one did."""
 
     @property
     def subagents(self) -> dict[str, Any]:
@@ -28,8 +41,17 @@ class Replay:
 
 
 def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
-    agui, start = bindings.agui, recording.completed(bindings).start
-    line, is_cut = 1, False
+    replay = Replay(recording.title, bindings.agui)
+    for turn in turns_of(recording, bindings):
+        held = replay.consumer.messages if replay.consumer else []
+        request = with_activities(turn.request, held)
+        _replay_turn(replace(bindings, request=request), turn, replay)
+    return replay
+
+
+def _replay_turn(bindings: Bindings, recording: Recording, replay: Replay) -> None:
+    agui = bindings.agui
+    line, is_cut = recording.first_line, False
     warnings: dict[str, Finding] = {}
 
     def note(warning: Any) -> None:
@@ -39,8 +61,8 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             )
             warnings.setdefault(warning.message, finding)
 
-    title = f"{recording.name} {recording.source}".strip()
-    replay = Replay(title, agui, agui.Consumer(*start, on_warning=note))
+    replay.consumer = consumer = agui.Consumer(*bindings.start, on_warning=note)
+    payloads = PayloadCheck(bindings, consumer, knows_state=bool(bindings.request))
     errors = recording.faults[:1]
     try:
         for frame in recording.frames:
@@ -51,30 +73,42 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
             ):
                 break
             line, is_cut = frame.line, frame.is_cut
-            previous = replay.consumer.run
-            replay.consumer.push(frame.data)
-            if replay.consumer.run is not previous and previous.status != "idle":
+            previous = consumer.run
+            events = consumer.push(frame.data)
+            for breach in payloads.after_all(events):
+                note(breach)
+            for event in events:
+                if event.type == "CUSTOM":
+                    position = len(consumer.messages)
+                    replay.custom.append(Custom(position, event.name, event.value))
+            if consumer.run is not previous and previous.status != "idle":
                 replay.runs.append(previous)
-        replay.consumer.close()
+        consumer.close()
     except agui.AguiError as error:
         code, message = error.code, str(error)
         if is_cut and code == "invalid-json":
             code, message = "truncated", CUT_SHORT
         errors = errors or [Finding(recording.name, line, code, message)]
-    replay.runs.append(run := replay.consumer.run)
+    replay.runs.append(run := consumer.run)
     if errors and run.status != "failed":  # The consumer never saw a fault of framing.
         run.status = "truncated"
-    replay.findings = [*warnings.values(), *errors]
-    return replay
+    replay.findings += [*warnings.values(), *errors]
 
 
 def as_json(replay: Replay) -> dict[str, Any]:
-    consumer = replay.consumer
-    run = run_as_json(replay.agui, consumer.run)
+    return thread_as_json(replay.agui, replay.consumer, replay.runs[-1], replay.custom)
+
+
+def thread_as_json(
+    agui: Any, thread: Any, run: Any, custom: list[Any]
+) -> dict[str, Any]:
+    """`thread` is a consumer or a client."""
+    values = [{"name": each.name, "value": each.value} for each in custom]
     return {
-        "messages": [replay.agui.to_wire(message) for message in consumer.messages],
-        "state": consumer.state,
-        "run": {**run, "stateDrifted": consumer.state_drifted},
+        "messages": [agui.to_wire(message) for message in thread.messages],
+        "state": thread.state,
+        "run": {**run_as_json(agui, run), "stateDrifted": thread.state_drifted},
+        **({"custom": values} if values else {}),
     }
 
 

@@ -1,6 +1,8 @@
 """Lays a replayed conversation out for reading."""
 
 import json
+import math
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,12 +30,12 @@ def transcripts(replays: list[Replay]) -> str:
 
 def conversation(replay: Replay) -> str:
     """Return the start of a transcript, for a stream that has not ended."""
-    return "\n".join(_conversation(as_json(replay)["messages"], replay.subagents))
+    return "\n".join(_conversation(as_json(replay)["messages"], replay))
 
 
 def transcript(replay: Replay) -> str:
     result = as_json(replay)
-    lines = list(_conversation(result["messages"], replay.subagents))
+    lines = list(_conversation(result["messages"], replay))
     lines += [""] if lines else []
     if result["state"] != {}:
         drifted = " (may have drifted)" if result["run"]["stateDrifted"] else ""
@@ -47,13 +49,21 @@ def transcript(replay: Replay) -> str:
     return "\n".join(lines)
 
 
-def _conversation(messages: list[Any], subagents: dict[str, Any]) -> Iterator[str]:
+def _conversation(messages: list[Any], replay: Replay) -> Iterator[str]:
+    subagents, custom = replay.subagents, deque(replay.custom)
+
+    def custom_before(position: float) -> Iterator[str]:
+        while custom and custom[0].position <= position:
+            _, name, value = custom.popleft()
+            yield from _entry(f"custom {name}", _json(value))
+
     tools = {
         c["id"]: c["function"]["name"] for m in messages for c in m.get("toolCalls", ())
     }
     silent = dict(subagents)
     current: list[str] = []
-    for message in messages:
+    for position, message in enumerate(messages):
+        yield from custom_before(position)
         lineage = _lineage(message.get("subagentRunId"), subagents)
         for depth, tag in enumerate(lineage):
             if current[: depth + 1] != lineage[: depth + 1]:
@@ -61,6 +71,7 @@ def _conversation(messages: list[Any], subagents: dict[str, Any]) -> Iterator[st
                 yield _NESTED * depth + _subagent(tag, subagents.get(tag))
         current = lineage
         yield from (_NESTED * len(lineage) + line for line in _message(message, tools))
+    yield from custom_before(math.inf)
     for tag, subagent in silent.items():
         yield _NESTED * (len(_lineage(tag, subagents)) - 1) + _subagent(tag, subagent)
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from .._problems import quote
@@ -10,7 +12,9 @@ from .bindings import Bindings
 from .drift import DriftedPlaces
 from .findings import Finding
 from .guessing import guess_event
+from .payloads import BAD_PAYLOAD, PayloadCheck
 from .recording import END_MARKER, Frame, Recording
+from .turns import turns_of, with_activities
 
 CUT_SHORT = "expected the rest of this event, but the stream ended"
 
@@ -24,11 +28,17 @@ _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently
 
 
 def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
-    validation = _Validation(recording.completed(bindings), recording)
-    for frame in recording.frames:
-        validation.check(frame)
-    validation.close()
-    return sorted([*recording.faults, *validation.findings], key=lambda f: f.line)
+    findings = list(recording.faults)
+    held: list[Any] = []
+    for turn in turns_of(recording, bindings):
+        request = with_activities(turn.request, held)
+        validation = _Validation(replace(bindings, request=request), turn)
+        for frame in turn.frames:
+            validation.check(frame)
+        validation.close()
+        findings += validation.findings
+        held = validation.messages
+    return sorted(findings, key=lambda f: f.line)
 
 
 def _may_open_or_close(frame: Frame) -> bool:
@@ -40,7 +50,7 @@ class _Validation:
         self.findings: list[Finding] = []
         self._agui = agui = bindings.agui
         self._recording = recording
-        self._line = self._run_line = 1
+        self._line = self._run_line = recording.first_line
         self._is_cut = False
         self._gaps = 0
         """Unreadable events that may have opened or closed an item, in this run.
@@ -62,6 +72,13 @@ class _Validation:
             on_warning=self._report_breach,
         )
         self._reducer = agui.Reducer(*bindings.start, on_warning=self._warnings.append)
+        self._payloads = PayloadCheck(
+            bindings, self._reducer, knows_state=self._state_is_known
+        )
+
+    @property
+    def messages(self) -> list[Any]:
+        return list(self._reducer.messages)
 
     def check(self, frame: Frame) -> None:
         self._line = frame.line
@@ -79,8 +96,9 @@ class _Validation:
                 frame.line if event.type == "RUN_STARTED" else self._run_line
             )
             self._is_out_of_order = self._was_skipped = False
-            self._verifier.check(event)
+            explicit_events = self._verifier.follow(event)
             self._reduce(event)
+            self._check_payloads(explicit_events)
             if event.type in ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR"):
                 self._gaps = 0
 
@@ -145,6 +163,14 @@ class _Validation:
                     self._report(warning.code, warning.message, warning.path, False)
             if event.type == "TEXT_MESSAGE_START" and not self._warnings:
                 self._check_role(event)
+
+    def _check_payloads(self, events: Sequence[Any]) -> None:
+        if self._is_guess or self._is_out_of_order or self._was_skipped:
+            for event in events:
+                self._payloads.miss(event)
+        else:
+            for code, message, path in self._payloads.after_all(events):
+                self._report(code, message, path, code == BAD_PAYLOAD)
 
     def _check_role(self, event: Any) -> None:
         """Warn of text that a consumer adds to an earlier message of another role."""

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from agui_codegen import CodegenError
+from agui_codegen._options import Options
 from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.captures import parse_capture
 from agui_codegen._streams.findings import as_text
@@ -21,7 +22,7 @@ REQUEST = {"threadId": "t", "runId": "r", "messages": [], "state": {"a": 1}}
 
 @pytest.fixture(scope="module")
 def bindings():
-    return load_bindings("1.0", None)
+    return load_bindings(Options("1.0"), None)
 
 
 def lines(events, form="%s"):

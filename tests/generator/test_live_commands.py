@@ -17,6 +17,7 @@ from agui_codegen._live import answer
 from agui_codegen._live.chat import Chat
 from agui_codegen._live.endpoint import parse_endpoint
 from agui_codegen._live.probe import validate_endpoint
+from agui_codegen._options import Options
 from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.findings import REMEDIES
 from examples.notes_agent import agent as notes
@@ -89,7 +90,7 @@ def url():
 
 @pytest.fixture(scope="module")
 def bindings():
-    return load_bindings("1.0", None, with_client=True)
+    return load_bindings(Options("1.0"), None, with_client=True)
 
 
 def talk(bindings, url, prompt="hi", record=None):
@@ -116,7 +117,7 @@ def test_each_reply_is_shown_once_and_as_text(bindings, url, capsys, tmp_path, c
     file = tmp_path / "run.sse"
     assert talk(bindings, f"{url}/script/{case}", record=file) == (False, False)
     assert capsys.readouterr().out == "assistant: 🙂\\x1b\n    x\nassistant: n\n"
-    assert file.read_bytes().startswith(b'data: {"type": "RUN_STARTED"')
+    assert file.read_text().split("\n\n")[1].startswith('data: {"type": "RUN_STARTED"')
 
 
 def test_how_a_run_fails(bindings, url, tmp_path, monkeypatch):
@@ -126,7 +127,7 @@ def test_how_a_run_fails(bindings, url, tmp_path, monkeypatch):
     assert "RUN_ERROR" in file.read_text()
     monkeypatch.setattr("sys.stdin", io.StringIO("one\ntwo\n"))
     assert talk(bindings, f"{url}/script/cut", None, file) == (True, False)
-    assert file.read_text().count('\n\ndata: {"type": "RUN_STARTED"') == 1
+    assert file.read_text().count('\n\ndata: {"type": "RUN_STARTED"') == 2
     with pytest.raises(CodegenError, match="cannot write it"):
         talk(bindings, url, record=tmp_path)
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from agui_codegen import CodegenError, generate
+from agui_codegen._options import Options
 from agui_codegen._resources import BUNDLED_SCHEMAS
 from agui_codegen._streams import prebuilt
 from agui_codegen._streams.bindings import load_bindings
@@ -243,9 +244,9 @@ def test_a_bundled_schema_needs_no_generating(version, monkeypatch):
     for command in "validate", "replay":
         arguments = command, "examples/weather.sse", "--schema", version
         assert passes_without_generating(ROOT, *arguments)
-    committed = load_bindings(version, None)
+    committed = load_bindings(Options(version), None)
     monkeypatch.setattr(prebuilt, "is_fresh", lambda: False)
-    fresh = load_bindings(version, None)
+    fresh = load_bindings(Options(version), None)
     assert version == committed.agui.PROTOCOL_VERSION
     assert committed.agui.__all__ == fresh.agui.__all__
     assert committed.protocol.events == fresh.protocol.events

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from agui_codegen import CodegenError
+from agui_codegen._options import Options
 from agui_codegen._streams.bindings import load_bindings
 from agui_codegen._streams.captures import read_capture
 from agui_codegen._streams.findings import REMEDIES
@@ -43,7 +44,7 @@ def json_lines(events):
 
 @pytest.fixture(scope="module")
 def bindings():
-    return load_bindings("1.0", None)
+    return load_bindings(Options("1.0"), None)
 
 
 @pytest.fixture
