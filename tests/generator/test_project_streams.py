@@ -77,7 +77,11 @@ def judged(bindings, events):
         ],
         [chunk(json.dumps(BAD))],
         [snapshot(listed_call(BAD)), snapshot(listed_call(BAD))],
-        [snapshot(dict(id="p", role="activity", activityType="plan", content=BAD))],
+        [
+            snapshot(
+                {"id": "p", "role": "activity", "activityType": "plan", "content": BAD}
+            )
+        ],
     ],
 )
 def test_what_breaks_a_payload(bindings, events):
