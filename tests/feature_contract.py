@@ -12,12 +12,10 @@ def feature_of(module, container):
 
 def forbidden_imports(graph, container):
     for importer in sorted({container, *graph.find_descendants(container)}):
-        if importer == f"{container}._bindings":
-            continue  # It is rendered with the bindings that were chosen.
+        if importer in (f"{container}._bindings", f"{container}._contract"):
+            continue  # It is rendered for the features that were chosen.
         own = feature_of(importer, container)
         allowed = {None, *(f.name for f in with_those_brought([own] if own else []))}
-        if importer == f"{container}._bindings":
-            allowed.add("protobuf")  # It is rendered for the features that were chosen.
         for imported in sorted(graph.find_modules_directly_imported_by(importer)):
             if feature_of(imported, container) not in allowed:
                 yield f"{importer} -> {imported}"

@@ -1,11 +1,11 @@
 """Reads and writes the application's own types with msgspec."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
+LIBRARY = "msgspec"
 REFUSALS = TypeError, ValueError, msgspec.MsgspecError
 
 Fault = tuple[list[str | int], str, bool]
@@ -18,14 +18,20 @@ class Adapter:
         self.load = msgspec.json.Decoder(kind).decode
         self.schema()  # The decoder takes any class, and then refuses every value of it.
 
-    def dump(self, value: object) -> Any:
-        return msgspec.to_builtins(value, str_keys=True)
+    def dump(self, value: object, only: set[str] | None = None) -> Any:
+        data = msgspec.to_builtins(value, str_keys=True)
+        return data if only is None else {k: data[k] for k in data if k in only}
 
     def schema(self) -> dict[str, Any]:
-        return msgspec.json.schema(self._kind)
+        try:
+            return msgspec.json.schema(self._kind)
+        except (
+            TypeError
+        ) as error:  # It first advises hooks, which cannot be given here.
+            raise TypeError(str(error).rpartition("\n")[2]) from None
 
 
-def faults_of(error: Exception, data: Any) -> Iterator[Fault]:
+def faults_of(error: Exception, data: Any) -> list[Fault]:
     problem, _, place = str(error).partition(" - at `$")
     # msgspec does not say which member of a map is at fault, so the path ends at the map.
     known, in_map, _ = place.removesuffix("`").partition("[...]")
@@ -35,6 +41,5 @@ def faults_of(error: Exception, data: Any) -> Iterator[Fault]:
         r"Object (missing required|contains unknown) field `(.*)`", problem
     )
     if field and not in_map:
-        yield [*steps, field[2]], problem, field[1] == "contains unknown"
-    else:
-        yield steps, problem, False
+        return [([*steps, field[2]], problem, field[1] == "contains unknown")]
+    return [(steps, problem, False)]

@@ -1,4 +1,4 @@
-"""Finds the payload that an event has set, and holds it to the contract."""
+"""Finds the payload that an event has set."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -43,12 +43,6 @@ def carried_by(event: Any, conversation: Conversation) -> Carried | None:
         case _:
             pass
     return None
-
-
-def to_send(kind: str, name: str, data: Json, held: Json) -> Json:
-    """Return what to send to a client that holds `held`. Raises `EncodeError`."""
-    payload = PAYLOADS.get((kind, name))
-    return payload.to_send(data, held) if payload else data
 
 
 def check_applied(event: Any, conversation: Conversation, first_state: Json) -> None:

@@ -19,6 +19,7 @@ from .._codec import encode
 from .._codec.own_objects import without_dicts
 from .._codec.tool_output import tool_content
 from .._consumer import Consumer
+from .._contract import check_received
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
@@ -101,6 +102,8 @@ async def run_agent(
     given = {name: value for name, value in fields.items() if value is not None}
     request: RunAgentInput = _read(schema.RunAgentInput, given, "input")
     verifier = Verifier(producer=True, request=request, on_warning=on_warning)
+    first: dict[str | None, Any] = {None: request.state}
+    first |= {m.id: as_json(m.content) for m in history if m.role == "activity"}
     client = Consumer(history, request.state, on_warning=on_warning, limits=limits)
     events: list[Event] = []
     ledger = SentLedger(verifier.tracker)
@@ -111,7 +114,9 @@ async def run_agent(
                 data = encode(event, limits=limits)
                 for explicit in verifier.follow(without_dicts(event)):
                     ledger.note(explicit)
-                events += client.push(data)
+                for received in client.push(data):
+                    check_received(received, client, first)
+                    events.append(received)
     finally:
         await close_events(source)
     verifier.close()
@@ -174,7 +179,7 @@ class ScriptedAgent:
                     event.thread_id, event.run_id = request.thread_id, request.run_id
                 last = event.type
                 if not (callable(step) or isinstance(step, str)):
-                    run.track(event)
+                    run.track(event, check=False)
                 yield event
         if last not in ("RUN_FINISHED", "RUN_ERROR"):
             yield run.finish()

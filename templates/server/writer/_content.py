@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from ... import models
@@ -10,10 +10,9 @@ from ..._codec import decode_event, encode
 from ..._codec.tool_output import tool_content
 from ..._contract import to_send
 from ..._errors import show
-from ..._json import Json, JsonObject
+from ..._json import Json
 from ..._order.tracker import key_of
 from ..._shapes import as_json
-from ..._shapes.written_back import as_written_back
 from ..._values import member
 from ...models import Event
 from . import _provisional as provisional
@@ -154,9 +153,11 @@ class Writer:
 
         It takes data, a typed object, or the event from `payloads.make_state_snapshot`.
         """
-        is_event = isinstance(state, models.StateSnapshotEvent)
-        new = as_written_back(state.snapshot if is_event else state)
-        new = to_send("state", "state", new, self._ledger.documents.get(None))
+        is_made = isinstance(state, models.StateSnapshotEvent)
+        value, held = state.snapshot if is_made else state, self._ledger.documents.get(
+            None
+        )
+        new = to_send("state", "state", value, held, is_made)
         patched = self._patched(models.StateDeltaEvent, "delta", new)
         return patched or self._write(models.StateSnapshotEvent, snapshot=new)
 
@@ -164,13 +165,17 @@ class Writer:
         self, activity_type: str, content: Any, *, message_id: str | None = None
     ) -> Event:
         """Show or update an activity, as `state` does. Each type has a default id."""
-        new = as_written_back(content)
-        if not isinstance(new, dict):
-            raise TypeError(f"expected an activity to be an object, got {show(new)}")
         if message_id is None:
             message_id = self._activity_ids.setdefault(activity_type, new_id())
+        return self._activity(activity_type, content, message_id, is_made=False)
+
+    def _activity(
+        self, activity_type: str, content: Any, message_id: str, is_made: bool
+    ) -> Event:
         held = self._ledger.documents.get(message_id)
-        new = cast(JsonObject, to_send("activity", activity_type, new, held))
+        new = to_send("activity", activity_type, content, held, is_made)
+        if not isinstance(new, dict):
+            raise TypeError(f"expected an activity to be an object, got {show(new)}")
         ids = {"message_id": message_id, "activity_type": activity_type}
         # Only a snapshot may take an activity over from another owner.
         is_own = self._ledger.activities.get(message_id) == self._owner
@@ -182,11 +187,8 @@ class Writer:
 
     def custom(self, name: str, value: Any) -> Event:
         """Write an event of the application's own."""
-        return self._write_wire(
-            type="CUSTOM",
-            name=name,
-            value=to_send("custom", name, as_json(value), None),
-        )
+        data = to_send("custom", name, value, None, is_made=False)
+        return self._write_wire(type="CUSTOM", name=name, value=data)
 
     def raw(self, event: Any, source: str | None = None) -> Event:
         """Pass on an event of another system, such as a model's."""
@@ -198,8 +200,8 @@ class Writer:
         if isinstance(event, models.StateSnapshotEvent):
             return self.state(event)
         if isinstance(event, models.ActivitySnapshotEvent):
-            return self.activity(
-                event.activity_type, event.content, message_id=event.message_id
+            return self._activity(
+                event.activity_type, event.content, event.message_id, is_made=True
             )
         if (kind := member(event, "type")) != "CUSTOM":
             raise TypeError(f"expected a snapshot or a custom event, got {show(kind)}")

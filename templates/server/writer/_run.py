@@ -5,6 +5,8 @@ from typing import Any
 
 from ... import models
 from ..._codec import to_wire
+from ..._codec.own_objects import without_dicts
+from ..._contract import check_written
 from ..._errors import show
 from ..._values import member
 from ...models import Event
@@ -59,9 +61,17 @@ class RunWriter(Writer):
         wire = {"type": "MESSAGES_SNAPSHOT", "messages": to_wire(list(messages))}
         return self.track(wire)
 
-    def track(self, event: AnyEvent) -> Event:
-        """Take note of a hand-written event, and return it."""
-        own = self._ledger.record(as_event(event))
+    def track(self, event: AnyEvent, *, check: bool = True) -> Event:
+        """Take note of a hand-written event, and return it.
+
+        With `check`, one that breaks a configured payload raises `EncodeError`.
+        """
+        own = as_event(event)
+        patched = (
+            check_written(without_dicts(own), self._ledger.documents) if check else {}
+        )
+        self._ledger.record(own)
+        self._ledger.documents.update(patched)
         is_ending = own.type in ("RUN_FINISHED", "RUN_ERROR")
         if is_ending and member(own, "run_id") != self._request.run_id:
             self._ledger.tracker.start_run()  # An earlier run was sent first.

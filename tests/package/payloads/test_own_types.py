@@ -11,7 +11,7 @@ import pytest
 
 from agui_codegen import CodegenError
 from tests.building import package_files, write_files
-from tests.helpers import call, event, patch, python
+from tests.helpers import call, cli, event, needs_node, patch, python, save
 
 CONFIG = """
 [tool.agui-codegen.payloads]
@@ -149,13 +149,25 @@ def test_only_the_change_is_sent(app):
     assert [warning.path for warning in warnings] == ["/stops/0/x"]
 
 
+def test_what_was_hidden_stays_with_its_item(app):
+    stops = [{"city": city, "x": city} for city in ("Oslo", "Bodø", "Alta")]
+    held, reducer = HELD | {"stops": stops}, app.agui.Reducer()
+    trip = app.agui.payloads.read_state(held, strict=False, on_warning=lambda _: None)
+    trip.stops[1].nights = 2
+    trip.stops = [trip.stops[1], trip.stops[2], app.models.Stop(city="Voss")]
+    reducer.apply(app.agui.StateSnapshotEvent(snapshot=held))
+    reducer.apply(writer(app, held).state(trip))
+    new = {"city": "Voss", "nights": 1}
+    assert reducer.state["stops"] == [stops[1] | {"nights": 2}, stops[2], new]
+
+
 def test_a_function_is_a_tool(app):
     agui, payloads = app.agui, app.agui.payloads
     tool = payloads.make_tool_book()
     assert tool.description == "Books a hotel.\n\nIt costs money."
     assert (tool.name, tool.parameters["required"]) == ("book", ["hotel", "day"])
     text = payloads.make_arguments_book({"hotel": "Ritz", "day": date(2030, 1, 2)})
-    assert json.loads(text) == {"hotel": "Ritz", "day": "2030-01-02", "guests": []}
+    assert json.loads(text) == {"hotel": "Ritz", "day": "2030-01-02"}
     made = agui.ToolCall(id="c", function={"name": "book", "arguments": text})
     assert app.models.book(**payloads.read_arguments_book(made)) == "Ritz 2030 []"
     assert payloads.make_tool_search().description == "Finds a place."
@@ -203,12 +215,37 @@ def test_the_writer_refuses_what_breaks_a_payload(app):
     assert run.custom("unmapped", {}).value == {}
 
 
-def test_a_users_code_passes_both_checkers(app):
+@pytest.mark.parametrize("checker", ["mypy", pytest.param("pyright", marks=needs_node)])
+def test_a_users_code_passes_the_checker(app, checker):
     folder = Path(app.__file__).parent.parent
     (folder / "user.py").write_text(USER_CODE.replace("myapp", app.__name__))
-    files = "user.py", f"{app.__name__}/agui/payloads"
-    done = python("-m", "mypy", "--strict", *files, cwd=folder)
+    modules = "payloads", "_contract.py", "server/testing.py", "server/writer"
+    files = ["user.py", *(f"{app.__name__}/agui/{module}" for module in modules)]
+    save(folder / "pyrightconfig.json", {"include": files, "strict": files})
+    options = {
+        "mypy": ["--strict", *files],
+        "pyright": ["--pythonpath", sys.executable],
+    }
+    done = python("-m", checker, *options[checker], cwd=folder)
     assert done.returncode == 0, done.stdout
+
+
+def test_another_type_makes_the_folder_stale(tmp_path):
+    config = tmp_path / "pyproject.toml"
+    config.write_text(CONFIG)
+    command = (
+        "generate",
+        "--config",
+        config,
+        "--out",
+        tmp_path / "agui",
+        "--only",
+        "codec",
+    )
+    assert cli(*command).returncode == 0
+    assert cli(*command, "--check", cwd=tmp_path).returncode == 0
+    config.write_text(CONFIG.replace(":Trip", ":Journey"))
+    assert cli(*command, "--check").returncode == 1
 
 
 def test_dataclasses_have_no_validator_for_them(tmp_path):

@@ -128,9 +128,11 @@ def test_what_was_hidden_follows_its_item(typed):
 def test_an_activity_is_written_back_alike(typed):
     agui, payloads = typed
     run = writer(agui)
-    content = payloads.read_activity_board(
-        run.activity("board", NEWER, message_id="m"), **LENIENT
+    newer = agui.ActivitySnapshotEvent(
+        message_id="m", activity_type="board", content=NEWER
     )
+    content = payloads.read_activity_board(newer, **LENIENT)
+    assert run.activity("board", content, message_id="m") == newer
     content.items[1].n = 1
     event = run.payload(payloads.make_activity_board("m", content))
     assert agui.to_wire(event.patch) == [
@@ -140,7 +142,25 @@ def test_an_activity_is_written_back_alike(typed):
 
 def test_a_payload_that_is_a_map_is_written_back_whole(typed):
     agui, payloads = typed
-    event = writer(agui).activity("names", NEWER["byName"])
+    event = agui.ActivitySnapshotEvent(
+        message_id="m", activity_type="names", content=NEWER["byName"]
+    )
     content = payloads.read_activity_names(event, **LENIENT)
     assert list(content) == ["q"]
     assert payloads.make_activity_names("m", content).content == NEWER["byName"]
+    assert writer(agui).activity("names", content, message_id="m") == event
+
+
+def test_a_writer_sends_what_is_remembered_but_not_the_same_as_plain_data(typed):
+    agui, payloads = typed
+    state = payloads.read_state(NEWER, **LENIENT)
+    assert writer(agui).state(state).snapshot == NEWER
+    assert writer(agui).payload(payloads.make_state_snapshot(state)).snapshot == NEWER
+    with pytest.raises(agui.EncodeError):
+        writer(agui).state(NEWER)
+    # What the client itself holds may stay.
+    assert len(writer(agui, NEWER).state(NEWER | {"title": "new"}).delta) == 1
+    for key, value in ("other", 1), ("title", 1):
+        with pytest.raises(agui.EncodeError) as raised:
+            writer(agui, NEWER).state(NEWER | {key: value})
+        assert raised.value.path == f"/{key}" and "remov" not in str(raised.value)
