@@ -50,7 +50,7 @@ def citations_of(delta: object) -> Iterator[Any]:
 
 def usage_of(chunk: object, choice: object) -> object:
     holders = chunk, member(chunk, "x_groq"), choice
-    return next(filter(None, (member(holder, "usage") for holder in holders)), None)
+    return next((usage for one in holders if (usage := member(one, "usage"))), None)
 
 
 def counts_of(usage: object) -> dict[str, Any]:

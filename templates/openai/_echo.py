@@ -68,7 +68,7 @@ def for_message(message: Data, provider: str | None) -> Data:
     """A message with calls may have no events of its own, so a call holds its fields."""
     holders = (*message.get("toolCalls", ()), message)
     kept = (_kept(holder, "message", _MESSAGE_FIELDS, provider) for holder in holders)
-    return next(filter(None, kept), {})
+    return next((fields for fields in kept if fields), Data())
 
 
 def for_call(call: Data, provider: str | None) -> Data:

@@ -126,7 +126,9 @@ class Reply:
         self._model = member(chunk, "model") or self._model
         self._usage = usage_of(chunk, choice) or self._usage  # It is a running total.
         holders = chunk, choice, member(chunk, "x_groq")
-        report = next(filter(None, (member(one, "error") for one in holders)), None)
+        report = next(
+            (error for one in holders if (error := member(one, "error"))), None
+        )
         if report or member(chunk, "object") == "error":
             self.error = failure(report or chunk)
         elif not choices:

@@ -101,9 +101,10 @@ class _Redactor(Stage):
         elif restated(cause):
             cause.body = masked(self._rule, cause.body)
         # The server applies these to what `on_error` makes of the error.
-        vars(cause).setdefault("agui_masks", []).append(
-            lambda event: next(_Redactor(self._rule, []).take(event))
-        )
+        vars(cause).setdefault("agui_masks", []).append(self._mask_alone)
+
+    def _mask_alone(self, event: Event) -> Event:
+        return next(_Redactor(self._rule, []).take(event))
 
     def _mask(self, family: str) -> TextMask | JsonMask:
         return (JsonMask if family == "TOOL_CALL" else TextMask)(self._rule)
@@ -137,7 +138,7 @@ def _texts(messages: list[Any]) -> Iterator[tuple[tuple[str, str], Any, str]]:
     """Yield each item that deltas could add to, and where its text is."""
     for message in messages:
         if type(message.get("content")) is str:
-            family = _FAMILIES[message.get("role") == "reasoning"]
+            family = _FAMILIES[1 if message.get("role") == "reasoning" else 0]
             yield (family, message["id"]), message, "content"
         for call in message.get("toolCalls", ()):
             if "function" in call:
