@@ -24,7 +24,7 @@ from ._terminal import counted, print_json, print_message, print_result
 _FINDINGS = 1
 _FAILURE = 2
 _SCHEMA = f"A path, or a bundled version ({', '.join(BUNDLED_SCHEMAS)})"
-_COMPARED = f"{_SCHEMA}: the protocol, a payload or tools. It may end in #/pointer."
+_COMPARED = f"{_SCHEMA}: the protocol, a bundle, a payload or tools. It may end in #/pointer."
 
 app = typer.Typer(
     help="Generate a typed Python package from the AG-UI schema, and debug AG-UI streams.",
@@ -80,6 +80,13 @@ InputOption = Annotated[
 NumbersOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A fork's own field numbers, for protobuf."),
+]
+PythonOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH",
+        help="What imports your own types; by default the active environment, or .venv.",
+    ),
 ]
 HeaderOption = Annotated[
     list[str] | None,
@@ -213,6 +220,30 @@ def _report_drift(options: Options, changes: Changes) -> None:
     lines = [f"{kind}: {name}" for kind, names in kinds.items() for name in names]
     print_result(changes.diff + "\n".join(lines))
     print_message(f"{options.out} is out of date. Run this command without --check.")
+
+
+@app.command()
+def bundle(
+    schema: Annotated[
+        str | None, typer.Argument(help=f"{_SCHEMA}; by default the project's.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The pyproject.toml to read; by default the nearest."
+        ),
+    ] = None,
+    package: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Which package, if several are configured."),
+    ] = None,
+    python: PythonOption = None,
+) -> None:
+    """Print the protocol and the payloads as one self-contained JSON Schema."""
+    from ._bundle.contract import project_bundle
+
+    packages = load_options(config).selected(schema=schema, out=package)
+    print_json(project_bundle(packages, config, python))
 
 
 @app.command()

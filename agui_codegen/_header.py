@@ -27,10 +27,6 @@ def project_title(package: str) -> str:
     return f"pyproject.toml of {package}"
 
 
-def is_project(text: str) -> bool:
-    return bool(re.search("^" + _marker(project_title(r"\w+")), text, re.MULTILINE))
-
-
 def header(name: str, schema: str, licence: str = "") -> str:
     """Few files name the generator or the schema, so that a new one changes few."""
     lines = [

@@ -20,7 +20,7 @@ def _described(payload_class: Any, name: str, reference: str) -> dict[str, Any]:
         payload = payload_class(name, reference)
         answer = {"parameters": payload.schema, "description": payload.description}
         json.dumps(answer, allow_nan=False)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's code
         message = f"{type(error).__name__}: {error}"
         if isinstance(error, ModuleNotFoundError):
             cause = "environment"

@@ -33,6 +33,9 @@ BREAKS: dict[str, tuple[str, ...]] = {
     "default-changed": (_PRODUCERS, _CONSUMERS),
     "default-added": (),
     "default-removed": (_CONSUMERS,),
+    "format-changed": (_PRODUCERS, _CONSUMERS),
+    "format-added": (_PRODUCERS,),
+    "format-removed": (_CONSUMERS,),
     "rule-added": (_PRODUCERS,),
     "rule-removed": (),
     "rule-changed": (_PRODUCERS, _CONSUMERS),
@@ -51,6 +54,8 @@ PAYLOAD_BREAKS: dict[str, tuple[str, ...]] = {
     "constraint-loosened": (_READERS,),
     "object-opened": (_READERS,),
     "rule-removed": (_READERS,),
+    "payload-added": (),
+    "payload-removed": (_WRITERS, _READERS, _PYTHON),
     "tool-added": (),
     "tool-removed": (_WRITERS, _PYTHON),
 }

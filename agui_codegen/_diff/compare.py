@@ -1,6 +1,7 @@
 """Compares two models by what they accept, and by the names that Python gets."""
 
 import json
+import operator
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -295,9 +296,18 @@ class Comparison:
         self, kind: Kind, old: list[Node], new: list[Node], site: _Site
     ) -> None:
         """Compare the alternatives of one kind: alike ones with each other, then in order."""
-        gone = sorted((node for node in old if node not in new), key=repr)
-        come = sorted((node for node in new if node not in old), key=repr)
-        pairs = [(node, node) for node in old if node in new]
+        gone, come = (
+            sorted({repr(node): node for node in nodes}.values(), key=repr)
+            for nodes in (old, new)
+        )
+        pairs = []
+        # Equal nodes may differ in a format, which only their repr shows.
+        for are_alike in _are_identical, operator.eq:
+            for before in list(gone):
+                if found := [node for node in come if are_alike(before, node)]:
+                    pairs.append((before, found[0]))
+                    gone = [node for node in gone if node is not before]
+                    come = [node for node in come if node is not found[0]]
         for before, after in [*pairs, *zip(gone, come, strict=False)]:
             self._leaves(before, after, site)
         for verb, nodes in ("removed", gone[len(come) :]), ("added", come[len(gone) :]):
@@ -348,6 +358,7 @@ class Comparison:
                 if before.type != after.type:
                     code = "type-widened" if after.type == "number" else "type-narrowed"
                     self._add(code, site, f"{before.type} became {after.type}")
+                self._formats(before.format, after.format, site)
                 self._constraints(before, after, site)
             case Values() as before, Values() as after:
                 self._values(before, after, site)
@@ -361,6 +372,13 @@ class Comparison:
                 )
             case _:
                 pass
+
+    def _formats(self, old: str, new: str, site: _Site) -> None:
+        if old and new and old != new:
+            self._add("format-changed", site, f"the format {old} became {new}")
+        elif old != new:
+            verb = "removed" if old else "added"
+            self._add(f"format-{verb}", site, f"the format {old or new} {verb}")
 
     def _values(self, old: Values, new: Values, site: _Site) -> None:
         told = {
@@ -388,6 +406,10 @@ class Comparison:
                 site,
                 f"value {value} added",
             )
+
+
+def _are_identical(old: Node, new: Node) -> bool:
+    return old == new and repr(old) == repr(new)
 
 
 def _site(place: str, location: str) -> _Site:

@@ -4,16 +4,23 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from .._problems import failure, quote
-from .._schema.protocol import Protocol
 from .changes import PAYLOAD_BREAKS, Change
 from .compare import Comparison
-from .sides import Payload, Tools, read_side
+from .sides import Contract, Payload, Tools, read_side
 
 _KINDS: dict[type, str] = {
-    Protocol: "an AG-UI schema",
+    Contract: "an AG-UI schema",
     Payload: "a payload's schema",
     dict: "a file of tools",
 }
+_SUBJECTS = {
+    "state": "the state's type",
+    "custom": "custom event {}",
+    "activity": "activity {}",
+    "tool": "tool {}",
+}
+
+_Named = dict[tuple[str, str], Payload]
 
 
 def compare_schemas(
@@ -21,9 +28,8 @@ def compare_schemas(
 ) -> list[Change]:
     """Return the changes, breaking ones first."""
     before, after = read_side(old, refs or {}), read_side(new, refs or {})
-    if isinstance(before, Protocol) and isinstance(after, Protocol):
-        events = before.events.keys() ^ after.events.keys()
-        changes = Comparison(before.model, after.model, events).run()
+    if isinstance(before, Contract) and isinstance(after, Contract):
+        changes = list(_contracts(before, after))
     elif isinstance(before, Payload) and isinstance(after, Payload):
         changes = list(_payloads(before, after))
     elif isinstance(before, dict) and isinstance(after, dict):
@@ -46,13 +52,25 @@ def _payloads(old: Payload, new: Payload) -> Iterator[Change]:
         yield _change("definition-renamed", old.name, new, f"renamed to {new.name}")
 
 
+def _contracts(old: Contract, new: Contract) -> Iterator[Change]:
+    events = old.protocol.events.keys() ^ new.protocol.events.keys()
+    yield from Comparison(old.protocol.model, new.protocol.model, events).run()
+    yield from _named(old.payloads, new.payloads)
+
+
 def _tools(old: Tools, new: Tools) -> Iterator[Change]:
-    for name, tool in (old | new).items():
-        if name in old and name in new:
-            yield from _payloads(old[name], tool)
-        else:
-            verb = "removed" if name in old else "added"
-            yield _change(f"tool-{verb}", tool.name, tool, f"tool {quote(name)} {verb}")
+    return _named(*({("tool", k): v for k, v in it.items()} for it in (old, new)))
+
+
+def _named(old: _Named, new: _Named) -> Iterator[Change]:
+    for key, payload in (old | new).items():
+        if key in old and key in new:
+            yield from _payloads(old[key], payload)
+            continue
+        (kind, name), verb = key, "removed" if key in old else "added"
+        code = f"{'tool' if kind == 'tool' else 'payload'}-{verb}"
+        subject = _SUBJECTS[kind].format(quote(name))
+        yield _change(code, payload.name, payload, f"{subject} {verb}")
 
 
 def _change(code: str, place: str, payload: Payload, message: str) -> Change:

@@ -1,4 +1,4 @@
-"""Reads what `diff` is given: the protocol, a payload's schema, or a file of tools."""
+"""Reads what `diff` is given: a protocol or a bundle, a payload's schema, or tools."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from pathlib import Path
 
 from .._options import Payloads, Source
 from .._schema import keywords
+from .._schema.bundles import GROUPS, is_bundle, payload_table
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.model import Model
 from .._schema.names import pascal_case
 from .._schema.naming import is_anonymous, name_of, title_of
-from .._schema.places import Place
+from .._schema.places import Document, Place
 from .._schema.protocol import Protocol, is_protocol, protocol_in, schema_path
 from .._schema.tools import has_tools, read_tools
 
@@ -47,7 +48,14 @@ class Payload:
 Tools = dict[str, Payload]
 
 
-def read_side(reference: str, refs: Mapping[str, Path]) -> Protocol | Payload | Tools:
+@dataclass(frozen=True)
+class Contract:
+    protocol: Protocol
+    payloads: dict[tuple[str, str], Payload]
+    """By kind and name. Only a bundle has any."""
+
+
+def read_side(reference: str, refs: Mapping[str, Path]) -> Contract | Payload | Tools:
     file, _, fragment = reference.partition("#")
     if fragment and Path(reference).exists():
         file, fragment = reference, ""
@@ -58,9 +66,24 @@ def read_side(reference: str, refs: Mapping[str, Path]) -> Protocol | Payload | 
             name: Payload(documents, tool.place, f"{pascal_case(name)}Arguments")
             for name, tool in tools.items()
         }
-    if not fragment and is_protocol(documents.load(source.file)):
-        return protocol_in(documents, source.file)
+    if not fragment and is_protocol(document := documents.load(source.file)):
+        payloads = _bundled(documents, document) if is_bundle(document) else {}
+        return Contract(protocol_in(documents, source.file), payloads)
     place = documents.require(source)
     if {key for key in _STATING if key in place} == {"$ref"}:
         place = documents.follow(place)
     return Payload(documents, place)
+
+
+def _bundled(documents: Documents, bundle: Document) -> dict[tuple[str, str], Payload]:
+    members = documents.follow(payload_table(bundle)).named("properties")
+    entries = {("state", "state"): members["state"]} if "state" in members else {}
+    for kind, group in GROUPS.items():
+        named = members[group].named("properties") if group in members else {}
+        entries |= {(kind, name): entry for name, entry in named.items()}
+    payloads = {}
+    for key, entry in entries.items():
+        entry = (entry.listed("allOf") or [entry])[0]  # A tool's has a description too.
+        place = documents.follow(entry) if "$ref" in entry else entry
+        payloads[key] = Payload(documents, place, name_of(place))
+    return payloads

@@ -296,9 +296,11 @@ class Interpreter:
                 rules=self._rules.of_kind(whole, name),
             )
         if name != "object":
+            formats = {part.get("format") for part in whole.parts} - {None}
             return Scalar(
                 name,
                 whole.constraints("number" if name == "integer" else name),
+                format=" and ".join(sorted(formats)) if name != "null" else "",
                 rules=self._rules.of_kind(whole, name),
             )
         if not self._has_fields(whole):

@@ -35,6 +35,8 @@ class Nothing(_Node):
 class Scalar(_Node):
     type: str
     constraints: Constraints = field(default_factory=dict)
+    format: str = field(default="", compare=False, kw_only=True)
+    """It asserts nothing, so only `diff` looks at it."""
 
 
 @dataclass(frozen=True)

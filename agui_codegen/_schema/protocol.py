@@ -10,6 +10,7 @@ from .._options import NO_SOURCES, Sources
 from .._problems import Problem, failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from . import keywords
+from .bundles import is_bundle, protocol_part
 from .documents import Documents
 from .interpreter import Interpreter
 from .model import Model, Ref
@@ -44,7 +45,7 @@ def schema_path(schema: str | Path) -> Path:
 
 def is_protocol(document: Document) -> bool:
     """Tell AG-UI's schema from a payload's, which may have events of its own."""
-    if base_version(document):
+    if base_version(document) or is_bundle(document):
         return True
     root = document.root
     declared = dict(root.definitions)
@@ -74,7 +75,9 @@ def protocol_in(
     versions = re.findall(r"(?<![\w.])v?(\d+\.\d+)(?![\w]|\.\d)", document.id)
     version, identity = versions[-1] if versions else DEFAULT_SCHEMA, "(no $id)"
     warnings: list[Problem] = []
-    if base := base_version(document):
+    if is_bundle(document):
+        document.content = protocol_part(document)
+    elif base := base_version(document):
         fork = laid_over(document, base)
         document.content = fork.content
         version, identity = base, f"(an overlay of {base})"

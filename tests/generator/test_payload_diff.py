@@ -133,3 +133,32 @@ def test_the_command_follows_the_configurations_refs(tmp_path):
     assert (done.returncode, change["place"]) == (1, "Payload.b")
     mixed = quick_cli("diff", "1.0", "new.json", cwd=tmp_path)
     assert mixed.returncode == 2 and "give two of a kind" in mixed.stderr
+
+
+NULL = {"type": "null"}
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda it: it,
+        lambda it: thing(a=it),
+        lambda it: thing(a={"type": "array", "items": it}),
+        lambda it: thing(a={"type": "object", "additionalProperties": it}),
+        lambda it: thing(a={"type": "object", "propertyNames": it}),
+        lambda it: thing(a={"anyOf": [it, {**STRING, "format": "time"}, NULL]}),
+        lambda it: thing(a={**it, "type": ["string", "null"]}),
+        lambda it: thing(a={"format": it["format"], "anyOf": [STRING, NULL]}),
+        lambda it: thing(a={"$ref": "#/$defs/A"}) | {"$defs": {"A": it}},
+    ],
+)
+def test_a_format_is_compared_wherever_it_stands(tmp_path, around):
+    date, uuid = (around({**STRING, "format": name}) for name in ("date", "uuid"))
+    assert verdicts(tmp_path, date, uuid) == ["format-changed writers readers"]
+    assert verdicts(tmp_path, date, date) == []
+
+
+def test_a_format_that_comes_or_goes(tmp_path):
+    date = {**STRING, "format": "date"}
+    assert verdicts(tmp_path, STRING, date) == ["format-added writers"]
+    assert verdicts(tmp_path, date, STRING) == ["format-removed readers"]

@@ -1,0 +1,1 @@
+"""Puts a protocol and its payloads into one JSON Schema."""

@@ -1,0 +1,135 @@
+"""Builds the bundle of a project."""
+
+from pathlib import Path
+from typing import Any
+
+from .._options import Options, Payloads
+from .._own_types import payloads_as_schemas
+from .._problems import failure
+from .._schema.bundles import GROUPS, bundle_root, reference_to
+from .._schema.documents import Documents
+from .._schema.interpreter import Interpreter
+from .._schema.names import pascal_case
+from .._schema.naming import is_anonymous, name_of, title_of
+from .._schema.places import Place
+from .._schema.protocol import protocol_in, schema_path
+from .._schema.tools import read_tools
+from .definitions import Definitions
+
+_NOUNS = {"custom": "Value", "activity": "Content", "tool": "Arguments"}
+
+# The event that carries each kind: its type, and the fields with the name and the payload.
+_CARRIERS = {
+    "state": ("STATE_SNAPSHOT", None, "snapshot"),
+    "custom": ("CUSTOM", "name", "value"),
+    "activity": ("ACTIVITY_SNAPSHOT", "activityType", "content"),
+}
+
+_Entries = dict[tuple[str, str], dict[str, Any]]
+"""The `$ref` to each payload, by its kind and its name on the wire."""
+
+
+def project_bundle(
+    packages: list[Options], config: Path | None, python: str | None
+) -> dict[str, Any]:
+    """Return the one contract that some packages share."""
+    options = packages[0]
+    contracts = [(each.schema, each.payloads, each.sources) for each in packages]
+    if any(contract != contracts[0] for contract in contracts):
+        remedy = f"pass --package with one of {', '.join(str(p.out) for p in packages)}"
+        raise failure("bundle", "the packages have different contracts", remedy)
+    with payloads_as_schemas(options, config, python) as payloads:
+        return _bundle(options, payloads)
+
+
+def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
+    documents, path = Documents(options.sources.refs), schema_path(options.schema)
+    protocol = protocol_in(documents, path, sources=options.sources)
+    declared = {place: name for name, place in documents.load(path).root.definitions}
+    definitions = Definitions()
+    definitions.add(documents, declared, documents.chosen_names(options.sources.names))
+    of_protocol = list(definitions.written())
+
+    table, union = definitions.reserve("Payloads"), definitions.reserve("PayloadEvent")
+    entries = _add_payloads(definitions, options, payloads)
+    written = definitions.written() | {table: _table(entries)}
+    carried = [
+        _carrier(kind, name, entry)
+        for (kind, name), entry in entries.items()
+        if kind in _CARRIERS and _CARRIERS[kind][0] in protocol.events
+    ]
+    root = bundle_root(protocol.version, of_protocol, table, union if carried else None)
+    if carried:
+        written[union] = {
+            "description": "An event that carries one of the payloads.",
+            "anyOf": [event for _, event in carried],
+        }
+        root["if"] = {"anyOf": [selector for selector, _ in carried]}
+        root["then"] = reference_to(union)
+    return root | {"$defs": written}
+
+
+def _add_payloads(
+    definitions: Definitions, options: Options, payloads: Payloads
+) -> _Entries:
+    documents = Documents(options.sources.refs)
+    for source in payloads.files:  # So that any can refer to another by its $id.
+        documents.load(source.file)
+    tools = read_tools(documents, payloads)
+    sources = {
+        "state": {"state": payloads.state} if payloads.state else {},
+        "custom": payloads.custom,
+        "activity": payloads.activities,
+    }
+    places = {
+        (kind, name): documents.require(named[name])
+        for kind, named in sources.items()
+        for name in sorted(named)
+    } | {("tool", name): tools[name].place for name in sorted(tools)}
+    wanted: dict[Place, str] = {}
+    for (kind, name), place in places.items():
+        wanted.setdefault(place, _wanted_name(kind, name, place))
+        # What a package could not enforce is refused here too, in the user's own file.
+        interpreter = Interpreter(documents, ())
+        interpreter.declare(place, wanted[place])
+        interpreter.finish()
+    chosen = documents.chosen_names(options.sources.names)
+    names = definitions.add(documents, wanted, chosen)
+    entries = {key: reference_to(names[place]) for key, place in places.items()}
+    for name, tool in tools.items():
+        if tool.description not in ("", tool.place.get("description")):
+            entry = entries["tool", name]
+            entries["tool", name] = {"description": tool.description, "allOf": [entry]}
+    return entries
+
+
+def _wanted_name(kind: str, name: str, place: Place) -> str:
+    if place.pointer and not is_anonymous(place):
+        return pascal_case(name_of(place))
+    fallback = pascal_case(name) + _NOUNS[kind] if kind in _NOUNS else "AppState"
+    return pascal_case(title_of(place) or fallback)
+
+
+def _table(entries: _Entries) -> dict[str, Any]:
+    members = {name: it for (kind, name), it in entries.items() if kind == "state"}
+    for kind, group in GROUPS.items():
+        named = {name: it for (k, name), it in entries.items() if k == kind}
+        members[group] = _having(named) | {"additionalProperties": False}
+    return {
+        "description": "The type of each payload, by its name on the wire.",
+        **_having(members),
+        "additionalProperties": False,
+    }
+
+
+def _carrier(kind: str, name: str, entry: Any) -> tuple[Any, Any]:
+    """Return what tells the event of a payload from others, and the whole of that event."""
+    event_type, name_field, payload_field = _CARRIERS[kind]
+    tags = {"type": {"const": event_type}}
+    tags |= {name_field: {"const": name}} if name_field else {}
+    fields = _having(tags | {payload_field: entry})
+    return _having(tags), {"allOf": [reference_to("Event"), fields]}
+
+
+def _having(members: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": members, "required": list(members)}
