@@ -81,13 +81,6 @@ NumbersOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A fork's own field numbers, for protobuf."),
 ]
-PythonOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="PATH",
-        help="What imports your own types; by default the active environment, or .venv.",
-    ),
-]
 HeaderOption = Annotated[
     list[str] | None,
     typer.Option(
