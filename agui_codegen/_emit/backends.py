@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._schema.model import Array, Constraints, Node, Record, Scalar
 from .._schema.names import camel_case
-from .._schema.patterns import to_python
+from .._schema.patterns import properties_in, to_python
 from .source import call, literal
 
 
@@ -48,6 +48,10 @@ class Backend(ABC):
 
     def default(self, field: FieldFacts) -> str | None:
         return field.default
+
+    def annotation(self, field: FieldFacts) -> str | None:
+        """Return a field's annotation, if its plain type will not do."""
+        return None
 
     def hidden_default(self, imported: Callable[[str], str]) -> str:
         """Return the default of an attribute that is no field of the schema."""
@@ -102,6 +106,14 @@ class _Pydantic(Backend):
         bases = [parent] if parent else []
         return [*bases, "OpenModel"] if is_open else bases or ["Model"]
 
+    def annotation(self, field: FieldFacts) -> str | None:
+        match field.resolved:
+            case Scalar("string", {"pattern": [stated, *_]}) if properties_in(stated):
+                check = call("_Matching", map(literal, (stated, to_python(stated))))
+                annotation = f"{field.imported('Annotated')}[str, {check}]"
+                return annotation if field.required else f"{annotation} | None"
+        return None
+
     def default(self, field: FieldFacts) -> str | None:
         options = _pydantic_constraints(field.resolved)
         if field.needs_alias:
@@ -143,7 +155,7 @@ def _pydantic_constraints(node: Node | Record) -> dict[str, str]:
         for keyword, bound in constraints.items()
         if keyword in _PYDANTIC_NAMES and (takes_fractions or isinstance(bound, int))
     }
-    if "pattern" in constraints:
+    if "pattern" in constraints and not properties_in(constraints["pattern"][0]):
         options["pattern"] = literal(to_python(constraints["pattern"][0]))
     return options
 

@@ -273,6 +273,9 @@ class ClassWriter:
         is_expected = self._layout.is_tag(parent, field.key)
         is_event_type = field.key == "type" and name in self._layout.event_types
         annotation = f"Literal[{constant}]" if is_event_type else HINT
+        if whole := self._backend.annotation(facts):
+            # In a pattern, the template must not take it for the placeholder.
+            annotation = whole.replace(HINT, rf"\x{ord(HINT[0]):02x}{HINT[1:]}")
         if is_nullable:
             annotation += f" | {imported('Absent')}"
         default = self._backend.default(facts)

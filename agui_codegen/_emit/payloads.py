@@ -12,6 +12,7 @@ from .._schema.model import Anything, Map, Model, Ref, references
 from .._schema.names import distinct_names, pascal_case, snake_case
 from .._schema.naming import is_anonymous, name_of, title_of
 from .._schema.places import Place
+from .._schema.rivals import Root
 from .._schema.tools import read_tools
 
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")
@@ -108,9 +109,14 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
         for kind, sources in named.items()
     }
     groups["tool"] = {name: tool.place for name, tool in defined.items()}
-    for places in groups.values():
-        for place in places.values():
-            interpreter.survey(place)
+    roots = {
+        (kind, name): _root(kind, name, places[name])
+        for kind, places in groups.items()
+        for name in sorted(places)
+    }
+    for root in roots.values():
+        interpreter.survey(root.place)
+    interpreter.name_rivals(list(roots.values()))
 
     plans = []
     for kind, places in groups.items():
@@ -127,10 +133,7 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
                     )
                 )
                 continue
-            place = places[name]
-            fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
-            has_key = place.pointer and not is_anonymous(place)
-            wanted = name_of(place) if has_key else title_of(place) or fallback
+            place, wanted = places[name], roots[kind, name].wanted
             plans.append(
                 PayloadPlan(
                     kind, name, suffix, interpreter.declare(place, wanted), place
@@ -154,6 +157,13 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
         },
         {name: tool.description for name, tool in defined.items()},
     )
+
+
+def _root(kind: str, name: str, place: Place) -> Root:
+    fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
+    has_key = place.pointer and not is_anonymous(place)
+    wanted = name_of(place) if has_key else title_of(place) or fallback
+    return Root(place, name, wanted, fallback)
 
 
 def _annotation(reference: str) -> str:

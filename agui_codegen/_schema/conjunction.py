@@ -13,7 +13,7 @@ from . import keywords
 from .documents import Documents
 from .json_types import JSON_TYPES, allowed_types, excluded_types
 from .model import Constraints, Notes, Values
-from .patterns import to_python
+from .patterns import properties_in, to_python, written_out
 from .places import Place
 from .refusals import unknown, unsupported
 
@@ -28,11 +28,14 @@ class Expander:
         self.problems: list[Problem] = []
         self.warnings: dict[str, Problem] = {}
         """The first place of each unknown keyword."""
+        self.unicode_properties: set[str] = set()
         self._documents = documents
         self._expanded: dict[Place, tuple[Place, ...] | None] = {}
 
     def inspect(self, place: Place) -> None:
         self.problems += unsupported(place)
+        for pattern in place.get("pattern", ""), *place.get("patternProperties", ()):
+            self.unicode_properties |= properties_in(pattern)
         for keyword, warning in unknown(place, self.warnings):
             self.warnings[keyword] = warning
 
@@ -239,7 +242,7 @@ def _flat_schema(part: Place) -> Any:
         schema["not"] = {"type": sorted(excluded)}
     if "pattern" in schema:
         schema["pattern"] = (
-            "" if any(unsupported(part)) else to_python(schema["pattern"])
+            "" if any(unsupported(part)) else written_out(to_python(schema["pattern"]))
         )
     return schema
 

@@ -37,6 +37,7 @@ from .model import (
 from .names import attribute_name, class_name, distinct_names, pascal_case
 from .naming import Hint, Names, is_anonymous, is_property, name_of
 from .places import Place
+from .rivals import Root, names_of_rivals
 from .rule_collector import Rules
 
 MAX_COMBINATIONS = 10_000
@@ -66,6 +67,10 @@ class Interpreter:
     def survey(self, root: Place) -> None:
         """Look ahead, so that no inline class takes a name that a later one needs."""
         self._naming.survey(root)
+
+    def name_rivals(self, roots: Sequence[Root]) -> None:
+        """Name after its payload each definition that shares its name with another."""
+        self._chosen |= names_of_rivals(self._expander, roots, self._chosen)
 
     def declare_all(self, root: Place) -> None:
         """Declare a file's definitions. A name that is already Python's is served first."""
@@ -117,7 +122,8 @@ class Interpreter:
         if problems := self._expander.problems + problems:
             raise CodegenError(*problems)
         warnings = tuple(self._expander.warnings.values())
-        return Model(definitions, rule_targets, warnings)
+        properties = frozenset(self._expander.unicode_properties)
+        return Model(definitions, rule_targets, warnings, properties)
 
     def _declare_as(self, place: Place, name: str) -> None:
         self._names[place] = name

@@ -143,6 +143,8 @@ class Model:
     """The schemas that rules refer to."""
 
     warnings: tuple[Problem, ...] = ()
+    unicode_properties: frozenset[str] = frozenset()
+    """Those that its patterns name, each as its escape."""
 
     def has_rules(self, node: Node) -> bool:
         """Tell whether a node has rules, or an alias that it stands for."""

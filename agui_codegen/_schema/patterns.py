@@ -2,6 +2,9 @@
 
 import re
 import warnings
+from collections.abc import Callable
+
+from . import unicode
 
 _SPACE = r"\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
 _NOT_SPACE = (
@@ -18,7 +21,11 @@ _OUTSIDE_A_CLASS = {
     **{name: f"[{members}]" for name, members in _CLASSES.items()},
 }
 _INSIDE_A_CLASS = {"[": r"\[", "&": r"\&", "|": r"\|", **_CLASSES}
-_ESCAPE = r"\\u\{[0-9a-fA-F]+\}|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\k<\w+>|\\c[A-Za-z]|\\[1-9]\d*|\\."
+_ESCAPE = (
+    rf"{unicode.ESCAPE.pattern}|"
+    r"\\u\{[0-9a-fA-F]+\}|\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\k<\w+>|\\c[A-Za-z]|\\[1-9]\d*|\\."
+)
+_SET = re.compile(r"\\[dDsSwWpP]")
 _TOKEN = re.compile(
     rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\?|\{{,|.", re.DOTALL
 )
@@ -29,7 +36,10 @@ _QUICKER = {"^(/([^/~]|~[01])*)*$": "^(/[^~]*(~[01][^~]*)*)?$"}
 
 
 def to_python(pattern: str) -> str:
-    """Return a pattern that `re.search` runs as JavaScript would. Raises ValueError."""
+    r"""Return a pattern that `re.search` runs as JavaScript would. Raises ValueError.
+
+    A `\p{...}` stays, inside a class. Written out, one can take ten thousand characters.
+    """
     tokens = _TOKEN.findall(_QUICKER.get(pattern, pattern))
     needs_groups = any(re.match(r"\\[1-9k]", token) for token in tokens)
     tokens = _with_optional_groups(tokens) if needs_groups else tokens
@@ -38,10 +48,25 @@ def to_python(pattern: str) -> str:
         python = "(?a)" + python
     try:
         with warnings.catch_warnings(action="error"):
-            re.compile(python)
+            re.compile(_with_properties(python, lambda _: "a-z"))
     except (re.error, OverflowError, RecursionError, Warning) as error:
         raise ValueError(getattr(error, "msg", error)) from None
     return python
+
+
+def properties_in(pattern: str) -> set[str]:
+    r"""Return the `\p{...}` and `\P{...}` of a pattern, in either dialect."""
+    return set(filter(unicode.ESCAPE.fullmatch, _CLASS_TOKEN.findall(pattern)))
+
+
+def written_out(python: str) -> str:
+    """Replace each Unicode property with its characters."""
+    return _with_properties(python, lambda escape: "".join(unicode.ranges(escape)))
+
+
+def _with_properties(python: str, members: Callable[[str], str]) -> str:
+    tokens = _CLASS_TOKEN.findall(python)
+    return "".join(members(t) if unicode.ESCAPE.fullmatch(t) else t for t in tokens)
 
 
 def _with_optional_groups(tokens: list[str]) -> list[str]:
@@ -73,9 +98,23 @@ def _translate(token: str, needs_groups: bool) -> str:
     if token == "(?<":
         return "(?P<"
     if token.startswith("[") and len(token) > 1:
-        members = _CLASS_TOKEN.findall(token[1:-1])
-        return f"[{''.join(_INSIDE_A_CLASS.get(m) or _escape(m) for m in members)}]"
-    return _escape(token)
+        return _class(token[1:-1])
+    return _class(token) if unicode.ESCAPE.fullmatch(token) else _escape(token)
+
+
+def _class(inside: str) -> str:
+    negation = "^" * inside.startswith("^")
+    tokens = _CLASS_TOKEN.findall(inside.removeprefix("^"))
+    members = ""
+    for before, token, after in zip(
+        ["", *tokens], tokens, [*tokens[1:], ""], strict=False
+    ):
+        if token == "-" and (_SET.match(before) or _SET.match(after)):
+            members += r"\-"  # A set is no end of a range.
+        elif not unicode.ESCAPE.fullmatch(token) or unicode.ranges(token):
+            members += _INSIDE_A_CLASS.get(token) or _escape(token)
+    members = re.sub(r"\A\^", r"\\^", members)
+    return f"[{negation}{members}]" if members else _OUTSIDE_A_CLASS[f"[{negation}]"]
 
 
 def _escape(token: str) -> str:

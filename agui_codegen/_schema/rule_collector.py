@@ -1,12 +1,11 @@
 """Collects what no Python type can express, as JSON Schema that is checked at run time.
 
-A rule holds only assertions. Its patterns are in Python's dialect, and each `$ref` is a
-name in a table that all the rules of a module share.
+A rule holds only assertions. Its `patternProperties` are pairs, and each `$ref` is a name
+in a table that all the rules of a module share.
 """
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from . import keywords
@@ -14,7 +13,6 @@ from .conjunction import Conjunction, Expander
 from .json_types import excluded_types
 from .names import ClassNames
 from .naming import name_of
-from .patterns import to_python
 from .places import Place
 
 _KEPT = keywords.ASSERTIONS | {"$ref", "allOf"}
@@ -85,25 +83,14 @@ class Rules:
         if keyword in keywords.HOLD_LIST:
             return list(map(self._plain, place.listed(keyword)))
         if keyword == "patternProperties":
-            # Spelt alike in Python, two patterns would be one key.
-            return [
-                [_python(k), self._plain(p)] for k, p in place.named(keyword).items()
-            ]
+            return [[key, self._plain(p)] for key, p in place.named(keyword).items()]
         if keyword in keywords.HOLD_NAMED:
             return {key: self._plain(p) for key, p in place.named(keyword).items()}
-        return (
-            _python(place.get(keyword)) if keyword == "pattern" else place.get(keyword)
-        )
+        return place.get(keyword)
 
 
 def _sees_included(part: Place) -> bool:
     return any(keyword in part for keyword in _UNEVALUATED)
-
-
-def _python(pattern: str) -> str:
-    with suppress(ValueError):  # It has been reported.
-        return to_python(pattern)
-    return pattern
 
 
 def _texts(rules: Iterable[Any]) -> tuple[str, ...]:

@@ -1,11 +1,10 @@
 """Checks the keywords that have no shape, such as `maxLength`, `if` and `contains`.
 
-A rule is JSON Schema 2020-12, except that a `$ref` is a name in a table, a pattern is in
-Python's dialect, and `patternProperties` is a list of pairs.
+A rule is JSON Schema 2020-12, except that a `$ref` is a name in a table, a pattern is a
+shape, and `patternProperties` is a list of pairs.
 """
 
 import operator
-import re
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from types import NoneType
@@ -40,7 +39,6 @@ _TESTS: dict[str, tuple[str, Callable[[Any, Any], object], str]] = {
         lambda number, step: not Fraction(str(number)) % Fraction(str(step)),
         "a multiple of {}",
     ),
-    "pattern": ("string", lambda text, p: re.search(str(p), text), "a match for {}"),
     "minLength": ("string", lambda text, n: len(text) >= n, "at least {} characters"),
     "maxLength": ("string", lambda text, n: len(text) <= n, "at most {} characters"),
     "minItems": ("array", lambda items, n: len(items) >= n, "at least {} items"),
@@ -202,7 +200,7 @@ class _Check:
         for key, item in data.items():
             self.apply(schema.get("propertyNames", True), key, (place, key))
             patterns = schema.get("patternProperties", ())
-            schemas = [inner for pattern, inner in patterns if re.search(pattern, key)]
+            schemas = [inner for pattern, inner in patterns if pattern.search(key)]
             schemas += [declared[key]] if key in declared else []
             if not schemas and "additionalProperties" in schema:
                 schemas = [schema["additionalProperties"]]
@@ -256,6 +254,9 @@ def _check_value(schema: Any, data: Json, place: Place) -> None:
             values = [stated] if keyword == "const" else stated
             if fingerprint(data) not in map(fingerprint, values):
                 _expect(False, " or ".join(map(show, values[:8])), data, place)
+        elif keyword == "pattern":
+            if kind == "string" and (wanted := stated.unmet(data)):
+                _expect(False, wanted, data, place)
         elif keyword in _TESTS:
             applies_to, passes, expected = _TESTS[keyword]
             if applies_to == kind and not passes(data, stated):

@@ -2,10 +2,12 @@
 
 import json
 import logging
+from pathlib import Path
 
 import pytest
 
 from agui_codegen import CodegenError
+from agui_codegen._resources import BUNDLED_SCHEMAS
 from tests.building import build
 from tests.helpers import SHARED, load, needs_shared, save, submodule
 
@@ -265,3 +267,124 @@ def test_recursive_rules_cost_no_more_than_the_data(tmp_path):
     for _ in range(40):
         good, bad = {"next": good}, {"next": bad}
     assert verdicts(agui, payloads.AppState, good, bad) == "yn"
+
+
+NAME = r"^[\p{L}\p{N} _-]+$"
+UNICODE_CASES = [
+    (NAME, ["Zoë 3_-", "東京", "\U00020000"], ["a!", "", "a\n"]),
+    (r"^\p{Lu}\P{Lu}*$", ["Éa1"], ["éa", "ÉÉ"]),
+    (r"^[^\p{L}\d]$", ["!", "٣", "\ud800"], ["é", "3"]),
+    (r"^[^\P{Script=Greek}λ]$", ["β"], ["λ", "b"]),
+    (r"^\p{scx=Hira}\p{General_Category=Letter}$", ["ーa"], ["aa"]),
+    (r"^(?<hint>\p{Emoji_Presentation})\k<hint>$", ["🙂🙂"], ["🙂😀", "aa"]),
+    (r"^[_-\p{Lu}-.]$", ["-", "_", ".", "A"], ["a", "`"]),
+    (r"^[\P{Any}^]\p{Any}\p{ASCII}[^\P{Any}]$", ["^\na\n"], ["a\naa", "^aéa"]),
+    (r"^\\p{2}\p{White_Space}$", ["\\pp\x85"], ["aa "]),
+]
+
+
+@pytest.mark.every_backend
+def test_unicode_properties_hold(tmp_path, backend):
+    fields = {
+        f"p{i}": {**STRING, "pattern": case[0], "maxLength": 9}
+        for i, case in enumerate(UNICODE_CASES)
+    }
+    state = record(
+        **fields,
+        ruled={
+            **STRING,
+            "not": {"pattern": r"\p{Sc}"},
+            "if": True,
+            "then": {"pattern": NAME},
+        },
+        keyed={
+            "patternProperties": {r"^\p{Ll}+$": INTEGER},
+            "additionalProperties": False,
+        },
+        listed={"enum": ["é", "!"], "pattern": NAME},
+        data={"const": {"pattern": "("}, "minProperties": 1},
+    )
+    agui, payloads = project(tmp_path, "payloads.state = 's.json'", backend, s=state)
+    cls = payloads.AppState
+    for key, (_, good, bad) in zip(fields, UNICODE_CASES, strict=True):
+        found = verdicts(agui, cls, *({key: text} for text in good + bad))
+        assert found == "y" * len(good) + "n" * len(bad), key
+    keyed = [{"keyed": k} for k in ({"é": 1}, {"é": ""}, {"É": 1})]
+    others = [{key: text} for key in ("ruled", "listed") for text in "é!"]
+    assert verdicts(agui, cls, *keyed, *others) == "ynnynyn"
+
+    assert agui.encode(cls(p0="é", p1=None))
+    for key in "p0", "ruled":
+        with pytest.raises(agui.DecodeError, match=r"\\p\{L\}.*_-\]\+\$"):
+            payloads.read_state({key: "!"})
+    with pytest.raises(ValueError, match=r"\\p\{L\}.*_-\]\+\$"):
+        made = cls(p0="!")
+        assert backend != "pydantic"
+        agui.encode(made)
+
+
+def test_a_property_is_written_once_for_all_its_patterns(tmp_path):
+    fields = {f"p{i}": {**STRING, "pattern": rf"^\p{{L}}{{{i}}}$"} for i in range(50)}
+    config = "payloads.state = 's.json'"
+    agui, _ = project(tmp_path, config, "pydantic", s=record(**fields))
+    texts = [path.read_text("utf-8") for path in Path(agui.__path__[0]).rglob("*.py")]
+    assert "".join(texts).count(r"\u0041-\u005a") == 1
+
+
+def test_a_forks_event_has_a_unicode_pattern(built):
+    schema = load(BUNDLED_SCHEMAS["1.0"])
+    schema["$defs"]["StepStartedEvent"]["properties"]["stepName"]["pattern"] = NAME
+    agui = built(schema, backend="msgspec", only=["codec"])
+    events = [{"type": "STEP_STARTED", "stepName": name} for name in "é!"]
+    assert verdicts(agui, agui.Event, *events) == "yn"
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("Han", "Script=Han"), ("Alnum", "unknown"), ("sc=L", "unknown")]
+)
+def test_a_property_that_ecmascript_lacks_is_refused(tmp_path, name, said):
+    with pytest.raises(CodegenError, match=said):
+        project(tmp_path, "payloads.state = 's.json'", s={"pattern": rf"\p{{{name}}}"})
+
+
+def with_item(kind, **more):
+    definitions = {
+        "Item": record(["id"], id=kind),
+        "Box": record(item={"$ref": "#/$defs/Item"}),
+        "Same": record(note=STRING),
+    }
+    uses = {name.lower(): {"$ref": f"#/$defs/{name}"} for name in definitions}
+    return {**record(**uses), "$defs": definitions, **more}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_tools_whose_definitions_share_a_name(tmp_path, step):
+    kinds = {"search": STRING, "order": INTEGER, "find": STRING}
+    tools = [
+        {"name": name, "inputSchema": with_item(kind, title="Input")}
+        for name, kind in kinds.items()
+    ]
+    config = "payloads.tools = 't.json'\npayloads.custom.cart = 'c.json'"
+    agui, payloads = project(tmp_path, config, t=tools[::step], c=with_item(INTEGER))
+    owners = "Search", "Order", "Find"
+    assert {name for name in payloads.__all__ if name[0].isupper()} == {
+        *(owner + name for owner in owners for name in ("Arguments", "Item", "Box")),
+        *("CartValue", "CartItem", "CartBox", "Same"),
+        *("PayloadDispatcher", "AsyncPayloadDispatcher"),
+    }
+    boxes = [{"box": {"item": {"id": value}}} for value in ("a", 1)]
+    assert verdicts(agui, payloads.SearchArguments, *boxes) == "yn"
+    assert verdicts(agui, payloads.OrderArguments, *boxes) == "ny"
+
+
+def test_shared_files_whose_definitions_share_a_name(tmp_path):
+    uses = {name: {"$ref": f"{name}.json#/$defs/Item"} for name in ("shop", "stock")}
+    files = {
+        "s": record(**uses),
+        "shop": with_item(STRING),
+        "stock": with_item(INTEGER),
+    }
+    _, payloads = project(tmp_path, "payloads.state = 's.json'", **files)
+    state = payloads.read_state({"shop": {"id": "a"}, "stock": {"id": 1}})
+    assert state.shop == payloads.ShopItem(id="a")
+    assert state.stock == payloads.StockItem(id=1)

@@ -10,14 +10,14 @@ import pytest
 
 from agui_codegen import CodegenError
 from agui_codegen._emit.backends import BACKENDS
-from agui_codegen._emit.package import payload_modules
+from agui_codegen._emit.package import payload_modules, unicode_table
 from agui_codegen._emit.payloads import plan_payloads
 from agui_codegen._options import Payloads, Source, Sources
 from tests.building import build
 from tests.helpers import ROOT, SHARED, load, needs_shared, save
 
 SUITE = SHARED / "json-schema-suite"
-REFUSED_BY_NAME = r'"\$dynamicRef" is not|metaschema .* is not|cannot run this pattern|json-schema\.org/draft'
+REFUSED_BY_NAME = r'"\$dynamicRef" is not|metaschema .* is not|json-schema\.org/draft'
 
 
 def generated_state(agui, backend, file):
@@ -28,6 +28,13 @@ def generated_state(agui, backend, file):
     files = {path: write() for path, write in writers.items()}
     folder = Path(agui.__file__).parent
     (folder / name).mkdir()
+    if plan.model.unicode_properties:
+        unicode = folder / f"{name}_unicode"
+        shutil.copytree(ROOT / "templates/_unicode", unicode)
+        (unicode / "table.py").write_text(unicode_table([plan.model]))
+        files = {
+            p: t.replace("._unicode", f".{unicode.name}") for p, t in files.items()
+        }
     (folder / f"{name}_models.py").write_text(files["_payload_models.py"], "utf-8")
     shapes = files["payloads/_schema.py"].replace("_payload_models", f"{name}_models")
     (folder / name / "__init__.py").write_text(shapes, "utf-8")
@@ -65,4 +72,4 @@ def test_the_suite(tmp_path, backend):
                 if is_valid != case["valid"]:
                     wrong.append((folder.name, case["description"]))
     assert wrong == []
-    assert right == 1239
+    assert right == 1244

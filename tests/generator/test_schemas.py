@@ -343,7 +343,7 @@ def test_every_keyword_that_cannot_be_honoured_is_listed(tmp_path):
         "A/$dynamicRef": {"$dynamicRef": "#a"},
         "B/patternProperties/(": {"patternProperties": {"(": {}}},
         "C/not/pattern": {"not": {"pattern": "("}},
-        "E/pattern": {"pattern": "\\p{L}"},
+        "E/pattern": {"pattern": "\\p{Letters}"},
         "F": {"$ref": "https://example.invalid/schema.json"},
         "G": {"anyOf": [{"$ref": "#/$defs/G"}, {"type": "null"}]},
         "H": {"allOf": [{"$ref": "#/$defs/H"}]},

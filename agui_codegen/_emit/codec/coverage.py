@@ -22,6 +22,7 @@ from ..._schema.model import (
     Union,
     Values,
 )
+from ..._schema.patterns import properties_in
 from ..layout import Layout
 
 ROOTS = ("Event", "Message", "RunAgentInput")
@@ -111,8 +112,8 @@ class Coverage:
                 return False
             case Scalar("string" | "boolean", constraints) if not constraints:
                 return True
-            case Scalar("string", {"pattern": [_], **others}):
-                return not (others or is_item)
+            case Scalar("string", {"pattern": [pattern], **others}):
+                return not (others or is_item or properties_in(pattern))
             case Scalar("integer", {"minimum": int(a), "maximum": int(b), **others}):
                 return not (others or is_item) and max(abs(a), abs(b)) < 2**63
             case Values(values):

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..._schema import keywords
 from ..._schema.graph import dependency_order
 from ..._schema.model import (
     STRING,
@@ -21,7 +22,7 @@ from ..._schema.model import (
     Union,
     Values,
 )
-from ..._schema.patterns import to_python
+from ..._schema.patterns import properties_in, to_python
 from ..layout import Layout
 from ..source import call, literal
 
@@ -139,7 +140,7 @@ class ShapeWriter:
         """Return the check of all that a node's shape leaves out, if there is any."""
         schemas = [*_bounds_without_shape(node), *map(json.loads, node.rules)]
         self.has_rules |= bool(schemas)
-        rule = [call("rules", map(literal, schemas))] if schemas else []
+        rule = [call("rules", map(rule_source, schemas))] if schemas else []
         if isinstance(node, Map) and node.keys != STRING:
             return call("keyed", [self._shape(node.keys), *rule])
         return "".join(rule)
@@ -169,9 +170,7 @@ class ShapeWriter:
                     else call(shape, [], **bounds)
                 )
             case Scalar("string", {"pattern": [pattern, *_]}):
-                return call(
-                    "shapes.Pattern", map(literal, (pattern, to_python(pattern)))
-                )
+                return _pattern(pattern)
             case Scalar():
                 return f"shapes.{node.type.upper()}"
             case Values():
@@ -221,11 +220,46 @@ class ShapeWriter:
         )
 
 
+def _pattern(stated: str) -> str:
+    engine = ["_UnicodePattern"] if properties_in(stated) else []
+    return call(
+        "shapes.Pattern", [literal(stated), literal(to_python(stated)), *engine]
+    )
+
+
+def rule_source(schema: Any) -> str:
+    """Return an expression for a rule, in which each pattern is a shape."""
+    if not isinstance(schema, dict):
+        return literal(schema)
+    return _dict({key: _keyword_source(key, value) for key, value in schema.items()})
+
+
+def named_rules_source(schemas: Mapping[str, Any]) -> str:
+    return _dict({name: rule_source(schema) for name, schema in schemas.items()})
+
+
+def _keyword_source(keyword: str, value: Any) -> str:
+    if keyword == "pattern":
+        return _pattern(value)
+    if keyword == "patternProperties":
+        pairs = (f"({_pattern(key)}, {rule_source(inner)})" for key, inner in value)
+        return f"[{', '.join(pairs)}]"
+    if keyword in keywords.HOLD_LIST:
+        return f"[{', '.join(map(rule_source, value))}]"
+    if keyword in keywords.HOLD_NAMED:
+        return named_rules_source(value)
+    return rule_source(value) if keyword in keywords.HOLD_ONE else literal(value)
+
+
+def _dict(sources: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f"{literal(k)}: {v}" for k, v in sources.items()) + "}"
+
+
 def _bounds_without_shape(node: Node) -> Iterator[dict[str, Any]]:
     constraints = node.constraints if isinstance(node, Scalar | Array | Map) else {}
     for keyword, value in constraints.items():
         if keyword == "pattern":
-            yield from ({keyword: to_python(source)} for source in value[1:])
+            yield from ({keyword: source} for source in value[1:])
         elif keyword == "multipleOf":
             yield from ({keyword: step} for step in value)
         elif keyword not in (*_RANGE, "minItems"):
