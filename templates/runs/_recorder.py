@@ -12,8 +12,6 @@ from ._start import Start
 from .stores._store import Batch, Phase, StoreError
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
-_REST_TURNS = 20
-_MOST_REST_SECONDS = 0.1
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 64 * 1024
 
@@ -107,16 +105,6 @@ class Recorder:
         await self._append(events, phase, checkpoint)
         self._stored_phase, self._renewed_at = phase, began
         self.recent.add(events, phase >= Phase.CLOSED)
-        if events:
-            await self._rest()
-
-    async def _rest(self) -> None:
-        """A write costs as much as many events, so a busy worker makes fewer."""
-        began = monotonic()
-        await asyncio.sleep(0)  # One turn of the loop tells how busy it is.
-        if self.phase == Phase.RUNNING and self._has_room.is_set():
-            seconds = _REST_TURNS * (monotonic() - began)
-            await asyncio.sleep(min(seconds, _MOST_REST_SECONDS))
 
     async def _append(
         self, events: list[bytes], phase: Phase, checkpoint: bytes

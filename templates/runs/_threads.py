@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,8 +26,9 @@ from .stores._store import (
     Thread,
     ThreadKey,
     digest,
-    logger,
 )
+
+logger = logging.getLogger(__package__)
 
 _REQUEST_OUTAGE_SECONDS = 3
 """How long a request waits for a store that is away, before it gets 503."""
@@ -239,5 +241,5 @@ def _logging_failure() -> Generator[None, None, None]:
     """Nobody awaits the upkeep, and one failure must not end it."""
     try:
         yield
-    except Exception:  # noqa: BLE001  (The hook may raise anything.)
+    except Exception:  # The hook may raise anything.
         logger.exception("expired data could not be deleted")

@@ -1,10 +1,11 @@
 """A store for many hosts: PostgreSQL, through psycopg 3. `Store` explains each method."""
 
 import asyncio
+import json
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
@@ -12,10 +13,10 @@ from importlib import import_module
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
     FORMAT_VERSION,
-    Batch,
     Outage,
     Phase,
     Run,
@@ -50,13 +51,25 @@ _TABLE = re.compile(r"\b(?=(threads|runs|batches|checkpoints|pieces|agui_format)
 _PASSING_STATES = "08", "40", "57", "25006", "25P03", "53300", "55P03"
 # A failure to connect has no state, only words.
 _REFUSAL = re.compile("authentication|password|pg_hba|does not exist|permission denied")
+# It skips what is locked, so it can neither deadlock nor keep one run waiting for another.
+# The limit only tells the planner how few rows there are.
 _APPEND = f"""
-    WITH moved AS (
-        UPDATE runs SET length = length + ?, phase = greatest(phase, ?), held_until = clock() + ?
-        WHERE thread = ? AND number = ? AND token = ? AND length = ? AND phase < {Phase.FREE}
-        RETURNING *),
-    added AS (INSERT INTO batches SELECT thread, number, length, ? FROM moved WHERE ?)
-    SELECT length, phase, is_stopping, pg_notify(?, thread) FROM moved"""
+    WITH asked AS (
+        SELECT * FROM json_to_recordset(?::json) AS batch(place int, thread text, number int,
+            token text, after bigint, count int, phase int, lease float8, lines text) LIMIT ?),
+    held AS (
+        SELECT asked.* FROM asked JOIN runs r USING (thread, number, token)
+        JOIN threads t ON t.key = r.thread WHERE length = after AND r.phase < {Phase.FREE}
+        FOR UPDATE OF r SKIP LOCKED FOR KEY SHARE OF t SKIP LOCKED),
+    moved AS (
+        UPDATE runs r SET length = after + count, phase = greatest(r.phase, held.phase),
+            held_until = clock() + lease
+        FROM held WHERE r.thread = held.thread AND r.number = held.number
+        RETURNING r.*, place, count, lines),
+    added AS (
+        INSERT INTO batches SELECT thread, number, length, decode(lines, 'hex')
+        FROM moved WHERE count > 0)
+    SELECT place, length, phase, is_stopping, pg_notify(?, thread) FROM moved"""
 
 
 class PostgresStore(SqlStore):
@@ -101,19 +114,29 @@ class PostgresStore(SqlStore):
             kind = Outage if may_pass else StoreError
             raise kind(f"PostgreSQL failed: {error}") from error
 
-    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
-        """Most batches are only events, and take one round trip."""
-        if not (batch.checkpoint or batch.pieces or batch.phase >= Phase.FREE):
-            values = (
-                *(len(batch.events), int(batch.phase), batch.lease_seconds),
-                *(key.thread, run.number, run.token, batch.after),
-                *(b"\n".join(batch.events), bool(batch.events), self._schema),
-            )
-            if rows := await self.execute(lambda db: db(_APPEND, *values), False):
-                length, phase, is_stopping, _ = rows[0]
-                state = length, Phase(phase), bool(is_stopping), batch.lease_seconds
-                return Run(run.number, run.token, *state)
-        return await super().append(key, run, batch)
+    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+        asked = [
+            {
+                "place": place,
+                "thread": key.thread,
+                "number": run.number,
+                "token": run.token,
+                "after": batch.after,
+                "count": len(batch.events),
+                "phase": batch.phase,
+                "lease": str(batch.lease_seconds),  # JSON has no infinity.
+                "lines": b"\n".join(batch.events).hex(),
+            }
+            for place, (key, run, batch) in enumerate(appends)
+        ]
+        values = json.dumps(asked), len(asked), self._schema
+        results: list[Run | None] = [None] * len(asked)
+        rows = await self.execute(lambda db: db(_APPEND, *values), False)
+        for place, length, phase, is_stopping, _ in rows:
+            _, run, batch = appends[place]
+            state = length, Phase(phase), bool(is_stopping), batch.lease_seconds
+            results[place] = Run(run.number, run.token, *state)
+        return results
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         changed = Future[None]()

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ._redis_script import SCRIPT
+from ._sharing import Append, SharedWrites
 from ._store import (
     FORMAT_VERSION,
     Batch,
@@ -36,7 +37,7 @@ _LONGEST_SECONDS = 5e9  # Lua counts its microseconds exactly.
 _PASSING = re.compile(r"READONLY|MASTERDOWN|NOREPLICAS|^BUSY |^UNBLOCKED")
 
 
-class RedisStore:
+class RedisStore(SharedWrites):
     """Keeps threads in Redis 6.2 or later, or in Valkey. It is as durable as they are set."""
 
     def __init__(self, url: str, *, prefix: str = "agui") -> None:
@@ -153,19 +154,17 @@ class RedisStore:
         ids = _ids(claim.key, claim.run)
         await self._step("withdraw", *ids, claim.run_key, *before)
 
-    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
-        found = await self._step(
-            "append",
-            *_ids(key, run),
-            batch.after,
-            len(batch.events),
-            b"\n".join(batch.events),
-            int(batch.phase),
-            _micro(batch.lease_seconds),
-            batch.checkpoint or "",
-            *chain(*batch.pieces.items()),
-        )
+    async def append_alone(
+        self, key: ThreadKey, run: Run, batch: Batch, /
+    ) -> Run | None:
+        rest = batch.checkpoint or "", *chain(*batch.pieces.items())
+        found = await self._step("append", *_appending(key, run, batch), *rest)
         return _run(*found) if found else None
+
+    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+        arguments = chain(*(_appending(*one) for one in appends))
+        found = await self._step("append_together", *arguments)
+        return [_run(*one) if one else None for one in found]
 
     async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
         await self._step("request_stop", *_ids(key, run))
@@ -268,6 +267,11 @@ def _micro(seconds: float) -> int:
 
 def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
     return key.thread, run.number, run.token
+
+
+def _appending(key: ThreadKey, run: Run, batch: Batch) -> tuple[object, ...]:
+    events = batch.after, len(batch.events), b"\n".join(batch.events)
+    return *_ids(key, run), *events, int(batch.phase), _micro(batch.lease_seconds)
 
 
 def _run(

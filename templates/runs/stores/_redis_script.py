@@ -178,9 +178,21 @@ end
 function steps.append(n, token, after, count, lines, phase, lease, checkpoint)
     local run = find(n, token)
     if not run or run[PHASE] >= FREE or run[LENGTH] ~= tonumber(after) then return run end
-    keep(n, add(run, count, lines, phase, lease), checkpoint)
-    keep_pieces(12)
+    local length = add(run, count, lines, phase, lease)
+    if checkpoint then
+        keep(n, length, checkpoint)
+        keep_pieces(12)
+    end
     return find(n)
+end
+
+function steps.append_together()
+    local found = {}
+    for i = 3, #ARGV, 8 do
+        key = ARGV[i]
+        table.insert(found, steps.append(unpack(ARGV, i + 1, i + 7)))
+    end
+    return found
 end
 
 function steps.request_stop(n, token)

@@ -1,9 +1,10 @@
 """The tables and transactions of a store on SQL. `Store` explains each method."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from ._sharing import Append, SharedWrites
 from ._store import (
     BATCHES_A_PAGE,
     WORKER_LOST,
@@ -72,7 +73,7 @@ def _step(*, writes: bool) -> Callable[
     return decorate
 
 
-class SqlStore(ABC):
+class SqlStore(SharedWrites):
     @abstractmethod
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         """Run a step off the event loop: in a transaction, if it writes."""
@@ -192,11 +193,19 @@ class SqlStore(ABC):
         db(query, *before, key.thread)
 
     @_step(writes=True)
-    def append(self, db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run | None:
-        current = _lock_run(db, key, run)
-        if current and not current.is_free and current.length == batch.after:
-            return _append(db, key, current, batch)
-        return current
+    def append_all(self, db: Session, appends: Sequence[Append]) -> list[Run | None]:
+        results: list[Run | None] = []
+        for key, run, batch in appends:
+            current = _lock_run(db, key, run)
+            if current and not current.is_free and current.length == batch.after:
+                current = _append(db, key, current, batch)
+            results.append(current)
+        return results
+
+    async def append_alone(
+        self, key: ThreadKey, run: Run, batch: Batch, /
+    ) -> Run | None:
+        return (await self.append_all([(key, run, batch)]))[0]
 
     @_step(writes=True)
     def request_stop(self, db: Session, key: ThreadKey, run: Run) -> None:
@@ -234,19 +243,13 @@ def _run_from(
 
 
 def _threads(db: Session, condition: str, *values: object) -> list[Thread]:
-    rows = db(f"{_THREADS} WHERE {condition}", *values)
-    return [
-        Thread(
-            ThreadKey(owner, key),
-            label,
-            name,
-            bool(archived),
-            made,
-            used,
-            _run_from(*run),
-        )
-        for owner, key, label, name, archived, made, used, *run in rows
-    ]
+    return [_thread(*row) for row in db(f"{_THREADS} WHERE {condition}", *values)]
+
+
+def _thread(owner: str, key: str, *fields: Any) -> Thread:
+    label, name, archived, created_at, updated_at, *run = fields
+    ids, latest = ThreadKey(owner, key), _run_from(*run)
+    return Thread(ids, label, name, bool(archived), created_at, updated_at, latest)
 
 
 def _lock_thread(db: Session, key: ThreadKey) -> str | None:
@@ -265,14 +268,8 @@ def _lock_run(db: Session, key: ThreadKey, run: Run) -> Run | None:
 def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
     length, phase = run.length + len(batch.events), max(run.phase, batch.phase)
     if batch.events:
-        lines = b"\n".join(batch.events)
-        db(
-            "INSERT INTO batches VALUES (?, ?, ?, ?)",
-            key.thread,
-            run.number,
-            length,
-            lines,
-        )
+        query = "INSERT INTO batches VALUES (?, ?, ?, ?)"
+        db(query, key.thread, run.number, length, b"\n".join(batch.events))
     checkpoint = batch.checkpoint and Checkpoint(run.number, length, batch.checkpoint)
     _keep(db, key, checkpoint or None, batch.pieces)
     query = f"UPDATE runs SET length = ?, phase = ?, held_until = clock() + ? WHERE {_THIS_RUN}"

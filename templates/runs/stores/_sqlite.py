@@ -6,13 +6,14 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
     FORMAT_VERSION,
@@ -62,6 +63,9 @@ class SQLiteStore(SqlStore):
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         return await (self._writer if writes else self._reader).run(step, writes)
+
+    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+        return await self.append_all(appends)
 
     async def delete(self, key: ThreadKey, run: Run, /) -> bool:
         is_gone = await super().delete(key, run)
