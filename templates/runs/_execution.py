@@ -30,7 +30,7 @@ class Execution:
     """The agent's channel. To the relay, an early end looks like a client that has left."""
 
     def __init__(self, start: Start, settings: Settings, limits: RunLimits) -> None:
-        self.recorder = Recorder(start, self.stop)
+        self.recorder = Recorder(start, limits, self.stop)
         self.is_over = asyncio.Event()
         self._start = start
         self._journal = start.journal
@@ -56,7 +56,7 @@ class Execution:
         relaying = asyncio.create_task(self._relay(agent))
         try:
             with on_shutdown(self._hurry):
-                await self.recorder.record(self._limits.lease_seconds / 10)
+                await self.recorder.record()
                 if self._refusal:
                     claim = start.claim, start.replaced_checkpoint
                     await log.retried(lambda: log.store.withdraw(*claim))

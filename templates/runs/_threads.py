@@ -201,11 +201,6 @@ class Threads:
     def has_expired(self, run: Run) -> bool:
         return run.is_free and -run.lease_left > self._retention
 
-    async def forget_old_runs(self, log: Log) -> None:
-        if self._retention < inf:
-            with _logging_failure():
-                await self.store.forget_runs(log.key, self._retention)
-
     async def sweep(self) -> None:
         """Keep deleting the threads that are past the retention, if there is one."""
         while self._retention < inf:
@@ -225,7 +220,7 @@ class Threads:
     async def _expect_change(self, log: Log, thread: Thread) -> None:
         """Tell a thread that has moved on from one whose data is missing."""
         now = await log.ask(self.store.thread)
-        if now and now.run.token == thread.run.token:
+        if now and now.run[:4] == thread.run[:4]:
             raise Damaged("The store has lost a part of this thread. Delete it.")
 
     async def _standing(self, log: Log) -> Thread | None:

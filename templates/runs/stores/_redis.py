@@ -164,7 +164,8 @@ class RedisStore(SharedWrites):
     async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
         arguments = chain(*(_appending(*one) for one in appends))
         found = await self._step("append_together", *arguments)
-        return [_run(*one) if one else None for one in found]
+        runs = (line.split() for line in found.split(b"\n"))
+        return [_run(*one) if one else None for one in runs]
 
     async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
         await self._step("request_stop", *_ids(key, run))
@@ -172,8 +173,13 @@ class RedisStore(SharedWrites):
     async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
         await self._step("end_lapsed", *_ids(key, run))
 
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        await self._step("forget_runs", key.thread, _micro(seconds))
+    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
+        return bool(await self._step("forget_runs", key.thread, _micro(seconds)))
+
+    async def keep_only_pieces(
+        self, key: ThreadKey, run: Run, digests: set[str], /
+    ) -> None:
+        await self._step("keep_only_pieces", *_ids(key, run), " ".join(digests))
 
     async def aclose(self) -> None:
         self._follow_loop()
@@ -274,11 +280,10 @@ def _appending(key: ThreadKey, run: Run, batch: Batch) -> tuple[object, ...]:
     return *_ids(key, run), *events, int(batch.phase), _micro(batch.lease_seconds)
 
 
-def _run(
-    number: bytes, token: bytes, length: int, phase: int, is_stopping: int, left: int
-) -> Run:
-    state = length, Phase(phase), bool(is_stopping), left / 1e6
-    return Run(int(number), token.decode(), *state)
+def _run(number: bytes, token: bytes, *state: Any) -> Run:
+    length, phase, is_stopping, left = map(int, state)
+    standing = length, Phase(phase), bool(is_stopping), left / 1e6
+    return Run(int(number), token.decode(), *standing)
 
 
 def _thread(key: bytes, run: Any, *fields: Any) -> Thread:

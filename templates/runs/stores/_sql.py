@@ -220,11 +220,24 @@ class SqlStore(SharedWrites):
             _append(db, key, current, ending)
 
     @_step(writes=True)
-    def forget_runs(self, db: Session, key: ThreadKey, seconds: float) -> None:
-        query = """DELETE FROM batches WHERE thread = ? AND run <= (
-            SELECT max(number) FROM runs JOIN threads ON thread = threads.key
-            WHERE thread = ? AND number < latest_run AND held_until < clock() - ?)"""
-        db(query, key.thread, key.thread, seconds)
+    def forget_runs(self, db: Session, key: ThreadKey, seconds: float) -> bool:
+        query = """SELECT max(number) FROM runs JOIN threads ON thread = threads.key
+            WHERE thread = ? AND number < latest_run AND held_until < clock() - ?"""
+        values = key.thread, db(query, key.thread, seconds)[0][0] or 0
+        old = "FROM batches WHERE thread = ? AND run <= ?"
+        if found := db(f"SELECT 1 {old} LIMIT 1", *values):
+            db(f"DELETE {old}", *values)
+        return bool(found)
+
+    @_step(writes=True)
+    def keep_only_pieces(
+        self, db: Session, key: ThreadKey, run: Run, digests: set[str]
+    ) -> None:
+        if (current := _lock_run(db, key, run)) and not current.is_free:
+            for (one,) in db("SELECT digest FROM pieces WHERE thread = ?", key.thread):
+                if one not in digests:
+                    query = "DELETE FROM pieces WHERE thread = ? AND digest = ?"
+                    db(query, key.thread, one)
 
 
 def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:

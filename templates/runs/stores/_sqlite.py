@@ -72,9 +72,11 @@ class SQLiteStore(SqlStore):
         await self._empty_log()
         return is_gone
 
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        await super().forget_runs(key, seconds)
-        await self._empty_log()
+    async def keep_only_pieces(
+        self, key: ThreadKey, run: Run, digests: set[str], /
+    ) -> None:
+        await super().keep_only_pieces(key, run, digests)
+        await self._empty_log()  # Of the runs that were just forgotten, too.
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         await asyncio.sleep(min(seconds, _POLL_SECONDS))

@@ -185,8 +185,13 @@ class Store(Protocol):
     async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
         """Make a run LOST if its lease has lapsed. One that was running ends in error."""
 
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        """Remove the events of the runs before the latest that ended so long ago."""
+    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
+        """Remove the events of earlier runs that ended so long ago. Tell if there were any."""
+
+    async def keep_only_pieces(
+        self, key: ThreadKey, run: Run, digests: set[str], /
+    ) -> None:
+        """Remove a thread's other pieces, if this run holds it."""
 
     async def aclose(self) -> None:
         """Let go of connections. The next call opens them again."""

@@ -85,6 +85,7 @@ def server(request, tmp_path):
 @pytest.mark.parametrize("outage", ["restart", "drop_connections", "refuse_writes"])
 async def test_runs_and_followers_ride_out(agui, runs, server, outage, caplog):
     said, is_over, name = {}, asyncio.Event(), uuid4().hex
+    attached = set()
 
     async def agent(request):
         ids = {"thread_id": request.thread_id, "run_id": request.run_id}
@@ -97,7 +98,12 @@ async def test_runs_and_followers_ride_out(agui, runs, server, outage, caplog):
         yield agui.RunFinishedEvent(**ids)
 
     async def worker(stack):
+        def wait(key, *arguments):
+            attached.add(key)
+            return type(store).wait(store, key, *arguments)
+
         store = open_store(agui, server.url, name)
+        store.wait = wait
         app = runs.runs_app({"a": agent}, owner=runs.anonymous, store=store)
         stack.push_async_callback(app.aclose)
         transport = httpx.ASGITransport(app)
@@ -118,7 +124,8 @@ async def test_runs_and_followers_ride_out(agui, runs, server, outage, caplog):
         while len(said) < RUNS:
             await asyncio.sleep(0.01)
         followed = ask(other, "GET", "events", "params")
-        await asyncio.sleep(0.2)
+        while len(attached) < RUNS:  # A request that is still new waits less long.
+            await asyncio.sleep(0.01)
         await asyncio.to_thread(getattr(server, outage))
         await asyncio.sleep(0.2)
         is_over.set()

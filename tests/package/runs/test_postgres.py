@@ -131,6 +131,19 @@ async def test_a_full_disk_is_no_outage_and_leaves_nothing(drive, admin, schema)
         assert await one.listed() == ["kept"]
 
 
+@pytest.mark.parametrize("table, column", [("runs", "thread"), ("threads", "key")])
+async def test_a_locked_run_holds_up_no_other(drive, admin, schema, table, column):
+    async with drive() as one, asyncio.timeout(30):
+        locked, free = await one.begin(), await one.begin(thread="free")
+        with admin.transaction():
+            query = f"SELECT 1 FROM {schema}.{table} WHERE {column} = %s FOR UPDATE"
+            admin.execute(query, [locked.key.thread])
+            waiting = asyncio.create_task(one.append(locked, 0, b"a"))
+            assert (await one.append(free, 0, b"a")).length == 1
+            assert not waiting.done()
+        assert (await waiting).length == 1
+
+
 async def test_readers_are_woken_after_their_connection_drops(drive, admin, schema):
     async with drive() as one, drive() as other:
         claim = await one.begin()

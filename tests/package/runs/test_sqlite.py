@@ -39,8 +39,10 @@ async def test_deleted_text_is_gone_from_every_file(one, path):
 
 
 async def test_forgotten_events_are_gone_from_every_file(one, path):
-    await one.turn(b"secret")
-    await one.store.forget_runs((await one.turn()).key, 0)
+    await one.turn(b"secret", pieces={"a": b"secret"})
+    claim = await one.begin()
+    await one.store.forget_runs(claim.key, 0)
+    await one.store.keep_only_pieces(claim.key, claim.run, set())
     assert b"secret" not in stored(path)
 
 

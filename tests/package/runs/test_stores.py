@@ -205,6 +205,54 @@ async def test_only_the_events_of_old_runs_are_forgotten(one):
     assert (await one.store.find_run(one.key(), claims[0].run_key)).length == 1
 
 
+async def test_only_the_run_that_holds_a_thread_removes_its_pieces(one):
+    old = await one.turn(pieces={"a": b"a", "b": b"b"})
+    for claim, left in (old, {"a", "b"}), (await one.begin(), {"a"}):
+        await one.twice("keep_only_pieces", claim.key, claim.run, {"a", "c"})
+        assert set(await one.store.pieces(claim.key, ["a", "b"])) == left
+
+
+async def test_runs_share_a_write_and_none_harms_another(one, monkeypatch):
+    async def counting(appends):
+        sizes.append(len(appends))
+        return await together(appends)
+
+    claims = [await one.begin(thread=str(n), lease=0) for n in range(6)]
+    lost, gone, ahead, stopped, left, _ = claims
+    await one.store.end_lapsed(lost.key, lost.run)
+    await one.store.withdraw(gone, None)
+    await one.store.request_stop(stopped.key, stopped.run)
+    sizes, together = [], one.store.append_together
+    monkeypatch.setattr(one.store, "append_together", counting)
+    batches = (one.batch(int(c is ahead), c.label, lease=inf) for c in claims)
+    tasks = [
+        asyncio.create_task(one.store.append(claim.key, claim.run, batch))
+        for claim, batch in zip(claims, batches, strict=True)
+    ]
+    await asyncio.sleep(0)
+    tasks.pop(claims.index(left)).cancel()
+    found = [r and (r.length, r.phase.name, r[4]) for r in await asyncio.gather(*tasks)]
+    assert sizes == [6] and found == [
+        (1, "LOST", False),
+        None,
+        (0, "RUNNING", False),
+        (1, "RUNNING", True),
+        (1, "RUNNING", False),
+    ]
+    for claim in claims[3:]:
+        assert await one.batches(claim) == [(1, claim.label)]
+
+
+async def test_after_a_shared_write_fails_each_goes_alone(one, monkeypatch):
+    async def failing(appends):
+        raise one.api.StoreError("one of them is at fault")
+
+    claims = [await one.begin(thread=str(n)) for n in range(3)]
+    monkeypatch.setattr(one.store, "append_together", failing)
+    await asyncio.gather(*(one.append(claim, 0, b"a") for claim in claims))
+    assert [await one.batches(claim) for claim in claims] == [[(1, b"a")]] * 3
+
+
 @pytest.mark.parametrize("change", ["event", "phase", "withdrawal", "lapse"])
 async def test_a_change_wakes_readers_on_another_worker(one, other, change):
     claim = await one.begin(lease=0)

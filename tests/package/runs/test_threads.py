@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,6 +12,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from tests.helpers import FINISH, START, caller, event, message, submodule
+from tests.package.runs.storing import Driver
 from tests.package.runs.tabs import APPROVE, CONNECT, DENY, RUN, Obedient, Tab
 from tests.package.runs.test_routes import ask, events, host
 from tests.servers import serving, wait_for
@@ -310,6 +312,48 @@ def test_a_retention_applies_to_threads_that_exist(runs, serve, open_store):
     serve(open_store(), run_limits=limits, on_delete=purge)
     wait_for(lambda: [thread["id"] for thread in listed(tab)] == ["stuck"])
     assert purged == ["t"] and runs.RunLimits().retention_seconds == float("inf")
+
+
+def test_old_runs_go_with_the_pieces_that_only_they_used(agui, runs, serve, open_store):
+    async def agent(request):
+        ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+        yield agui.RunStartedEvent(**ids)
+        yield agui.CustomEvent(name="n", value=long(request.run_id))
+        yield agui.RunFinishedEvent(**ids)
+
+    def long(word):
+        return ["shared" * 2000, *(f"{word} {n}" for n in range(5000))]
+
+    async def claim(claim):
+        keys.append(claim.key)
+        return await type(store).claim(store, claim)
+
+    async def append(key, run, batch):
+        digests.extend(batch.pieces)
+        return await type(store).append(store, key, run, batch)
+
+    async def forget_runs(key, seconds):  # The first run is old once there are three.
+        latest = (await store.thread(key)).run.number
+        second = latest == 3 and await store.find_run(key, 2)
+        first = await store.find_run(key, 1)
+        age = -(first.lease_left + second.lease_left) / 2 if second else seconds
+        return await type(store).forget_runs(store, key, age)
+
+    async def stored():
+        async with Driver(agui, open_store()) as other:
+            return b"".join((await other.store.pieces(keys[0], digests)).values())
+
+    store, keys, digests = open_store(), [], []
+    store.claim, store.append, store.forget_runs = claim, append, forget_runs
+    tab = serve(store, agent, run_limits=runs.RunLimits(retention_seconds=3600))
+    tab.send(*long("prompt")[:500], runId="secret")
+    time.sleep(0.5)
+    tab.send("b", runId="kept"), tab.send("c", runId="last")
+    wait_for(lambda: b"secret 7" not in asyncio.run(stored()))
+    for run_id in "kept", "last":
+        reply = tab.http.get(f"/agent/a/threads/{tab.thread}/runs/{run_id}/events")
+        assert events(reply.text)[-2]["value"] == long(run_id)
+    assert tab.reloaded().shows == [*long("prompt")[:500], "b", "c"]
 
 
 @pytest.mark.parametrize("size", [900, 3000, 5500])
