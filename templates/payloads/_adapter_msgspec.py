@@ -15,6 +15,7 @@ Fault = tuple[list[str | int], str, bool]
 class Adapter:
     def __init__(self, kind: Any) -> None:
         self._kind = kind
+        self.unread_keys = set[str]()  # A struct reads all that it writes.
         self.load = msgspec.json.Decoder(kind).decode
         self.schema()  # The decoder takes any class, and then refuses every value of it.
 

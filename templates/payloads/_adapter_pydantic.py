@@ -1,9 +1,11 @@
 """Reads and writes the application's own types with pydantic."""
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from .._json import Json
@@ -31,6 +33,27 @@ class Adapter:
 
     def schema(self) -> dict[str, Any]:
         return self._adapter.json_schema()
+
+    @cached_property
+    def unread_keys(self) -> set[str]:
+        """What is written but never read, such as a computed field."""
+        read, written = (
+            _fields(self._adapter.json_schema(mode=mode, schema_generator=_AnySchema))
+            for mode in ("validation", "serialization")
+        )
+        return {key for _, key in written - read}
+
+
+class _AnySchema(GenerateJsonSchema):
+    def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> Any:
+        return {}
+
+
+def _fields(schema: dict[str, Any]) -> set[tuple[str, str]]:
+    classes = {"": schema, **schema.get("$defs", {})}
+    return {
+        (name, key) for name in classes for key in classes[name].get("properties", ())
+    }
 
 
 def faults_of(error: Exception, data: Any) -> list[Fault]:

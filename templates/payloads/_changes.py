@@ -5,6 +5,14 @@ from collections import Counter, defaultdict
 from .._json import Json, fingerprint
 
 
+def without(keys: set[str], data: Json) -> Json:
+    if keys and isinstance(data, dict):
+        return {k: without(keys, v) for k, v in data.items() if k not in keys}
+    if keys and isinstance(data, list):
+        return [without(keys, item) for item in data]
+    return data
+
+
 def with_changes(held: Json, as_read: Json, new: Json) -> Json:
     """Make in `held` only the changes that lead from its typed reading to `new`."""
     if fingerprint(as_read) == fingerprint(new):

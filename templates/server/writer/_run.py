@@ -1,6 +1,6 @@
 """The writer of a whole run: its start, its ending, and what its request answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ... import models
@@ -8,6 +8,7 @@ from ..._codec import to_wire
 from ..._codec.own_objects import without_dicts
 from ..._contract import check_written
 from ..._errors import show
+from ..._json import Json
 from ..._values import member
 from ...models import Event
 from .._events import AnyEvent, as_event, as_input
@@ -67,7 +68,7 @@ class RunWriter(Writer):
         With `check`, one that breaks a configured payload raises `EncodeError`.
         """
         own = as_event(event)
-        patched = (
+        patched: Mapping[str | None, Json] = (
             check_written(without_dicts(own), self._ledger.documents) if check else {}
         )
         self._ledger.record(own)

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import sys
 from datetime import date
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 
 from agui_codegen import CodegenError
 from tests.building import package_files, write_files
-from tests.helpers import call, cli, event, needs_node, patch, python, save
+from tests.helpers import ROOT, call, cli, event, needs_node, patch, python, save
 
 CONFIG = """
 [tool.agui-codegen.payloads]
@@ -219,7 +220,7 @@ def test_the_writer_refuses_what_breaks_a_payload(app):
 def test_a_users_code_passes_the_checker(app, checker):
     folder = Path(app.__file__).parent.parent
     (folder / "user.py").write_text(USER_CODE.replace("myapp", app.__name__))
-    modules = "payloads", "_contract.py", "server/testing.py", "server/writer"
+    modules = "payloads", "_contract.py", "server/writer/_run.py"
     files = ["user.py", *(f"{app.__name__}/agui/{module}" for module in modules)]
     save(folder / "pyrightconfig.json", {"include": files, "strict": files})
     options = {
@@ -227,6 +228,21 @@ def test_a_users_code_passes_the_checker(app, checker):
         "pyright": ["--pythonpath", sys.executable],
     }
     done = python("-m", checker, *options[checker], cwd=folder)
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_manuals_example(tmp_path):
+    page = (ROOT / "docs/payloads.md").read_text("utf-8")
+    files = dict(re.findall(r'(?ms)^```\w+ title="(.+?)"\n(.*?)^```$', page))
+    write_files(tmp_path, files)
+    write_files(
+        tmp_path / "agui",
+        package_files(config=tmp_path / "pyproject.toml", extras=["server"]),
+    )
+    done = python("main.py", cwd=tmp_path)
+    assert (done.stderr, done.stdout) == ("", files["output"])
+    options = "--strict", "--follow-imports=silent"
+    done = python("-m", "mypy", *options, "main.py", cwd=tmp_path)
     assert done.returncode == 0, done.stdout
 
 

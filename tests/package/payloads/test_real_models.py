@@ -56,6 +56,14 @@ class State(Camel):
             raise ValueError("no shouting")
         return notes
 
+class Cart(BaseModel):
+    prices: list[int] = []
+    is_open: bool = Field(False, serialization_alias="isOpen")
+
+    @pydantic.computed_field
+    def total(self) -> int:
+        return sum(self.prices)
+
 class Page(BaseModel, Generic[T]):
     items: list[T]
 
@@ -155,7 +163,7 @@ CONFIG = """
 [tool.agui-codegen.payloads]
 state = "APP.models:State"
 activities.plain = "APP.models:Plain"
-activities.point = "APP.models:Point"
+activities.cart = "APP.models:Cart"
 tools = ["APP.models:find", "APP.models:Node", "APP.absent:lost"]
 [tool.agui-codegen.payloads.custom]
 days = "APP.models:Days"
@@ -218,6 +226,21 @@ def test_a_run_sends_only_what_was_changed(app):
         [{"op": "add", "path": "/mood", "value": "bad"}],
         [{"op": "replace", "path": "/tree/children/0/nodeName", "value": "c"}],
     ]
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_a_field_that_is_never_read_is_not_left_stale(app):
+    run, reducer = writer(app), app.agui.Reducer()
+    reducer.apply(
+        run.activity("cart", {"prices": [1], "total": 9, "isOpen": True, "x": 1})
+    )
+    reducer.apply(run.activity("cart", app.models.Cart(prices=[1])))
+    assert reducer.messages[0].content == {
+        "prices": [1],
+        "total": 1,
+        "isOpen": False,
+        "x": 1,
+    }
 
 
 def test_plain_data_is_sent_as_it_is(app):
