@@ -52,6 +52,9 @@ class Feature:
     uses: Sequence[str] = ()
     """Which definitions of `_schema.demands.FIELDS` its code uses. "*" is any text."""
 
+    adapts: bool = False
+    """Whether it works without those of `_schema.demands.DISPENSABLE` that are gone."""
+
     relies_on: Mapping[str, str] = field(default_factory=dict)
     """Further fields that its code uses, by definition, written as those are."""
 

@@ -2,27 +2,66 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from .._features import PARTS, Feature
+from .._features import PARTS, Feature, with_those_brought
 from .._problems import CodegenError, Problem, quote
-from .demands import DEFAULTS, EVENTS, FIELDS
+from .demands import DEFAULTS, DISPENSABLE, EVENTS, FIELDS
 from .half_made import half_made_problems
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
 from .protocol import Protocol
 
-_REMEDY = "restore it, or use a release of agui-codegen that knows this schema"
+_REMEDY = "restore it"
 
 
 def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
     """Refuse a schema that the fixed code of these features would not work with."""
-    patterns = [pattern for feature in features for pattern in feature.uses]
-    needs = {
-        name: fields
-        for name, fields in FIELDS.items()
-        if any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
+    if problems := _problems(protocol, features):
+        by_part = {
+            feature.name: _problems(protocol, with_those_brought([feature.name]))
+            for feature in features
+        }
+        raise CodegenError(*(_with_way_out(problem, by_part) for problem in problems))
+
+
+def _with_way_out(problem: Problem, by_part: dict[str, list[Problem]]) -> Problem:
+    """Name the parts that have a problem, unless no package can be without it."""
+    needing = [name for name, problems in by_part.items() if problem in problems]
+    if not needing or "models" in needing:
+        return problem
+    way_out = f"leave out {', '.join(needing)}: --only and --with choose the parts"
+    return replace(problem, remedy=f"{problem.remedy}, or {way_out}")
+
+
+def _dropped(protocol: Protocol) -> set[str]:
+    """Return the definitions that went with the events that the schema has dropped."""
+    gone = [
+        pattern
+        for pattern, events in DISPENSABLE.items()
+        if not any(_event_type(name) in protocol.events for name in events.split())
+    ]
+    dropped = {name for name in FIELDS if any(fnmatchcase(name, p) for p in gone)}
+    # A history can hold a kind of message that no event makes.
+    has_messages = "Message" in protocol.model.definitions
+    messages = protocol.model.alternatives(Ref("Message")) if has_messages else ()
+    return {name for name in dropped if Ref(name) not in messages}
+
+
+def _event_type(name: str) -> str:
+    return attribute_name(name).upper()
+
+
+def _problems(protocol: Protocol, features: Collection[Feature]) -> list[Problem]:
+    dropped = _dropped(protocol)
+    needs, built = dict[str, str](), set[str]()
+    for feature in features:
+        spared = dropped if feature.adapts else set[str]()
+        built |= set(feature.makes) - spared
+        for name, fields in FIELDS.items():
+            if name not in spared and any(fnmatchcase(name, p) for p in feature.uses):
+                needs[name] = fields
     problems = [*_event_problems(protocol, needs), *_default_problems(protocol, needs)]
     if any(name.endswith("Message") for name in needs):
         problems += _message_problems(protocol, needs)
@@ -33,11 +72,9 @@ def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
     for feature in features:
         for name, fields in feature.relies_on.items():
             needs[name] = f"{needs.get(name, '')} {fields}"
-    built = {name for feature in features for name in feature.makes}
     for name, fields in needs.items():
         problems += _record_problems(protocol, name, fields.split(), name in built)
-    if problems:
-        raise CodegenError(*problems)
+    return problems
 
 
 def _event_problems(protocol: Protocol, used: Collection[str]) -> Iterator[Problem]:
@@ -58,7 +95,7 @@ def _event_problems(protocol: Protocol, used: Collection[str]) -> Iterator[Probl
             message = f"{name} stands for {count} types of event"
             yield Problem(definitions[name].place, message, "define an event for each")
     for name in EVENTS:
-        kind = attribute_name(name).upper()
+        kind = _event_type(name)
         if f"{name}Event" in used and protocol.events.get(kind) != f"{name}Event":
             message = f"the generated code relies on {kind}, as {name}Event"
             yield Problem(definitions["Event"].place, message, _REMEDY)

@@ -68,6 +68,23 @@ FIELDS = {
     "TestOperation": "op path value:any",
 }
 
+# A part that `adapts` needs these definitions only if the schema has one of these events.
+_THOUGHTS = "ReasoningMessageStart ReasoningMessageContent ReasoningMessageEnd"
+DISPENSABLE = {
+    "Step*": "StepStarted StepFinished",
+    "TextMessageChunkEvent": "TextMessageChunk",
+    "ToolCallChunkEvent": "ToolCallChunk",
+    "ReasoningStartEvent": "ReasoningStart ReasoningEnd",
+    "ReasoningEndEvent": "ReasoningStart ReasoningEnd",
+    "ReasoningMessage*": f"{_THOUGHTS} ReasoningMessageChunk",
+    "ReasoningMessageChunkEvent": "ReasoningMessageChunk",
+    "ReasoningEncryptedValueEvent": "ReasoningEncryptedValue",
+    "StateDeltaEvent": "StateDelta",
+    "Activity*": "ActivitySnapshot ActivityDelta",
+    "ActivityDeltaEvent": "ActivityDelta",
+    "Subagent*": "SubagentStarted SubagentFinished SubagentError",
+}
+
 # What the reducer takes an absent field to mean, as JSON text.
 DEFAULTS = {
     ("TextMessageStartEvent", "role"): '"assistant"',

@@ -55,7 +55,7 @@ def _outcomes(model: Model) -> Iterator[Problem]:
                     field.place,
                     f"the reducer has no status for {name}, and reads it as success",
                     f"make it a field of the outcome that it is a case of"
-                    f" ({', '.join(known)}), or leave out the consumer with --only",
+                    f" ({', '.join(known)})",
                 )
 
 

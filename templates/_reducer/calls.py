@@ -115,9 +115,9 @@ class Calls:
         merge_metadata(result, metadata)
         conversation.carry_additions(event, result)
 
-    def _arguments_of(self, call_id: str) -> str | None:
+    def _arguments_of(self, call_id: str) -> str:
         call = self._conversation.find_call(call_id)
-        return call.function.arguments if call else None
+        return call.function.arguments if call else ""
 
     def _target(
         self, event: models.ToolCallArgsEvent | models.ToolCallEndEvent

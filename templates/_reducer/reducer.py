@@ -1,13 +1,16 @@
 """A thread: what each event does to it, what users see of it, and the reducer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from .. import models
 from .._codec.own_objects import without_dicts
-from .._errors import WarningHandler, WarningLog
+from .._errors import WarningHandler, WarningLog, show
 from .._limits import DEFAULT_LIMITS, Limits
+from .._order.chunks import CHUNK_KINDS, EVENT_CLASSES, ChunkExpander
+from .._order.faults import Faults
 from .._order.tracker import TRACKED
 from .._run import Run
 from .._shapes import as_json
@@ -17,6 +20,10 @@ from .conversation import VERBATIM_KEY, Conversation
 from .documents import Activities, SharedState
 from .lifecycle import Lifecycle
 from .texts import Texts
+
+Effect = Callable[[Any, "ThreadView"], Iterable[models.BaseEvent]]
+Effects = Mapping[Any, Effect]
+"""By an event's class: a function that yields the standard events that it stands for."""
 
 
 class Store:
@@ -34,10 +41,10 @@ class Store:
         self.state = SharedState(state, warn, limits)
         self.calls = calls = Calls(conversation)
         self.tracker = calls.tracker
-        self.lifecycle = lifecycle = Lifecycle(conversation, calls, warn)
+        self.lifecycle = lifecycle = Lifecycle(conversation, calls)
         texts, activities = Texts(conversation), Activities(conversation, warn)
         # Steps and reasoning spans concern only the tracker. RAW, CUSTOM and whatever
-        # a newer schema adds have no effect.
+        # a fork adds have no effect of their own.
         effects: dict[str, Callable[[Any], None]] = {
             "RUN_STARTED": lifecycle.start,
             "RUN_FINISHED": lifecycle.finish,
@@ -45,10 +52,10 @@ class Store:
             "SUBAGENT_STARTED": lifecycle.start_subagent,
             "SUBAGENT_FINISHED": lifecycle.finish_subagent,
             "SUBAGENT_ERROR": lifecycle.fail_subagent,
-            "TEXT_MESSAGE_START": texts.start_text,
+            "TEXT_MESSAGE_START": texts.start,
             "TEXT_MESSAGE_CONTENT": texts.append,
             "TEXT_MESSAGE_END": texts.end,
-            "REASONING_MESSAGE_START": texts.start_reasoning,
+            "REASONING_MESSAGE_START": texts.start,
             "REASONING_MESSAGE_CONTENT": texts.append,
             "REASONING_MESSAGE_END": texts.end,
             "REASONING_ENCRYPTED_VALUE": conversation.set_encrypted_value,
@@ -59,13 +66,15 @@ class Store:
             "ACTIVITY_SNAPSHOT": activities.take_snapshot,
             "ACTIVITY_DELTA": activities.patch,
             "MESSAGES_SNAPSHOT": conversation.take_snapshot,
-            "STATE_SNAPSHOT": self.state.take_snapshot,
+            "STATE_SNAPSHOT": lambda event: self.state.replace(event.snapshot),
             "STATE_DELTA": self.state.patch,
         }
         self.stages = {kind: [effect] for kind, effect in effects.items()}
         """What takes an explicit event, by its type: its effect, then the tracker."""
         for kind in TRACKED:
             self.stages.setdefault(kind, []).append(self.tracker.note)
+        self.made_for: dict[str, list[Event]] = {}
+        """By each type that was given an effect: what that made for its latest event."""
 
     def apply(self, event: Event) -> Sequence[Event]:
         """Apply an event, and return the explicit events that it amounts to."""
@@ -74,6 +83,36 @@ class Store:
             for stage in self.stages.get(explicit.type, ()):
                 stage(explicit)
         return explicit_events
+
+    def add_effect(self, cls: object, effect: Effect, thread: "ThreadView") -> None:
+        kind = next((k for k, known in EVENT_CLASSES.items() if known is cls), None)
+        if kind is None or kind in self.stages or kind in CHUNK_KINDS:
+            raise TypeError(
+                f"effects: {cls!r} is no event class, or has its own effect"
+            )
+        self.stages[kind] = [partial(self._apply_effect, effect, thread)]
+        self.made_for[kind] = []
+
+    def _apply_effect(self, effect: Effect, thread: "ThreadView", event: Event) -> None:
+        """What it makes is no part of the stream, so it opens and closes nothing there."""
+        chunks, events = ChunkExpander(Faults()), list[Event]()
+        given: Any = effect(event, thread)
+        for made in given if isinstance(given, (Iterator, Sequence)) else [given]:
+            kind = getattr(made, "type", "")
+            if kind not in EVENT_CLASSES or kind in self.made_for or kind[:4] == "RUN_":
+                raise TypeError(
+                    f"the effect of {event.type}: expected it to yield standard events"
+                    f" that change messages or state, got {show(kind or made)}"
+                )
+            events += chunks.expand(without_dicts(made))
+        self.made_for[event.type] = events = events + chunks.close_all()
+        was_open, self.tracker.open = self.tracker.open, {}
+        try:
+            for made in events:
+                for stage in self.stages.get(made.type, ()):
+                    stage(made)
+        finally:
+            self.tracker.open = was_open
 
 
 class ThreadView:
@@ -89,10 +128,17 @@ class ThreadView:
         messages: Iterable[Message | Mapping[str, Any]] = (),
         state: Any = ...,
         *,
+        effects: Effects | None = None,
         on_warning: WarningHandler | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self._store = Store(messages, state, on_warning or WarningLog(), limits)
+        for cls, effect in (effects or {}).items():
+            self._store.add_effect(cls, effect, self)
+        self._set_up()
+
+    def _set_up(self) -> None:
+        """Add what a subclass needs, so that the arguments are declared only once."""
 
     @property
     def messages(self) -> list[Message]:
@@ -142,6 +188,7 @@ class Reducer(ThreadView):
     Args:
         messages: The history so far, as objects or wire-shaped dicts.
         state: The state so far; `{}` if not given, or None.
+        effects: By class, `function(event, thread)` yields what to apply for an event.
         on_warning: Hears of what could not be applied. The default logs it.
         limits: Bounds on the size and nesting of what it holds.
     """

@@ -1,6 +1,6 @@
 """What text and reasoning events do to the messages."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from .. import _schema as schema
 from .. import models
@@ -11,9 +11,11 @@ from ..models import Message
 from .conversation import Conversation, merge_metadata
 from .growth import SHORT
 
-_Start = models.TextMessageStartEvent | models.ReasoningMessageStartEvent
-_Content = models.TextMessageContentEvent | models.ReasoningMessageContentEvent
-_End = models.TextMessageEndEvent | models.ReasoningMessageEndEvent
+_Start: TypeAlias = "models.TextMessageStartEvent | models.ReasoningMessageStartEvent"
+_Content: TypeAlias = (
+    "models.TextMessageContentEvent | models.ReasoningMessageContentEvent"
+)
+_End: TypeAlias = "models.TextMessageEndEvent | models.ReasoningMessageEndEvent"
 
 assert isinstance(schema.Message, Tagged)
 _TEXT_MESSAGES = {
@@ -29,11 +31,29 @@ class Texts:
         self._history = conversation.history
         self._contents = conversation.contents
 
-    def start_text(self, event: models.TextMessageStartEvent) -> None:
-        self._start(event, event.role or "assistant", event.name)
-
-    def start_reasoning(self, event: models.ReasoningMessageStartEvent) -> None:
-        self._start(event, "reasoning", None)
+    def start(self, event: _Start) -> None:
+        role, name = "reasoning", None
+        if isinstance(event, models.TextMessageStartEvent):
+            role, name = event.role or "assistant", event.name
+        metadata = self._conversation.metadata(event)
+        if event.message_id not in self._history.by_id:
+            shape = _TEXT_MESSAGES.get(role)
+            if shape is None:
+                problem = f"the schema has no text message of role {show(role)}"
+                self._conversation.skip(event, problem)
+                return
+            given = {"name": name, "subagent_run_id": event.subagent_run_id}
+            values = {
+                attribute: value
+                for attribute, value in given.items()
+                if value is not None and attribute in shape.keys_by_attribute
+            }
+            self._history.append(
+                make(shape.cls, id=event.message_id, content="", **values)
+            )
+        message = self._writable(event)
+        merge_metadata(message, metadata)
+        self._conversation.carry_additions(event, message)
 
     def append(self, event: _Content) -> None:
         message_id = event.message_id
@@ -56,28 +76,7 @@ class Texts:
         metadata = self._conversation.metadata(event)
         merge_metadata(self._writable(event), metadata)
 
-    def _start(self, event: _Start, role: str, name: str | None) -> None:
-        metadata = self._conversation.metadata(event)
-        if event.message_id not in self._history.by_id:
-            shape = _TEXT_MESSAGES.get(role)
-            if shape is None:
-                problem = f"the schema has no text message of role {show(role)}"
-                self._conversation.skip(event, problem)
-                return
-            given = {"name": name, "subagent_run_id": event.subagent_run_id}
-            values = {
-                attribute: value
-                for attribute, value in given.items()
-                if value is not None and attribute in shape.keys_by_attribute
-            }
-            self._history.append(
-                make(shape.cls, id=event.message_id, content="", **values)
-            )
-        message = self._writable(event)
-        merge_metadata(message, metadata)
-        self._conversation.carry_additions(event, message)
-
-    def _writable(self, event: _Start | _Content | _End) -> Message | None:
+    def _writable(self, event: "_Start | _Content | _End") -> Message | None:
         """Return an event's message, up to date, or warn that it has none."""
         self._contents.flush(event.message_id)
         message = self._history.by_id.get(event.message_id)

@@ -121,7 +121,7 @@ class Execution:
             self._exceed("RunLimits.max_bytes")
         event = self._journal.read(data)
         self._room -= len(data)
-        if self._room < 0 and event and event.type.startswith(_ADDING):
+        if self._room < 0 and event and self._may_add(event):
             self._make_room(len(data))
         if self.recorder.phase < Phase.CLOSED:
             self._add(data, event)
@@ -165,6 +165,9 @@ class Execution:
         """A process that is stopping does not wait a whole lease for its store."""
         log = self._start.log
         log.outage_seconds = min(log.outage_seconds, self._settings.shutdown_timeout)
+
+    def _may_add(self, event: Event) -> bool:
+        return event.type.startswith(_ADDING) or self._journal.has_effect(event)
 
     def _make_room(self, size: int) -> None:
         """Refuse an event after which no client could catch up on the thread."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from .._errors import AguiError
 from .._limits import Limits
+from .._reducer.reducer import Effects
 from ._callbacks import call_back
 from ._journal import Journal
 from ._limits import RunLimits
@@ -81,11 +82,12 @@ class Threads:
         limits: Limits,
         run_limits: RunLimits,
         on_delete: DeletionHook | None,
+        effects: Effects | None = None,
     ) -> None:
         self.store = store
         self.own_tokens: set[str] = set()
         """Of this worker's runs. They are alive, however long the loop was blocked."""
-        self._limits = limits
+        self._limits, self._effects = limits, effects
         self._retention = run_limits.retention_seconds
         self._outage_seconds = min(run_limits.lease_seconds, _REQUEST_OUTAGE_SECONDS)
         self._on_delete = on_delete
@@ -115,7 +117,7 @@ class Threads:
 
     async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
         """Apply what came after the checkpoint. None if the thread changed meanwhile."""
-        journal = Journal(self._limits)
+        journal = Journal(self._limits, self._effects)
         if thread is None:
             return Loaded(None, None, journal)
         checkpoint = await log.ask(self.store.checkpoint)

@@ -131,9 +131,6 @@ def test_a_later_schema_changes_what_the_fixed_code_builds(tmp_path, backend):
     field_of(definitions, "TextMessageContentEvent")["delta"]["minLength"] = 1
     for name in "TextMessageChunkEvent", "TextMessageStartEvent":
         field_of(definitions, name)["lang"] = {"type": "string"}
-    definitions["RunFinishedOutcome"]["oneOf"].append(
-        closed({"type": {"const": "new"}}, ["type"])
-    )
     agui, warnings = build(tmp_path, schema, backend=backend), []
     assert agui.EventType.STEP_STARTED == "STEP_STARTED"
     assert {"on_step_started", "on_step_started_1"} <= set(dir(agui.Dispatcher))
