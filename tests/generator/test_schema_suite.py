@@ -40,7 +40,7 @@ def generated_state(agui, backend, file):
     (folder / name / "__init__.py").write_text(shapes, "utf-8")
     importlib.invalidate_caches()
     module = importlib.import_module(f"{agui.__name__}.{name}")
-    return getattr(module.models, plan.state.cls)
+    return getattr(module.models, plan.all[0].cls)
 
 
 @needs_shared

@@ -154,7 +154,7 @@ def test_what_pydantic_writes_is_understood(tmp_path, backend):
             payloads.read_state({**state, key: value})
 
 
-def test_different_schemas_of_one_name_are_refused(tmp_path):
+def test_different_schemas_of_one_name_get_their_payloads_names(tmp_path):
     for name, kind in ("a", "string"), ("b", "integer"):
         save(
             tmp_path / f"{name}.json",
@@ -163,8 +163,9 @@ def test_different_schemas_of_one_name_are_refused(tmp_path):
     (tmp_path / "pyproject.toml").write_text(
         '[tool.agui-codegen.payloads]\ncustom = {a = "a.json", b = "b.json"}'
     )
-    with pytest.raises(CodegenError, match=r"b\.json#/\$defs/Id: .*a\.json#/\$defs/Id"):
-        build(tmp_path, config=tmp_path / "pyproject.toml")
+    agui = build(tmp_path, config=tmp_path / "pyproject.toml")
+    names = submodule(agui, "payloads").__all__
+    assert {name for name in names if "Id" in name} == {"AId", "BId"}
 
 
 def test_the_projects_folder_may_have_a_hash_in_its_name(tmp_path):
