@@ -31,11 +31,16 @@ _REMEDIES = {
 
 @contextmanager
 def payloads_as_schemas(
-    options: Options, config: Path | None = None, python: str | None = None
+    options: Options,
+    config: Path | None = None,
+    python: str | None = None,
+    *,
+    keeps_names: bool = False,
 ) -> Iterator[Payloads]:
     """Give the payloads with a file in place of each own type, until the block ends.
 
     `config` and `python` are the flags of those names. Without own types, nothing is run.
+    Two modules may each have an `Item`, so types are numbered unless `keeps_names`.
     """
     payloads = options.payloads
     if not payloads.own:
@@ -53,10 +58,10 @@ def payloads_as_schemas(
             "activity": dict(payloads.activities),
             "tool": dict(payloads.tools),
         }
-        for ((kind, name), reference), answer in zip(
-            payloads.own.items(), answers, strict=True
-        ):
-            is_tool = kind == "tool"
+        for number, ((kind, name), reference) in enumerate(payloads.own.items()):
+            answer, is_tool = answers[number], kind == "tool"
+            if not keeps_names:
+                answer["parameters"] = _numbered(answer["parameters"], number)
             file = folder / f"{reference.replace(':', '-')}{'-tool' * is_tool}.json"
             content = {"name": reference, **answer} if is_tool else answer["parameters"]
             file.write_text(json.dumps(content))
@@ -69,6 +74,14 @@ def payloads_as_schemas(
             tools=files["tool"],
             own={},
         )
+
+
+def _numbered(schema: dict[str, Any], number: int) -> Any:
+    """Put a number in front of the name of a schema, and of each that it defines."""
+    prefix = f"Own{number}"
+    definitions = {prefix + name: it for name, it in schema.get("$defs", {}).items()}
+    text = json.dumps(schema | {"title": prefix, "$defs": definitions})
+    return json.loads(text.replace('"$ref": "#/$defs/', f'"$ref": "#/$defs/{prefix}'))
 
 
 def _interpreter(python: str | None, project: Path) -> str:

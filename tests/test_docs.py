@@ -91,8 +91,9 @@ def take_the_walk(folder):
     outputs = blocks(WALK, "text")
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```$", PAGES[WALK]):
         if language == "sh":
-            done = shell(block, folder)
-            assert done.returncode == 0, done.stderr
+            done = shell(f"{block}pwd", folder)
+            assert done.returncode == 0, done.stdout + done.stderr
+            folder = done.stdout.splitlines()[-1]  # A `cd` holds for the later steps.
         elif language == "console":
             assert_console_is_true(block, folder)
         elif language == "python":

@@ -38,7 +38,7 @@ def project_bundle(
     if any(contract != contracts[0] for contract in contracts):
         remedy = f"pass --package with one of {', '.join(str(p.out) for p in packages)}"
         raise failure("bundle", "the packages have different contracts", remedy)
-    with payloads_as_schemas(options, config, python) as payloads:
+    with payloads_as_schemas(options, config, python, keeps_names=True) as payloads:
         return _bundle(options, payloads)
 
 

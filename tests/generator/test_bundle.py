@@ -13,7 +13,16 @@ from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._emit.package import build_package, read_protocol
 from agui_codegen._options import Options
 from tests.building import write_files
-from tests.helpers import REFERENCE, cli, event, needs_reference, quick_cli, save
+from tests.helpers import (
+    REFERENCE,
+    cli,
+    event,
+    needs_reference,
+    quick_cli,
+    run,
+    save,
+    sse,
+)
 
 STRING = {"type": "string"}
 
@@ -296,3 +305,22 @@ def test_a_workspace_member_uses_the_nearest_table(tmp_path):
     write_files(tmp_path, {"pyproject.toml": root, "member/pyproject.toml": member})
     assert quick_cli("generate", cwd=tmp_path).returncode == 0
     assert quick_cli("generate", "--check", cwd=tmp_path / "member").returncode == 0
+
+
+def test_two_modules_may_use_the_same_names(tmp_path):
+    models = (
+        "from pydantic import BaseModel\n"
+        "class Item(BaseModel):\n    {}: int\n"
+        "class Box(BaseModel):\n    item: Item\n"
+    ).format
+    config = '[tool.agui-codegen.payloads]\nstate = "a:Box"\ncustom.x = "b:Box"\n'
+    files = {"a.py": models("a"), "b.py": models("b"), "pyproject.toml": config}
+    write_files(tmp_path, files)
+    box = {"item": {"a": 1}}
+    events = event("STATE_SNAPSHOT", snapshot=box), event("CUSTOM", name="x", value=box)
+    (tmp_path / "run.sse").write_bytes(sse(run(*events)))
+    flags = "--python", sys.executable
+    found = quick_cli("validate", "run.sse", *flags, cwd=tmp_path).stdout
+    assert "/item/b" in found and "/item/a" not in found
+    definitions = json.loads(quick_cli("bundle", *flags, cwd=tmp_path).stdout)["$defs"]
+    assert list(definitions)[-6:-2] == ["Box", "AppBox", "Item", "AppBoxItem"]
