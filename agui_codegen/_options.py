@@ -310,6 +310,9 @@ def _payloads_from(table: dict[str, Any], config: Path, place: str) -> Payloads:
     own, files = {}, defaultdict[str, dict[str, Source]](dict)
     for kind, named in {"state": state, **kinds}.items():
         for name, text in named.items():
+            if text.endswith("]") and is_reference(text.partition("[")[0]):
+                advice = "give it one in that module, as in Stops = Page[Stop]"
+                raise failure(place, f"the type {quote(text)} has no name", advice)
             if not is_reference(text):
                 files[kind][name] = _source(text, config)
             elif kind == "tool" or is_type(text):

@@ -264,6 +264,12 @@ def test_another_type_makes_the_folder_stale(tmp_path):
     assert cli(*command, "--check").returncode == 1
 
 
+def test_a_generic_needs_an_alias(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(CONFIG.replace(":Trip", ":Page[Stop]"))
+    with pytest.raises(CodegenError, match="has no name"):
+        package_files(config=tmp_path / "pyproject.toml")
+
+
 def test_dataclasses_have_no_validator_for_them(tmp_path):
     (tmp_path / "pyproject.toml").write_text(CONFIG)
     with pytest.raises(CodegenError, match="choose pydantic"):
