@@ -13,7 +13,7 @@ from .._values import member
 from ..models import Event, RunErrorEvent, TokenUsage
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
-from ._current import CURRENT, EndedRun
+from ._current import CURRENT, CurrentRun, EndedRun
 from ._limits import RunLimits
 from ._recorder import LeaseLost, Recorder
 from ._start import Start
@@ -95,15 +95,10 @@ class Execution:
         """Tell how the run has ended for its readers. A refused one never began."""
         if self._refusal:
             return None
-        outcome: Any = "failed"
-        code: str | None = self._unstored_code
+        ending: Event = RunErrorEvent(message="", code=self._unstored_code)
         if self._ending and self._ending[0] <= self.recorder.recent.length:
             ending = self._ending[1]
-            code = member(ending, "code")
-            outcome = outcome_of(ending)
-        run, seconds = self._start.current, monotonic() - self._began_at
-        ids = run.owner, run.agent_id, run.thread_id, run.run_id
-        return EndedRun(*ids, outcome, code, self._usage, seconds)
+        return ended(self._start.current, ending, self._usage, self._began_at)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
@@ -219,8 +214,13 @@ class Execution:
                 self._add(snapshot, journal.read(snapshot))
 
 
-def outcome_of(ending: Event) -> Any:
-    """Name a run's last event as `EndedRun.outcome` does."""
-    if ending.type != "RUN_FINISHED":
-        return "failed"
-    return _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
+def ended(
+    run: CurrentRun, ending: Event | None, usage: list[TokenUsage], began_at: float
+) -> EndedRun:
+    """Sum up a run by its last event. Without one, its client has left."""
+    outcome: Any = "failed" if ending else "cancelled"
+    if ending and ending.type == "RUN_FINISHED":
+        outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
+    ids = run.owner, run.agent_id, run.thread_id, run.run_id
+    code = member(ending, "code")
+    return EndedRun(*ids, outcome, code, usage, monotonic() - began_at)

@@ -16,11 +16,12 @@ async def forget_old_runs(log: Log, holder: Run, seconds: float) -> None:
         return
     used: set[str] = set()
     async for texts in _stored_texts(log, holder):
-        while texts:
+        while True:
             used.update(*map(digests_in, texts))
-            texts = [text for text in texts if is_nested(text)]
+            if not (texts := [text for text in texts if is_nested(text)]):
+                break
             wanted = {digest for text in texts for digest in digests_in(text)}
-            pieces = await log.ask(log.store.pieces, list(wanted)) if wanted else {}
+            pieces = await log.ask(log.store.pieces, list(wanted))
             if len(pieces) < len(wanted):
                 raise StoreError("the store has lost a part of a thread")
             texts = [unpack_once(text, pieces) for text in texts]

@@ -1,8 +1,8 @@
 """A run that belongs to no thread, and ends when its client leaves."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from time import monotonic
-from typing import Any
 from uuid import uuid4
 
 from starlette.exceptions import HTTPException
@@ -16,9 +16,8 @@ from ..models import Event, RunAgentInput, TokenUsage
 from ..server._host import answer
 from ..server._http import serve_http
 from ..server._relay import AnyAgent, Settings, data_of
-from ._callbacks import call_back
-from ._current import CURRENT, CurrentRun, EndedRun, RunEndHook
-from ._execution import outcome_of
+from ._current import CURRENT, CurrentRun, EndedRun
+from ._execution import ended
 from ._threads import ThreadInfo, Threads
 
 
@@ -32,7 +31,7 @@ class UnstoredRun(Response):
         settings: Settings,
         current: CurrentRun,
         threads: Threads,
-        on_end: RunEndHook | None,
+        on_end: Callable[[EndedRun], None],
     ) -> None:
         super().__init__()
         self._run = agent, request, settings
@@ -53,26 +52,17 @@ class UnstoredRun(Response):
             await send(message)
 
         run, key, began = self._current, str(uuid4()), monotonic()
-        sse_only = {**scope, "headers": []}  # With no Accept, nothing is negotiated.
+        # With no Accept, nothing is negotiated.
+        sse_only: Scope = {**scope, "headers": []}
         token = CURRENT.set(run)
         try:
             await serve_http(*self._run, sse_only, receive, noting, thread_key=key)
         except HTTPException as refusal:
             await (await answer(refusal, scope))(scope, receive, send)
         else:
-            if self._on_end:
-                await call_back(self._on_end, self._summary(monotonic() - began))
+            self._on_end(ended(run, self._ending, self._usage, began))
         finally:
             CURRENT.reset(token)
             now = datetime.now(UTC)
-            await self._threads.purge(
-                ThreadInfo(
-                    run.thread_id, run.agent_id, key, None, False, False, now, now
-                )
-            )
-
-    def _summary(self, seconds: float) -> EndedRun:
-        run, ending = self._current, self._ending
-        outcome: Any = outcome_of(ending) if ending else "cancelled"
-        ids = run.owner, run.agent_id, run.thread_id, run.run_id
-        return EndedRun(*ids, outcome, member(ending, "code"), self._usage, seconds)
+            ids = run.thread_id, run.agent_id, key
+            await self._threads.purge(ThreadInfo(*ids, None, False, False, now, now))

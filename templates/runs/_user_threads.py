@@ -46,7 +46,7 @@ class UserThreads:
     """What `RunsApp.threads_of` returns. Any method may raise `StoreError`."""
 
     def __init__(self, threads: Threads, owner: str) -> None:
-        if not (isinstance(owner, str) and owner):
+        if not (_is_a(owner, str) and owner):
             raise TypeError("expected the owner as `owner(request)` returns it: a str")
         self._threads = threads
         self._owner = owner
@@ -91,9 +91,9 @@ class UserThreads:
         is_archived: bool | None = None,
     ) -> bool:
         """Rename a thread, archive it or bring it back. Tell whether it exists."""
-        if not isinstance(name, str | None) or len(name or "") > _LONGEST_NAME:
+        if not _is_a(name, str | None) or len(name or "") > _LONGEST_NAME:
             raise BadArgument(f"Expected a name of at most {_LONGEST_NAME} characters.")
-        if not isinstance(is_archived, bool | None):
+        if not _is_a(is_archived, bool | None):
             raise BadArgument("Expected true or false, for whether it is archived.")
         log = self._threads.log(self._owner, agent_id, thread_id)
         if thread := await self._threads.find(log):
@@ -135,6 +135,11 @@ class UserThreads:
 
         found = await shelf(False) + (await shelf(True) if include_archived else [])
         return sorted(found, key=_place, reverse=True)[:limit]
+
+
+def _is_a(value: object, kind: Any) -> bool:
+    """Annotations bind neither a request's body nor a caller without a type checker."""
+    return isinstance(value, kind)
 
 
 def _place(thread: Thread) -> tuple[float, str]:

@@ -133,7 +133,7 @@ class PostgresStore(SqlStore):
         results: list[Run | None] = [None] * len(asked)
         rows = await self.execute(lambda db: db(_APPEND, *values), False)
         for place, length, phase, is_stopping, _ in rows:
-            _, run, batch = appends[place]
+            _, run, batch = appends[int(place)]
             state = length, Phase(phase), bool(is_stopping), batch.lease_seconds
             results[place] = Run(run.number, run.token, *state)
         return results

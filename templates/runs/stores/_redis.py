@@ -1,7 +1,6 @@
 """A store for many hosts: Redis or Valkey, through redis-py. `Store` explains each method."""
 
 import asyncio
-import json
 import re
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
@@ -25,8 +24,8 @@ from ._store import (
     StoreError,
     Thread,
     ThreadKey,
+    agent_of,
     default_name,
-    digest,
     logger,
     newer_format,
 )
@@ -261,8 +260,13 @@ class RedisStore(SharedWrites):
             label, checkpoint = await self._client.hmget(name, "label", "checkpoint")
             if label:
                 owner = index.rpartition("{")[2].removesuffix("}")
-                agent = digest(json.loads(label)["agentId"])
-                thread = key, index, owner, agent, default_name(checkpoint) or ""
+                thread = (
+                    key,
+                    index,
+                    owner,
+                    agent_of(label),
+                    default_name(checkpoint) or "",
+                )
                 await self._script([self._format], [self._root, "migrate", *thread])
         await self._client.setnx(self._format, FORMAT_VERSION)
 

@@ -1,7 +1,8 @@
 """The tables and transactions of a store on SQL. `Store` explains each method."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
+from types import CoroutineType
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ._sharing import Append, SharedWrites
@@ -53,20 +54,24 @@ _DIGESTS_A_QUERY = 500
 class Session(Protocol):
     def __call__(self, statement: str, *values: object) -> list[Any]:
         """Execute SQLite's SQL, with `FOR UPDATE` and `clock()`, and return the rows."""
+        ...
 
     def notify(self, key: ThreadKey) -> None:
         """Wake those who wait for a thread, once this transaction is committed."""
 
 
-def _step(*, writes: bool) -> Callable[
+def _step(*, writes: bool, erases: bool = False) -> Callable[
     [Callable[Concatenate[Any, Session, _P], _T]],
-    Callable[Concatenate["SqlStore", _P], Coroutine[Any, Any, _T]],
+    Callable[Concatenate["SqlStore", _P], "CoroutineType[Any, Any, _T]"],
 ]:
     """Make an async method of one that blocks, and that takes a session."""
 
     def decorate(body: Any) -> Any:
         async def method(store: "SqlStore", *arguments: object) -> Any:
-            return await store.execute(lambda db: body(store, db, *arguments), writes)
+            result = await store.execute(lambda db: body(store, db, *arguments), writes)
+            if erases:
+                await store.scrub()
+            return result
 
         return method
 
@@ -77,6 +82,9 @@ class SqlStore(SharedWrites):
     @abstractmethod
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         """Run a step off the event loop: in a transaction, if it writes."""
+
+    async def scrub(self) -> None:
+        """Remove the traces of what was deleted, if that is up to us."""
 
     @_step(writes=False)
     def thread(self, db: Session, key: ThreadKey) -> Thread | None:
@@ -111,7 +119,7 @@ class SqlStore(SharedWrites):
             is_archived = coalesce(?, is_archived) WHERE key = ?"""
         db(query, name, None if is_archived is None else int(is_archived), key.thread)
 
-    @_step(writes=True)
+    @_step(writes=True, erases=True)
     def delete(self, db: Session, key: ThreadKey, run: Run) -> bool:
         if _lock_thread(db, key) not in (None, run.token):
             return False
@@ -229,7 +237,7 @@ class SqlStore(SharedWrites):
             db(f"DELETE {old}", *values)
         return bool(found)
 
-    @_step(writes=True)
+    @_step(writes=True, erases=True)
     def keep_only_pieces(
         self, db: Session, key: ThreadKey, run: Run, digests: set[str]
     ) -> None:

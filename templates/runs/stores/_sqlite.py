@@ -1,7 +1,6 @@
 """The default store: one SQLite file, for all the workers of one host."""
 
 import asyncio
-import json
 import os
 import sqlite3
 import threading
@@ -22,8 +21,8 @@ from ._store import (
     Run,
     StoreError,
     ThreadKey,
+    agent_of,
     default_name,
-    digest,
     newer_format,
 )
 
@@ -67,17 +66,6 @@ class SQLiteStore(SqlStore):
     async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
         return await self.append_all(appends)
 
-    async def delete(self, key: ThreadKey, run: Run, /) -> bool:
-        is_gone = await super().delete(key, run)
-        await self._empty_log()
-        return is_gone
-
-    async def keep_only_pieces(
-        self, key: ThreadKey, run: Run, digests: set[str], /
-    ) -> None:
-        await super().keep_only_pieces(key, run, digests)
-        await self._empty_log()  # Of the runs that were just forgotten, too.
-
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         await asyncio.sleep(min(seconds, _POLL_SECONDS))
 
@@ -85,7 +73,7 @@ class SQLiteStore(SqlStore):
         await asyncio.to_thread(self._reader.close)
         await asyncio.to_thread(self._writer.close)
 
-    async def _empty_log(self) -> None:
+    async def scrub(self) -> None:
         """The write-ahead log would still hold the text that was deleted."""
         await self._writer.run(lambda db: db("PRAGMA wal_checkpoint(TRUNCATE)"), False)
 
@@ -174,9 +162,7 @@ def _upgrade(db: sqlite3.Connection, path: str) -> None:
             db.execute("VACUUM")  # Format 1 left deleted text in its free pages.
     db.execute("PRAGMA foreign_keys = OFF")  # Or the events would go with the tables.
     db.create_function("default_name", 1, default_name)
-    db.create_function(
-        "agent_of", 1, lambda label: digest(json.loads(label)["agentId"])
-    )
+    db.create_function("agent_of", 1, agent_of)
     with db:
         db.execute("BEGIN IMMEDIATE")
         for statement in (TABLES, _FROM_FORMAT_1, ())[_version(db, path)]:

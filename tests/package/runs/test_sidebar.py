@@ -293,6 +293,18 @@ async def test_a_suggestion_stores_nothing_and_shares_no_memory(site, runs):
     assert (await site.mine.read("a", "t")).messages == before.messages
 
 
+def test_a_hook_that_fails_after_a_suggestion_is_logged(agui, runs, tmp_path, caplog):
+    async def agent(request):
+        ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+        yield agui.RunStartedEvent(**ids)
+        yield agui.RunFinishedEvent(**ids)
+
+    store = runs.SQLiteStore(tmp_path / "s")
+    with host(runs, agent, store, on_run_end=lambda run: 1 / 0) as http:
+        assert "RUN_FINISHED" in http.post("/agent/a/suggest", json=ask()).text
+    assert "on_run_end failed" in caplog.text
+
+
 def test_a_suggestion_is_billed_and_ends_when_its_client_leaves(agui, runs, tmp_path):
     ended, purged = queue.Queue(), queue.Queue()
 
