@@ -55,7 +55,8 @@ class PayloadFindings(Findings):
         """Return a payload that knows what was removed outside its objects."""
         if not (self._remembers and self._dropped and type(value) in (dict, list)):
             return value
-        whole = (_Dict if type(value) is dict else _List)(value)
+        kind: Any = _Dict if value.__class__ is dict else _List
+        whole = kind(value)
         whole._differences = Differences.of(None, self._take_dropped(0), {})
         return whole
 
@@ -116,9 +117,9 @@ class Differences(Remembered):
                     now = now[step]
             except (LookupError, TypeError):
                 continue
-            if isinstance(before, dict) and type(now) is dict:
+            if isinstance(before, dict) and now.__class__ is dict:
                 now.setdefault(last, copy.deepcopy(before[str(last)]))
-            elif isinstance(before, list) and type(now) is list:
+            elif isinstance(before, list) and now.__class__ is list:
                 item = copy.deepcopy(before[int(last)])
                 now.insert(_position(before, int(last), now), item)
         return data
