@@ -5,21 +5,19 @@ Each frame goes once through each stage: see `Consumer._consume`.
 """
 
 import copy
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
 from contextlib import contextmanager
-from typing import Any
 
 from ._bindings import FRAMERS
-from ._errors import AguiError, DecodeError, TruncatedStreamError, WarningHandler
+from ._errors import AguiError, DecodeError, TruncatedStreamError
 from ._json import too_deep
-from ._limits import DEFAULT_LIMITS, Limits
 from ._order.faults import Faults
 from ._order.order_rules import OrderRules
 from ._reducer.reducer import ThreadView
 from ._wire.bindings import SSE, Frames, media_type_of
 from ._wire.events import EndMarker, EventReader
 from ._wire.framer import Framer
-from .models import Event, EventType, Message, RunStartedEvent
+from .models import Event, EventType, RunStartedEvent
 
 
 class Consumer(ThreadView):
@@ -31,21 +29,14 @@ class Consumer(ThreadView):
     Args:
         messages: The history so far, as objects or wire-shaped dicts.
         state: The state so far; `{}` if not given.
+        effects: By class, `function(event, thread)` yields what to apply for an event.
         on_warning: Hears of what was removed or skipped. The default logs it.
         limits: Bounds on the size and nesting of input.
     """
 
-    def __init__(
-        self,
-        messages: Iterable[Message | Mapping[str, Any]] = (),
-        state: Any = ...,
-        *,
-        on_warning: WarningHandler | None = None,
-        limits: Limits = DEFAULT_LIMITS,
-    ) -> None:
-        super().__init__(messages, state, on_warning=on_warning, limits=limits)
-        self._limits = limits
-        self._reader = EventReader(self._store.warn, limits)
+    def _set_up(self) -> None:
+        self._limits = self._store.limits
+        self._reader = EventReader(self._store.warn, self._limits)
         self._error: AguiError | None = None
         self._start_over()
 
@@ -115,7 +106,7 @@ class Consumer(ThreadView):
         """The pipeline: read, expand chunks, check the order, apply to the thread.
 
         A text delta meets `EventReader.read`, `ChunkExpander.expand`,
-        `OrderRules._check_text` and `Texts.append`.
+        `OrderRules._delta_rule` and `Texts.append`.
         """
         read, expand = self._reader.read, self._store.tracker.chunks.expand
         for frame in frames:

@@ -21,6 +21,10 @@ _READ_TWICE_BYTES = 256 * 1024
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _ESCAPE = re.compile(rb'\\[\\"]')
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+# What a parser leaves of JSON that stops: a part of a string, escape, number or word.
+_LAST_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*\\?|\\?u[0-9a-fA-F]{0,4}|-|\.|[eE][+-]?|tr?u?|fa?l?s?|nu?l?|,?\s*'
+)
 
 
 class NotJson(Exception):
@@ -194,3 +198,15 @@ def too_deep(max_depth: int) -> LimitError:
         f"expected JSON nested at most {max_depth} deep (Limits.max_depth) and within"
         " Python's recursion limit, got deeper"
     )
+
+
+def is_cut_json(text: str) -> bool:
+    """Tell whether a text stops in the middle of a JSON object, array or string."""
+    if text.lstrip().startswith(("{", "[", '"')):
+        try:
+            json.loads(text, parse_int=str)  # `int` refuses very long numbers.
+        except json.JSONDecodeError as error:
+            return _LAST_TOKEN.fullmatch(text, error.pos) is not None
+        except RecursionError:
+            return True
+    return False

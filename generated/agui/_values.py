@@ -8,7 +8,7 @@ imported: whoever holds one of its objects has imported it.
 import dataclasses
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -98,7 +98,8 @@ def _with_units(**counts: int | str) -> str:
 
 def _struct_members(struct: Any) -> Any:
     """Let msgspec choose the members and their names, but not write their values."""
-    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=lambda _: None)
+    unwritten: Callable[[object], None] = lambda value: None
+    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=unwritten)
     values = [getattr(struct, name) for name in struct.__struct_fields__]
     if isinstance(members, dict):
         named = dict(zip(struct.__struct_encode_fields__, values, strict=True))

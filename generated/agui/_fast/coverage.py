@@ -2,7 +2,7 @@
 """What the first pass covers, of shapes and of values."""
 
 from math import isinf
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from .. import _shapes as shapes
 
@@ -20,7 +20,7 @@ def is_covered(shape: shapes.Shape) -> bool:
     if type(shape) is shapes.Object:
         return shape.rule is None
     if type(shape) is shapes.Constant or type(shape) is shapes.Choice:
-        return shape.kinds == {str}
+        return shape.kinds == frozenset({str})
     if type(shape) is shapes.Integer:
         return all(type(n) is int or isinf(n) for n in (shape.minimum, shape.maximum))
     kinds = shapes.Array, shapes.Pattern, shapes.Events, shapes.Tagged, shapes.TextOr
@@ -31,7 +31,7 @@ def is_covered(shape: shapes.Shape) -> bool:
 def check_plain(values: Any) -> None:
     """Give up unless the values are JSON data just as they are."""
     for value in values:
-        kind: Any = type(value)
+        kind = cast(Any, type(value))
         if kind is str:
             continue
         if kind is dict:

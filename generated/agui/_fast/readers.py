@@ -74,9 +74,9 @@ def _model(shape: shapes.Object) -> CoreSchema:
         if not field.required:
             exact = core.with_default_schema(exact, default=field.absent)
         fields[field.attribute] = core.model_field(exact, validation_alias=key)
-    members = core.model_fields_schema(fields, extra_behavior="forbid")
+    members: Any = core.model_fields_schema(fields, extra_behavior="forbid")
     if shape.is_open:
-        members |= {"extra_behavior": "allow", "extras_schema": _NOTHING}
+        members.update(extra_behavior="allow", extras_schema=_NOTHING)
     return core.model_schema(shape.cls, members)
 
 

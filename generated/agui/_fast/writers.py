@@ -45,7 +45,8 @@ def _writer(shape: shapes.Shape) -> _Writer:
 def _writers(members: Iterable[shapes.Shape]) -> Callable[[Any], _Writer]:
     """Return what finds the writer for a class."""
     by_class = {s.cls: s for s in members if isinstance(s, shapes.Object)}
-    return cache(lambda cls: _writer(by_class[cls]))
+    find: Callable[[Any], _Writer] = lambda cls: _writer(by_class[cls])
+    return cache(find)
 
 
 def _writing(source: Source, shape: shapes.Shape, value: str) -> str:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, cast
 
+from .. import _schema as schema
 from .. import models
 from .._errors import show
 from .._shapes import Object, class_shape, make, shape_of
@@ -21,38 +22,29 @@ class _Kind(NamedTuple):
     """One of the three things that can be sent in chunks."""
 
     id_attribute: str
-    start: type[Event]
-    content: type[Event]
-    end: type[Event]
-    settled: tuple[str, ...] = ()
+    start: str
+    content: str
+    end: str
+    settled: tuple[str, ...]
     """The attributes that the first chunk settles."""
 
 
-_KINDS = {
-    "TEXT_MESSAGE_CHUNK": _Kind(
-        "message_id",
-        models.TextMessageStartEvent,
-        models.TextMessageContentEvent,
-        models.TextMessageEndEvent,
-        ("role", "name"),
-    ),
-    "TOOL_CALL_CHUNK": _Kind(
-        "tool_call_id",
-        models.ToolCallStartEvent,
-        models.ToolCallArgsEvent,
-        models.ToolCallEndEvent,
-        ("tool_call_name", "parent_message_id"),
-    ),
-    "REASONING_MESSAGE_CHUNK": _Kind(
-        "message_id",
-        models.ReasoningMessageStartEvent,
-        models.ReasoningMessageContentEvent,
-        models.ReasoningMessageEndEvent,
-    ),
+EVENT_CLASSES = {kind: shape.cls for kind, shape in schema.Event.objects().items()}
+CHUNK_KINDS = {
+    f"{of}_CHUNK": _Kind(key, f"{of}_START", f"{of}_{content}", f"{of}_END", settled)
+    for of, key, content, settled in (
+        ("TEXT_MESSAGE", "message_id", "CONTENT", ("role", "name")),
+        ("TOOL_CALL", "tool_call_id", "ARGS", ("tool_call_name", "parent_message_id")),
+        ("REASONING_MESSAGE", "message_id", "CONTENT", ()),
+    )
 }
 _FIELDS_WITH_RULES = {
     *("type", "timestamp", "raw_event", "metadata", "subagent_run_id", "delta"),
-    *(name for kind in _KINDS.values() for name in (kind.id_attribute, *kind.settled)),
+    *(
+        name
+        for kind in CHUNK_KINDS.values()
+        for name in (kind.id_attribute, *kind.settled)
+    ),
 }
 _CLOSES_ALL_LANES = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT"}
 _CLOSES_OWN_LANE = {
@@ -71,7 +63,8 @@ class _Item:
     lane: str | None
     settled: dict[str, object]
 
-    def event(self, cls: type[Event], chunk: object = None, **fields: Any) -> Event:
+    def event(self, event_type: str, chunk: object = None, **fields: Any) -> Event:
+        cls: type[Event] = EVENT_CLASSES[event_type]
         fields[self.kind.id_attribute], fields["subagent_run_id"] = self.id, self.lane
         classes: tuple[type, type] = chunk.__class__, cls
         if added := _added_fields(*classes):  # `make` keeps them just as they are.
@@ -104,11 +97,11 @@ class ChunkExpander:
         self._faults = faults
         self._on_cut_off = on_cut_off
         self._lanes: dict[str | None, _Item] = {}
-        self._items: dict[_Kind, dict[str, _Item]] = {k: {} for k in _KINDS.values()}
+        self._items = {kind: dict[str, _Item]() for kind in CHUNK_KINDS.values()}
 
     def expand(self, event: Event) -> Sequence[Event]:
-        if event.type in _KINDS:
-            return self._expand_chunk(_KINDS[event.type], event)
+        if event.type in CHUNK_KINDS:
+            return self._expand_chunk(CHUNK_KINDS[event.type], event)
         if not self._lanes:
             return (event,)
         if event.type in _CLOSES_ALL_LANES:
@@ -125,7 +118,7 @@ class ChunkExpander:
 
     def has_open(self, opener: str, item_id: str) -> bool:
         """Tell whether chunks hold open the item that this type of event opens."""
-        kind = _KINDS.get(opener.replace("_START", "_CHUNK"))
+        kind = CHUNK_KINDS.get(opener.replace("_START", "_CHUNK"))
         return kind is not None and item_id in self._items[kind]
 
     def close_all(self) -> list[Event]:
@@ -233,4 +226,4 @@ def _wire_key(chunk: Event, attribute: str) -> str:
 def _breaks_off(event: Event) -> bool:
     if isinstance(event, models.RunFinishedEvent):
         return isinstance(event.outcome, models.RunFinishedCancelledOutcome)
-    return isinstance(event, (models.RunErrorEvent, models.SubagentErrorEvent))
+    return event.type in ("RUN_ERROR", "SUBAGENT_ERROR")

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from .. import models
 from .._errors import show
-from ..models import Event, EventType
+from ..models import Event
 from .faults import Faults, name_owner
 from .tracker import CLOSERS, DELTAS, KINDS, OPENERS, Tracker, key_of
 
@@ -45,17 +45,13 @@ class OrderRules:
             "RUN_ERROR": self._fail_run,
             "TOOL_CALL_START": self._open_call,
             "TOOL_CALL_RESULT": self._note_result,
-            "MESSAGES_SNAPSHOT": self._note_snapshot,
+            "MESSAGES_SNAPSHOT": lambda e: self._note_owners(e.messages, replace=True),
             "ACTIVITY_SNAPSHOT": self._note_activity,
             "ACTIVITY_DELTA": self._check_activity,
             "REASONING_ENCRYPTED_VALUE": self._check_encrypted_value,
             "SUBAGENT_STARTED": self._start_subagent,
         }
-        self.of_deltas: dict[str, Callable[[Any], None]] = {
-            EventType.TEXT_MESSAGE_CONTENT: self._check_text,
-            EventType.REASONING_MESSAGE_CONTENT: self._check_thought,
-            EventType.TOOL_CALL_ARGS: self._check_arguments,
-        }
+        self.of_deltas = {kind: self._delta_rule(kind) for kind in DELTAS}
         """Quicker than `check`: an untagged delta to an open item needs no more."""
 
     def check(self, event: Any) -> None:
@@ -64,20 +60,16 @@ class OrderRules:
         if rule := self._rules.get(event.type):
             rule(event)
 
-    def _check_text(self, event: models.TextMessageContentEvent) -> None:
-        key = "text message", event.message_id, None
-        if key not in self._tracker.open or event.subagent_run_id is not None:
-            self.check(event)
+    def _delta_rule(self, kind: str) -> Callable[[Any], None]:
+        tracker, noun = self._tracker, DELTAS[kind].noun
+        is_call = kind == "TOOL_CALL_ARGS"
 
-    def _check_thought(self, event: models.ReasoningMessageContentEvent) -> None:
-        key = "reasoning message", event.message_id, None
-        if key not in self._tracker.open or event.subagent_run_id is not None:
-            self.check(event)
+        def check_delta(event: Any) -> None:
+            key = noun, event.tool_call_id if is_call else event.message_id, None
+            if key not in tracker.open or event.subagent_run_id is not None:
+                self.check(event)
 
-    def _check_arguments(self, event: models.ToolCallArgsEvent) -> None:
-        key = "tool call", event.tool_call_id, None
-        if key not in self._tracker.open or event.subagent_run_id is not None:
-            self.check(event)
+        return check_delta
 
     def unfinished(self) -> str | None:
         """Say why the stream may not end here, if it may not."""
@@ -184,9 +176,6 @@ class OrderRules:
     def _note_result(self, event: models.ToolCallResultEvent) -> None:
         self._owners["text message"][event.message_id] = event.subagent_run_id
 
-    def _note_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
-        self._note_owners(event.messages, replace=True)
-
     def _note_owners(self, messages: Iterable[models.Message], replace: bool) -> None:
         nouns = {"reasoning": "reasoning message", "activity": "activity"}
         for message in messages:
@@ -197,16 +186,16 @@ class OrderRules:
                     owner = getattr(message, "subagent_run_id", None)
                     self._owners[noun][item_id] = owner
 
-    def _note_activity(self, event: models.ActivitySnapshotEvent) -> None:
+    def _note_activity(self, event: "models.ActivitySnapshotEvent") -> None:
         owners = self._owners["activity"]
         if event.replace is not False or event.message_id not in owners:
             owners[event.message_id] = event.subagent_run_id
 
-    def _check_activity(self, event: models.ActivityDeltaEvent) -> None:
+    def _check_activity(self, event: "models.ActivityDeltaEvent") -> None:
         self._check_owner("activity", event.message_id, event)
 
     def _check_encrypted_value(
-        self, event: models.ReasoningEncryptedValueEvent
+        self, event: "models.ReasoningEncryptedValueEvent"
     ) -> None:
         if event.subtype == "tool-call":
             noun = "tool call"
@@ -216,7 +205,7 @@ class OrderRules:
             noun = "reasoning message"
         self._check_owner(noun, event.entity_id, event)
 
-    def _start_subagent(self, event: models.SubagentStartedEvent) -> None:
+    def _start_subagent(self, event: "models.SubagentStartedEvent") -> None:
         subagent, parent = event.subagent_run_id, event.parent_subagent_run_id
         announced = self._owners["subagent"]
         if subagent in announced:

@@ -126,7 +126,7 @@ class ProducerRules:
         is_earlier = call in self._tools_by_call and call not in self._answered
         return is_earlier or ("tool call", call) in self._faults.subjects
 
-    def _announce(self, event: models.SubagentStartedEvent) -> None:
+    def _announce(self, event: "models.SubagentStartedEvent") -> None:
         subagent = event.subagent_run_id
         if subagent in self._tags_used:
             self._faults.report(
@@ -136,9 +136,7 @@ class ProducerRules:
             )
         self._subagents_ended.discard(subagent)
 
-    def _end_subagent(
-        self, event: models.SubagentFinishedEvent | models.SubagentErrorEvent
-    ) -> None:
+    def _end_subagent(self, event: Any) -> None:
         self._subagents_ended.add(event.subagent_run_id)
 
     def _check_tag(self, event: Event, tag: str) -> None:
@@ -174,10 +172,10 @@ class ProducerRules:
             )
             self._warn(ProtocolWarning("frontend-result", message, "/toolCallId"))
 
-    def _note_activity(self, event: models.ActivitySnapshotEvent) -> None:
+    def _note_activity(self, event: "models.ActivitySnapshotEvent") -> None:
         self._activities.add(event.message_id)
 
-    def _check_activity(self, event: models.ActivityDeltaEvent) -> None:
+    def _check_activity(self, event: "models.ActivityDeltaEvent") -> None:
         if event.message_id not in self._activities:
             self._activities.add(event.message_id)  # One warning is enough.
             message = (
@@ -208,7 +206,7 @@ class ProducerRules:
         for message in messages:
             if isinstance(message, models.ToolMessage):
                 self._answered.add(message.tool_call_id)
-            elif isinstance(message, models.ActivityMessage):
+            elif message.role == "activity":
                 self._activities.add(message.id)
             elif isinstance(message, models.AssistantMessage):
                 for call in message.tool_calls or ():

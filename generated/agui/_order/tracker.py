@@ -7,12 +7,12 @@ chunks has no end of its own, so there only whole JSON shows that it was complet
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from .. import models
+from .._json import is_cut_json
 from ..models import Event
 from .chunks import ChunkExpander
 from .faults import Faults
@@ -52,12 +52,8 @@ CLOSERS = {
     "SUBAGENT_ERROR": _SUBAGENT,
 }
 KINDS = OPENERS | DELTAS | CLOSERS
-TRACKED = {*OPENERS, *CLOSERS, "RUN_FINISHED", "RUN_ERROR"}
-TRACKED |= {"TOOL_CALL_RESULT", "MESSAGES_SNAPSHOT"}
-# What a parser leaves of JSON that stops: a part of a string, escape, number or word.
-_LAST_TOKEN = re.compile(
-    r'"(?:[^"\\]|\\.)*\\?|\\?u[0-9a-fA-F]{0,4}|-|\.|[eE][+-]?|tr?u?|fa?l?s?|nu?l?|,?\s*'
-)
+_SETTLE_CALLS = "RUN_FINISHED", "RUN_ERROR", "TOOL_CALL_RESULT", "MESSAGES_SNAPSHOT"
+TRACKED = {*OPENERS, *CLOSERS, *_SETTLE_CALLS}
 
 
 class OpenItem(NamedTuple):
@@ -72,7 +68,7 @@ class Tracker:
     def __init__(
         self,
         faults: Faults | None = None,
-        arguments_of: Callable[[str], str | None] | None = None,
+        arguments_of: Callable[[str], str] = lambda call_id: "",
     ) -> None:
         self.chunks = ChunkExpander(faults or Faults(), self._cut_chunks)
         self._arguments_of = arguments_of
@@ -132,7 +128,7 @@ class Tracker:
     def break_off(self) -> None:
         """Settle which calls are cut, now that the run stops short."""
         for call_id, status in self.unanswered.items():
-            if status == "streaming" or is_cut_json(self._arguments(call_id)):
+            if status == "streaming" or is_cut_json(self._arguments_of(call_id)):
                 self.cut(call_id)
 
     def cut(self, call_id: str) -> None:
@@ -142,12 +138,9 @@ class Tracker:
 
     def _cut_chunks(self, call_id: str) -> None:
         try:
-            json.loads(self._arguments(call_id))
+            json.loads(self._arguments_of(call_id))
         except (ValueError, RecursionError):
             self.cut(call_id)
-
-    def _arguments(self, call_id: str) -> str:
-        return (self._arguments_of(call_id) if self._arguments_of else None) or ""
 
 
 def key_of(event: Any) -> ItemKey:
@@ -168,15 +161,3 @@ def answered_in(messages: Iterable[models.Message]) -> set[str]:
         answered -= call_ids & made
         made |= call_ids
     return answered
-
-
-def is_cut_json(text: str) -> bool:
-    """Tell whether a text stops in the middle of a JSON object, array or string."""
-    if text.lstrip().startswith(("{", "[", '"')):
-        try:
-            json.loads(text, parse_int=str)  # `int` refuses very long numbers.
-        except json.JSONDecodeError as error:
-            return _LAST_TOKEN.fullmatch(text, error.pos) is not None
-        except RecursionError:
-            return True
-    return False

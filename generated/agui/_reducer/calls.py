@@ -5,7 +5,8 @@ import copy
 
 from .. import models
 from .._errors import show
-from .._order.tracker import Tracker, is_cut_json
+from .._json import is_cut_json
+from .._order.tracker import Tracker
 from .._shapes import make
 from ..models import ToolCall
 from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, sendable
@@ -115,9 +116,9 @@ class Calls:
         merge_metadata(result, metadata)
         conversation.carry_additions(event, result)
 
-    def _arguments_of(self, call_id: str) -> str | None:
+    def _arguments_of(self, call_id: str) -> str:
         call = self._conversation.find_call(call_id)
-        return call.function.arguments if call else None
+        return call.function.arguments if call else ""
 
     def _target(
         self, event: models.ToolCallArgsEvent | models.ToolCallEndEvent

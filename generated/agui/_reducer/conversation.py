@@ -92,7 +92,7 @@ class Conversation:
             messages[next(i for i, m in enumerate(messages) if m is held)] = new
             self.history.reset(messages)
 
-    def set_encrypted_value(self, event: models.ReasoningEncryptedValueEvent) -> None:
+    def set_encrypted_value(self, event: "models.ReasoningEncryptedValueEvent") -> None:
         finders = {"tool-call": self.find_call, "message": self.find_message}
         find = finders.get(event.subtype)
         target: Any = find(event.entity_id) if find else None

@@ -28,10 +28,7 @@ class SharedState:
         self._budget.reset(data)
         self.value, self.has_drifted = data, False
 
-    def take_snapshot(self, event: models.StateSnapshotEvent) -> None:
-        self.replace(event.snapshot)
-
-    def patch(self, event: models.StateDeltaEvent) -> None:
+    def patch(self, event: "models.StateDeltaEvent") -> None:
         try:
             self.value = apply_patch(self.value, event.delta, self._budget)
         except PatchError as error:
@@ -51,7 +48,7 @@ class Activities:
         self._budget = conversation.activity_budget
         self._warn = warn
 
-    def take_snapshot(self, event: models.ActivitySnapshotEvent) -> None:
+    def take_snapshot(self, event: "models.ActivitySnapshotEvent") -> None:
         metadata = self._conversation.metadata(event)
         held = self._history.by_id.get(event.message_id)
         if held is not None and event.replace is False:
@@ -80,7 +77,7 @@ class Activities:
         else:
             self._conversation.overwrite(held, activity)
 
-    def patch(self, event: models.ActivityDeltaEvent) -> None:
+    def patch(self, event: "models.ActivityDeltaEvent") -> None:
         conversation = self._conversation
         held = self._history.by_id.get(event.message_id)
         if held is None or held.role != "activity":

@@ -5,7 +5,6 @@ import copy
 from typing import Any
 
 from .. import models
-from .._errors import ProtocolWarning, WarningHandler
 from .._run import Run, RunFailure, Subagent
 from .._shapes import as_json
 from .budget import sendable
@@ -14,10 +13,8 @@ from .conversation import Conversation
 
 
 class Lifecycle:
-    def __init__(
-        self, conversation: Conversation, calls: Calls, warn: WarningHandler
-    ) -> None:
-        self._conversation, self._calls, self._warn = conversation, calls, warn
+    def __init__(self, conversation: Conversation, calls: Calls) -> None:
+        self._conversation, self._calls = conversation, calls
         self._max_depth = conversation.limits.max_depth
         self.run = Run()
         self._begin()
@@ -50,20 +47,12 @@ class Lifecycle:
         run.result = as_json(event.result, self._max_depth)
         run.usage = copy.deepcopy(event.usage or [])
         run.status, run.interrupts = "succeeded", []
-        match event.outcome:
-            case models.RunFinishedInterruptOutcome(interrupts=interrupts):
-                run.status, run.interrupts = "interrupted", copy.deepcopy(interrupts)
-            case models.RunFinishedCancelledOutcome():
-                run.status = "cancelled"
-            case models.RunFinishedSuccessOutcome() | None:
-                pass
-            case _:
-                # As for an outcome that the schema lacks, and decoding removes.
-                message = (
-                    f"{event.type} /outcome: no status stands for it; read as success"
-                )
-                self._warn(ProtocolWarning("unknown-value", message, "/outcome"))
-        if run.status != "cancelled":
+        if isinstance(event.outcome, models.RunFinishedInterruptOutcome):
+            run.status = "interrupted"
+            run.interrupts = copy.deepcopy(event.outcome.interrupts)
+        if isinstance(event.outcome, models.RunFinishedCancelledOutcome):
+            run.status = "cancelled"
+        else:
             self._calls.finish_run(event)
 
     def fail(self, event: models.RunErrorEvent) -> None:
@@ -86,7 +75,7 @@ class Lifecycle:
         if self.run.status != "failed":
             self.run.status = "truncated"
 
-    def start_subagent(self, event: models.SubagentStartedEvent) -> None:
+    def start_subagent(self, event: "models.SubagentStartedEvent") -> None:
         self.run.subagents[event.subagent_run_id] = Subagent(
             id=event.subagent_run_id,
             name=event.name,
@@ -96,7 +85,7 @@ class Lifecycle:
             parent_message_id=event.parent_message_id,
         )
 
-    def finish_subagent(self, event: models.SubagentFinishedEvent) -> None:
+    def finish_subagent(self, event: "models.SubagentFinishedEvent") -> None:
         subagent = self._subagent(event.subagent_run_id)
         subagent.status = "succeeded"
         subagent.result = as_json(event.result, self._max_depth)
@@ -104,7 +93,7 @@ class Lifecycle:
             subagent.status = "suspended"
             subagent.interrupt_ids = list(event.outcome.interrupt_ids or ())
 
-    def fail_subagent(self, event: models.SubagentErrorEvent) -> None:
+    def fail_subagent(self, event: "models.SubagentErrorEvent") -> None:
         subagent = self._subagent(event.subagent_run_id)
         subagent.status = "failed"
         subagent.error = RunFailure(event.message, event.code)

@@ -173,7 +173,7 @@ def convert_dicts(instance: object, *attributes: str) -> None:
     """Replace wire-shaped dicts that a constructor was given by objects."""
     for attribute in attributes:
         value: Any = getattr(instance, attribute)
-        kind: Any = type(value)
+        kind = cast(Any, type(value))
         if kind is dict or (kind in (list, tuple) and dict in map(type, value)):
             setattr(instance, attribute, _converted(type(instance), attribute, value))
 
@@ -185,8 +185,8 @@ def _converted(cls: type, attribute: str, value: Any) -> object:
         if type(array) is Array and array.items.compiled and type(value) is list:
             return list(map(array.items.compiled, cast("list[object]", value)))
         if shape.compiled:
-            return shape.compiled(value)
-    return read(shape, as_json(value), f"{cls.__name__}.{attribute}")
+            return shape.compiled(cast(object, value))
+    return read(shape, as_json(cast(object, value)), f"{cls.__name__}.{attribute}")
 
 
 @cache

@@ -82,7 +82,7 @@ def request_from(
     if is_whole:
         return request
     received = ReceivedInput(**_fields(request))
-    received._body = dump_json(load_json(body, limits)).decode()
+    cast(Any, received)._body = dump_json(load_json(body, limits)).decode()
     return received
 
 
@@ -107,7 +107,8 @@ def event_from(wire: Any) -> Event:
     known: Event | None = read(schema.Event, wire, "", removals.append)
     event = known or decode_event({"type": "RAW", "event": wire})
     if removals:
-        received = _received_class(type(event))(**_fields(event))
+        cls: type = type(event)
+        received = _received_class(cls)(**_fields(event))
         received._original = dump_json(wire)
         return cast(Event, received)
     return event
@@ -135,10 +136,16 @@ class _ReceivedEvent:
 
 @cache
 def _received_class(cls: type) -> Any:
+    def equals(event: object, other: object) -> bool:
+        return isinstance(other, cls) and _fields(event) == _fields(other)
+
+    def reduce(event: object) -> object:
+        return decode_event, (to_wire(event),)
+
     members: dict[str, Any] = {
         "__module__": __name__,
-        "__eq__": lambda a, b: isinstance(b, cls) and _fields(a) == _fields(b),
-        "__reduce__": lambda event: (decode_event, (to_wire(event),)),
+        "__eq__": equals,
+        "__reduce__": reduce,
     }
     options = {}
     if hasattr(cls, "__struct_fields__"):  # msgspec allows no slots of our own.

@@ -17,10 +17,12 @@ from .._consumer import Consumer
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog, show
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
+from .._reducer.reducer import Effects
 from .._run import Run
 from .._shapes import as_json
 from .._values import member
 from .._wire.bindings import PROTOBUF, SSE
+from .._wire.request_fields import with_request_fields
 from .._wire.versions import decode_input
 from ..models import Event, Message
 from ._answers import check_resume
@@ -49,6 +51,8 @@ class BaseClient(ABC, Generic[_Events]):
         interrupts: Iterable[models.Interrupt | Mapping[str, Any]] = (),
         tools: Iterable[models.Tool | Mapping[str, Any]] = (),
         context: Iterable[models.Context | Mapping[str, Any]] = (),
+        request_fields: Mapping[str, Any] | None = None,
+        effects: Effects | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = 300.0,
         reconnects: int = 10,
@@ -69,6 +73,8 @@ class BaseClient(ABC, Generic[_Events]):
             interrupts: Those that the thread waits on.
             tools: The tools that this side runs.
             context: Facts for the model.
+            request_fields: The fields that a fork adds to the request, for every run.
+            effects: By class, `function(event, thread)` yields what to apply for an event.
             headers: Sent with every run.
             timeout: The longest silence to wait through, in seconds.
             reconnects: The most attempts in a row to resume a run whose connection
@@ -86,6 +92,8 @@ class BaseClient(ABC, Generic[_Events]):
         self.url = url
         self.thread_id = str(uuid4()) if thread_id is None else thread_id
         self.headers = dict(headers or {})
+        self.request_fields = dict(request_fields or {})
+        self._effects = dict(effects or {})
         self._timeout = timeout
         self._reconnects = reconnects
         self._resync_state = resync_state
@@ -109,6 +117,7 @@ class BaseClient(ABC, Generic[_Events]):
         resume: Iterable[models.ResumeEntry] = (),
         tool_results: Iterable[models.ToolMessage] = (),
         forwarded_props: Any = None,
+        request_fields: Mapping[str, Any] | None = None,
         replace: bool = False,
     ) -> _Events:
         """Start a run, and yield each event once `messages` and `state` show it.
@@ -122,15 +131,21 @@ class BaseClient(ABC, Generic[_Events]):
             resume: One answer for each of `interrupts`; see `approve` and `cancel`.
             tool_results: The answers to `pending_tool_calls`; see `tool_result`.
             forwarded_props: Data for the agent itself.
+            request_fields: A fork's fields for this run, over those of the client.
             replace: Have a stored thread take `messages` and `state` in place of its
                 own, as after an edit. This gives up the open interrupts.
         """
         if replace:
             props: Any = as_json(forwarded_props or {})
             forwarded_props = {**props, _REPLACE_KEY: True}
-        return self._follow(
-            partial(self._begin_run, prompt, resume, tool_results, forwarded_props)
+        given = (
+            prompt,
+            resume,
+            tool_results,
+            forwarded_props,
+            dict(request_fields or {}),
         )
+        return self._follow(partial(self._begin_run, *given))
 
     def retry(self) -> _Events:
         """Send the last run again, from the thread as it was before that run.
@@ -238,10 +253,15 @@ class BaseClient(ABC, Generic[_Events]):
         resume: Iterable[models.ResumeEntry],
         tool_results: Iterable[models.ToolMessage],
         forwarded_props: Any,
+        request_fields: dict[str, Any],
     ) -> Turn:
         """The same call after a failure takes the failed run's place."""
         arguments = RunArguments(
-            user_message(prompt), list(resume), list(tool_results), forwarded_props
+            user_message(prompt),
+            list(resume),
+            list(tool_results),
+            forwarded_props,
+            request_fields,
         )
         last = self._turn
         failed = (
@@ -336,7 +356,13 @@ class BaseClient(ABC, Generic[_Events]):
         interrupts: Iterable[models.Interrupt] = (),
     ) -> Consumer:
         state = {} if state is None else state
-        consumer = Consumer(messages, state, on_warning=self._warn, limits=self._limits)
+        consumer = Consumer(
+            messages,
+            state,
+            effects=self._effects,
+            on_warning=self._warn,
+            limits=self._limits,
+        )
         consumer.run.interrupts = list(interrupts)
         return consumer
 
@@ -358,7 +384,9 @@ class BaseClient(ABC, Generic[_Events]):
             "forwardedProps": {} if props is None else props,
             "resume": arguments.resume or None,
         }
-        present = {key: value for key, value in fields.items() if value is not None}
+        present = with_request_fields(
+            fields, self.request_fields, arguments.request_fields
+        )
         data = as_json(present, self._limits.max_depth + 1)
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 

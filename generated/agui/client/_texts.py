@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from .. import models
 from .._reducer.reducer import ThreadView
-from ..models import Event
 
-_STARTS = (models.TextMessageStartEvent, models.ReasoningMessageStartEvent)
+_STARTS = ("TEXT_MESSAGE_START", "REASONING_MESSAGE_START")
 
 
 class Draft(NamedTuple):
@@ -37,8 +36,8 @@ class ResentTexts:
         new = {i: Draft(t, self._text(i)) for i, t in self._text_before.items()}
         return self.drafts | new
 
-    def observe(self, event: Event, is_replay: bool) -> None:
-        if isinstance(event, _STARTS) and event.message_id not in self._text_before:
+    def observe(self, event: Any, is_replay: bool) -> None:
+        if event.type in _STARTS and event.message_id not in self._text_before:
             self._start(event.message_id, is_replay)
         elif isinstance(event, models.MessagesSnapshotEvent):
             self._note_known_texts()

@@ -28,6 +28,7 @@ class RunArguments:
     resume: list[models.ResumeEntry]
     results: list[models.ToolMessage]
     forwarded_props: Any
+    request_fields: dict[str, Any]
 
     @property
     def messages(self) -> list[Message]:

@@ -30,6 +30,7 @@ class ThreadVersion:
         self.texts = ResentTexts(consumer)
         self._tracker = store_of(consumer).tracker
         self._calls = store_of(consumer).calls
+        self._made_for = store_of(consumer).made_for
         self._is_cut = self._calls.is_cut
         self._listed: set[str] = set()
         """The calls that the agent has listed as pending."""
@@ -80,6 +81,8 @@ class ThreadVersion:
     def observe(self, event: Event, is_replay: bool) -> None:
         """Take an event that the consumer has applied."""
         self.texts.observe(event, is_replay)
+        for made in self._made_for.get(event.type, ()):
+            self.observe(made, is_replay)
         if isinstance(event, _CALL_CHANGES):
             self._update_cache(event.tool_call_id)
         elif isinstance(event, (models.RunStartedEvent, models.MessagesSnapshotEvent)):

@@ -6,12 +6,23 @@ from typing import Any
 from uuid import uuid4
 
 from .. import models
-from .._errors import WarningHandler, WarningLog, show
-from .._usage import as_count, token_usage
+from .._codec import to_wire
+from .._errors import WarningHandler, WarningLog
+from .._usage import token_usage
 from .._values import member
 from ..models import Event
+from . import _echo as echo
 from ._calls import Calls
-from ._messages import reasoning_of
+from ._deltas import citations_of, counts_of, pieces_of, usage_of
+from ._failures import (
+    ModelError,
+    failure,
+    is_abnormal,
+    is_at_limit,
+    other_format,
+    verdict,
+)
+from ._parts import present
 
 
 class Reply:
@@ -19,7 +30,7 @@ class Reply:
 
     Args:
         messages: The conversation so far. A call gets a new id if its own is used there.
-        provider: Whom `usage` names.
+        provider: Whom `usage` names, and whom `to_chat_messages` gives its own fields back.
         on_warning: Hears of what was left out. The default logs it.
     """
 
@@ -33,39 +44,53 @@ class Reply:
         self._id = str(uuid4())
         self._provider = provider
         self._warn = on_warning or WarningLog()
-        self._calls = Calls(self._id, _call_ids(messages))
+        self._echo, messages = echo.Echo(), list(messages)
+        self._calls = Calls(self._id, _call_ids(messages), provider, self._echo)
+        self._follows_call = any(member(m, "role") == "tool" for m in messages[-1:])
+        self._thought: list[str] = []
         self._text: list[str] = []
-        self._text_is_open = False
         self._reasoning_id: str | None = None
         self._model: str | None = None
         self._usage: object = None
         self.finish_reason: str | None = None
         """Why the model stopped, such as "length", once it has said so."""
+        self.error: ModelError | None = None
+        """Why the answer failed, if it did. It is final once the reply is closed."""
+        self._citations: list[Any] = []
+        self._metadata: dict[str, Any] | None = None
+        self._is_closed = False
 
     @property
     def message(self) -> models.AssistantMessage:
-        """The text so far, and the calls once the reply is closed."""
+        """The text so far, and the calls once the reply is closed without an error."""
         return models.AssistantMessage(
             id=self._id,
             content="".join(self._text) or None,
             tool_calls=list(self._calls.finished) or None,
+            metadata=self._metadata,
         )
 
     @property
     def usage(self) -> list[models.TokenUsage]:
         """One entry, or none if the server sent no counts."""
-        entry = token_usage(self._provider, self._model, **_counts(self._usage))
+        entry = token_usage(self._provider, self._model, **counts_of(self._usage))
         return [entry] if entry else []
 
     def stream(self, chunks: Iterable[object]) -> Generator[Event, None, None]:
-        """Yield the events. If the source raises, close what is open and raise again."""
+        """Yield the events. If the answer fails, close what is open and then raise.
+
+        Raises:
+            ModelError: The answer failed, or was filtered, empty or cut off in a call.
+        """
         try:
             for chunk in chunks:
                 yield from self.feed(chunk)
-        except Exception:
-            yield from self.close()
+        except Exception as error:
+            yield from self.close(error)
             raise
         yield from self.close()
+        if self.error:
+            raise self.error
 
     async def astream(
         self, chunks: AsyncIterable[object]
@@ -75,60 +100,99 @@ class Reply:
             async for chunk in chunks:
                 for event in self.feed(chunk):
                     yield event
-        except Exception:
-            for event in self.close():
+        except Exception as error:
+            for event in self.close(error):
                 yield event
             raise
         for event in self.close():
             yield event
+        if self.error:
+            raise self.error
 
     def feed(self, chunk: object) -> list[Event]:
         """Take a chunk or a whole completion, as a dict or an object.
 
         Raises:
-            RuntimeError: The chunk is the server's report of an error.
+            ModelError: The chunk reports an error, or is of another format.
             TypeError: It is no chunk.
         """
-        if error := member(chunk, "error"):
-            problem = member(error, "message") or error
-            raise RuntimeError(f"the model's server failed: {show(problem)}")
         if isinstance(chunk, (str, bytes, tuple)):
             raise TypeError("expected a parsed chunk of a completion with stream=True")
+        if member(chunk, "type") == "chunk":  # From `chat.completions.stream`.
+            chunk = member(chunk, "chunk")
+        choices: list[object] = [
+            c for c in member(chunk, "choices") or () if not member(c, "index")
+        ]
+        choice = choices[0] if choices else None
         self._model = member(chunk, "model") or self._model
-        self._usage = member(chunk, "usage") or self._usage  # It is a running total.
-        events: list[Event] = []
-        for choice in member(chunk, "choices") or ():
-            if not member(choice, "index"):
-                events += self._read(choice)
-        return events
+        self._usage = usage_of(chunk, choice) or self._usage  # It is a running total.
+        holders = chunk, choice, member(chunk, "x_groq")
+        report = next(
+            (error for one in holders if (error := member(one, "error"))), None
+        )
+        if report or member(chunk, "object") == "error":
+            self.error = failure(report or chunk)
+        elif not choices:
+            self.error = self.error or other_format(chunk)
+        if self.error:
+            raise self.error
+        # Perplexity repeats the whole list in each chunk.
+        if listed := member(chunk, "search_results") or member(chunk, "citations"):
+            self._citations = to_wire(listed)
+        return [event for choice in choices for event in self._read(choice)]
 
-    def close(self) -> list[Event]:
-        """End whatever is open."""
+    def close(self, cause: BaseException | None = None) -> list[Event]:
+        """End whatever is open, and judge the answer. Pass what the source raised.
+
+        If the answer has failed, each of its calls gets a result that says it was not run.
+        """
+        if self._is_closed:
+            return []
+        self._is_closed, calls = True, self._calls
+        facts = bool(self._text), calls.has_any(), calls.has_cut_one()
+        self.error = self.error or (
+            failure(cause) if cause else verdict(self.finish_reason, *facts)
+        )
         events = [*self._end_reasoning()]
-        if self._text_is_open:
-            self._text_is_open = False
-            events.append(models.TextMessageEndEvent(message_id=self._id))
-        return [*events, *self._calls.close(self._warn)]
+        if self._text:
+            metadata = present(
+                citations=self._citations or None,
+                finishReason=(
+                    self.finish_reason if is_at_limit(self.finish_reason) else None
+                ),
+            )
+            if not (self.error or calls.has_any()):
+                echoed = self._echo.fields(self._follows_call)
+                metadata |= echo.as_metadata(self._provider, message=echoed)
+            self._metadata = metadata or None
+            events.append(
+                models.TextMessageEndEvent(message_id=self._id, metadata=self._metadata)
+            )
+        return [*events, *(calls.give_up() if self.error else calls.close(self._warn))]
 
     def _read(self, choice: object) -> Iterator[Event]:
-        self.finish_reason = member(choice, "finish_reason") or self.finish_reason
-        delta = member(choice, "delta") or member(choice, "message")
-        thought = reasoning_of(delta)
-        text = member(delta, "content") or member(delta, "refusal")
-        if not isinstance(thought or "", str) or not isinstance(text or "", str):
-            raise TypeError("expected the content and reasoning of a chunk as text")
-        if thought:
-            yield from self._reason(thought)
-        if text:
-            yield from self._end_reasoning()
-            yield from self._say(text)
-        for fragment in member(delta, "tool_calls") or ():
+        reason = member(choice, "finish_reason")
+        if reason and not is_abnormal(self.finish_reason):  # A proxy may add a "stop".
+            self.finish_reason = reason
+        if (delta := member(choice, "delta")) is None:
+            delta = member(choice, "message")
+        self._echo.feed(delta)
+        self._citations += citations_of(delta)
+        for is_reasoning, text in pieces_of(delta, self._thought):
+            if text and is_reasoning:
+                yield from self._reason(text)
+            elif text:
+                yield from self._end_reasoning()
+                yield from self._say(text)
+        older = member(delta, "function_call")
+        for fragment in member(delta, "tool_calls") or (
+            [{"function": older}] if older else ()
+        ):
             yield from self._end_reasoning()
             yield from self._calls.feed(fragment)
 
     def _say(self, text: str) -> Iterator[Event]:
-        if not self._text_is_open:
-            self._text_is_open = True
+        if not self._text:
             yield models.TextMessageStartEvent(message_id=self._id, role="assistant")
         self._text.append(text)
         yield models.TextMessageContentEvent(message_id=self._id, delta=text)
@@ -138,11 +202,12 @@ class Reply:
             self._reasoning_id = message_id = str(uuid4())
             yield models.ReasoningStartEvent(message_id=message_id)
             yield models.ReasoningMessageStartEvent(message_id=message_id)
+        self._thought.append(text)
         yield models.ReasoningMessageContentEvent(message_id=message_id, delta=text)
 
     def _end_reasoning(self) -> Iterator[Event]:
         if message_id := self._reasoning_id:
-            self._reasoning_id = None
+            self._reasoning_id, self._thought = None, []
             yield models.ReasoningMessageEndEvent(message_id=message_id)
             yield models.ReasoningEndEvent(message_id=message_id)
 
@@ -151,25 +216,3 @@ def _call_ids(messages: Iterable[object]) -> Iterator[str]:
     for message in messages:
         for call in member(message, "tool_calls") or member(message, "toolCalls") or ():
             yield member(call, "id")
-
-
-def _counts(usage: object) -> dict[str, Any]:
-    """Count as AG-UI does: reasoning is part of the output, and the total is the sum."""
-    prompt, output, total = (
-        as_count(member(usage, f"{name}_tokens"))
-        for name in ("prompt", "completion", "total")
-    )
-    reasoning = as_count(member(usage, "completion_tokens_details", "reasoning_tokens"))
-    if prompt is not None and output is not None:
-        if reasoning and total == prompt + output + reasoning:
-            output += reasoning  # This server counts it apart.
-        total = prompt + output
-    cache = member(usage, "prompt_tokens_details")
-    return {
-        "inputTokens": prompt,
-        "outputTokens": output,
-        "totalTokens": total,
-        "reasoningTokens": reasoning,
-        "cachedInputTokens": member(cache, "cached_tokens"),
-        "cacheWriteInputTokens": member(cache, "cache_write_tokens"),
-    }

@@ -3,7 +3,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from .. import _schema as schema
 from .._codec import decode, first_pass, to_wire
@@ -132,9 +132,8 @@ class StreamEncoder:
     ) -> bytes:
         """Return what to send for the stream's next event."""
         frame = encode_frame(event, limits)
-        sent: Any = event
-        if not isinstance(sent, BaseEvent):
-            sent = decode(Event, event, limits=limits)
+        is_typed = isinstance(event, BaseEvent)
+        sent = cast(Event, event) if is_typed else decode(Event, event, limits=limits)
         step: Any
         for step in self._chunks.expand(sent):
             kind = _ENDS.get(step.type, step.type)

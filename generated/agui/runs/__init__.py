@@ -14,25 +14,34 @@ from starlette.types import ASGIApp
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
+from .._reducer.reducer import Effects, Reducer
 from ..server._failures import ErrorHandler
 from ..server._host import Guarded, GuestApp, answer
 from ..server._relay import AnyAgent, Settings
-from ._current import CurrentRun, current_run
+from ._current import CurrentRun, EndedRun, RunEndHook, current_run
 from ._limits import RunLimits
 from ._routes import Endpoint, Owner, Routes
-from ._threads import DeletionHook, ThreadInfo, Threads
+from ._threads import DeletionHook, ThreadBusy, ThreadInfo, Threads
+from ._user_threads import ThreadContent, ThreadPage, UserThreads
+from .stores._postgres import PostgresStore
 from .stores._redis import RedisStore
 from .stores._sqlite import SQLiteStore
 from .stores._store import Store, StoreError
 
 __all__ = [
     "CurrentRun",
+    "EndedRun",
+    "PostgresStore",
     "RedisStore",
     "RunLimits",
     "RunsApp",
     "SQLiteStore",
     "StoreError",
+    "ThreadBusy",
+    "ThreadContent",
     "ThreadInfo",
+    "ThreadPage",
+    "UserThreads",
     "anonymous",
     "current_run",
     "runs_app",
@@ -66,8 +75,12 @@ class RunsApp(GuestApp):
             router.add_api_route(path, endpoint, methods=[method])
         return router
 
+    def threads_of(self, owner: str) -> UserThreads:
+        """Return a user's threads, to list, read, change or erase."""
+        return UserThreads(self._threads, owner)
+
     async def aclose(self) -> None:
-        """End the live runs, and close the store. A host that mounts the app calls it."""
+        """Give the live runs `shutdown_timeout` to finish, and close the store."""
         await self._routes.worker.drain()
         await self._threads.store.aclose()
 
@@ -95,11 +108,15 @@ def runs_app(
     *,
     owner: Owner,
     store: Store | None = None,
+    capabilities: Mapping[str, object] | None = None,
+    effects: Effects | None = None,
     run_limits: RunLimits = _DEFAULT_RUN_LIMITS,
     keep_alive: float = 15.0,
+    shutdown_timeout: float = Settings.shutdown_timeout,
     on_error: ErrorHandler | None = None,
     on_warning: WarningHandler | None = None,
     on_delete: DeletionHook | None = None,
+    on_run_end: RunEndHook | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> RunsApp:
     """Return an ASGI app that runs agents, stores their events, and lets clients follow.
@@ -109,20 +126,32 @@ def runs_app(
         owner: Names the user of a request, or raises `HTTPException`. It may be async.
             For an app without users, pass `anonymous`.
         store: By default, the file agui-runs.sqlite in the working directory.
+        capabilities: An `AgentCapabilities` for `/info`, by agent id. Its
+            `identity.description` is served as the agent's description.
+        effects: What a fork's events do to a thread, as in `Reducer`.
         run_limits: Bounds on runs, and on how long they are kept.
         keep_alive: The seconds between comments that keep a connection open.
+        shutdown_timeout: The seconds that live runs get to finish when the server stops.
         on_error: Chooses what clients are told when an agent fails.
         on_warning: Hears of what was removed from a request. The default logs it.
         on_delete: Is given each thread that is about to be deleted or to expire, so that
             the app can purge what it keeps under the thread's `key`. It may be async.
+        on_run_end: Is given each run that has ended, once. It may be async.
         limits: Bounds on the size and nesting of a request, and of each event.
     """
     if not callable(owner):
         raise TypeError(
             "owner must be a function; for an app without users, pass anonymous"
         )
+    Reducer(effects=effects)  # Refuses a faulty key now, and not at the first request.
     settings = Settings(
-        keep_alive=keep_alive, on_error=on_error, on_warning=on_warning, limits=limits
+        keep_alive=keep_alive,
+        shutdown_timeout=shutdown_timeout,
+        on_error=on_error,
+        on_warning=on_warning,
+        limits=limits,
     )
-    threads = Threads(store or SQLiteStore(), limits, run_limits, on_delete)
-    return RunsApp(Routes(agents, owner, threads, settings, run_limits), threads)
+    threads = Threads(store or SQLiteStore(), limits, run_limits, on_delete, effects)
+    routes = Routes(agents, capabilities or {}, owner, threads, settings, run_limits)
+    routes.worker.on_run_end = on_run_end
+    return RunsApp(routes, threads)

@@ -3,15 +3,18 @@
 
 import asyncio
 from contextlib import suppress
+from time import monotonic
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
-from ..models import Event, RunErrorEvent
+from .._values import member
+from ..models import Event, RunErrorEvent, TokenUsage
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
-from ._current import CURRENT
+from ._current import CURRENT, CurrentRun, EndedRun
 from ._limits import RunLimits
 from ._recorder import LeaseLost, Recorder
 from ._start import Start
@@ -19,6 +22,7 @@ from .stores._store import Phase, StoreError, logger
 
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
 _UNSTORED = "The run's events cannot be stored.", StoreError.code
+_OUTCOMES: dict[str, Any] = {"interrupt": "interrupted", "cancelled": "cancelled"}
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
 
@@ -27,7 +31,8 @@ class Execution:
     """The agent's channel. To the relay, an early end looks like a client that has left."""
 
     def __init__(self, start: Start, settings: Settings, limits: RunLimits) -> None:
-        self.recorder = Recorder(start, self.stop)
+        self.recorder = Recorder(start, limits, self.stop)
+        self.is_over = asyncio.Event()
         self._start = start
         self._journal = start.journal
         self._settings = settings
@@ -39,6 +44,12 @@ class Execution:
         self._is_refusing = False
         self._has_begun = asyncio.Event()
         self._is_cut_short = asyncio.Event()
+        self._began_at, self._count = monotonic(), 0
+        self._ending: tuple[int, Event] | None = None
+        """The run's last word so far, with its number."""
+        self._usage: list[TokenUsage] = []
+        self._unstored_code = "INCOMPLETE_STREAM"
+        """How the run ends for its readers if the store does not get that."""
 
     async def run(self, agent: AnyAgent) -> None:
         """Return once the agent has ended, and the thread is free or cannot be freed."""
@@ -46,7 +57,7 @@ class Execution:
         relaying = asyncio.create_task(self._relay(agent))
         try:
             with on_shutdown(self._hurry):
-                await self.recorder.record(self._limits.lease_seconds / 10)
+                await self.recorder.record()
                 if self._refusal:
                     claim = start.claim, start.replaced_checkpoint
                     await log.retried(lambda: log.store.withdraw(*claim))
@@ -81,6 +92,15 @@ class Execution:
         if self._refusal:
             raise self._refusal
 
+    def summary(self) -> EndedRun | None:
+        """Tell how the run has ended for its readers. A refused one never began."""
+        if self._refusal:
+            return None
+        ending: Event = RunErrorEvent(message="", code=self._unstored_code)
+        if self._ending and self._ending[0] <= self.recorder.recent.length:
+            ending = self._ending[1]
+        return ended(self._start.current, ending, self._usage, self._began_at)
+
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
         if self.recorder.phase == Phase.RUNNING:
@@ -97,7 +117,7 @@ class Execution:
             self._exceed("RunLimits.max_bytes")
         event = self._journal.read(data)
         self._room -= len(data)
-        if self._room < 0 and event and event.type.startswith(_ADDING):
+        if self._room < 0 and event and self._may_add(event):
             self._make_room(len(data))
         if self.recorder.phase < Phase.CLOSED:
             self._add(data, event)
@@ -142,6 +162,9 @@ class Execution:
         log = self._start.log
         log.outage_seconds = min(log.outage_seconds, self._settings.shutdown_timeout)
 
+    def _may_add(self, event: Event) -> bool:
+        return event.type.startswith(_ADDING) or self._journal.has_effect(event)
+
     def _make_room(self, size: int) -> None:
         """Refuse an event after which no client could catch up on the thread."""
         limit = self._settings.limits.max_frame_bytes
@@ -162,6 +185,7 @@ class Execution:
 
     async def _abandon(self, message: str, code: str) -> None:
         self._close()
+        self._unstored_code = code
         await self.recorder.abandon(RunErrorEvent(message=message, code=code))
 
     def _close(self, *ending: Event) -> None:
@@ -179,9 +203,25 @@ class Execution:
             journal.apply(event)
         self.recorder.add(data)
         self._has_begun.set()
+        self._count += 1
+        if event and journal.has_ended:
+            self._ending = self._count, event
         if was_open and journal.has_ended:
+            self._usage = member(event, "usage") or []
             self.recorder.advance(Phase.ANSWERED)
         elif self._catch_up and journal.run_id == run_id:
             snapshots, self._catch_up = self._catch_up, []
             for snapshot in snapshots:
                 self._add(snapshot, journal.read(snapshot))
+
+
+def ended(
+    run: CurrentRun, ending: Event | None, usage: list[TokenUsage], began_at: float
+) -> EndedRun:
+    """Sum up a run by its last event. Without one, its client has left."""
+    outcome: Any = "failed" if ending else "cancelled"
+    if ending and ending.type == "RUN_FINISHED":
+        outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
+    ids = run.owner, run.agent_id, run.thread_id, run.run_id
+    code = member(ending, "code")
+    return EndedRun(*ids, outcome, code, usage, monotonic() - began_at)

@@ -2,14 +2,16 @@
 """One run, as SSE for one reader. It pulls, so a slow reader holds up nobody."""
 
 from collections.abc import AsyncIterator
-from math import inf
-from time import monotonic
+
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from .._errors import AguiError
+from .._wire.bindings import SSE
 from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ..server._relay import Settings
-from ..server._shutdown import on_shutdown
+from ..server._shutdown import cut_at_shutdown
 from ._journal import Journal
 from ._log import Log, Page
 from ._recent import RecentEvents
@@ -33,7 +35,6 @@ class Feed:
         self._run = run
         self._recent = recent
         self._settings = settings
-        self._leave_at = inf
 
     def follow(self, after: int) -> AsyncIterator[bytes]:
         """Yield the events past a number, each with its own as id, until the run ends."""
@@ -45,15 +46,14 @@ class Feed:
         return _reporting(self._catch_up(journal, after, has_ended))
 
     async def _follow(self, after: int) -> AsyncIterator[bytes]:
-        with on_shutdown(self._hear_shutdown):
-            while monotonic() < self._leave_at:
-                events, is_last = await self._read(after)
-                frames = [frame(e, n) for n, e in enumerate(events, after + 1)]
-                if events or not is_last:
-                    yield b"".join(frames) or _KEEP_ALIVE
-                if is_last:
-                    return
-                after += len(events)
+        while True:
+            events, is_last = await self._read(after)
+            frames = [frame(e, n) for n, e in enumerate(events, after + 1)]
+            if events or not is_last:
+                yield b"".join(frames) or _KEEP_ALIVE
+            if is_last:
+                return
+            after += len(events)
 
     async def _catch_up(
         self, journal: Journal, after: int, has_ended: bool
@@ -79,11 +79,19 @@ class Feed:
             raise AguiError("The run's events are no longer kept.", code="RUN_EXPIRED")
         return page
 
-    def _hear_shutdown(self) -> None:
-        """Another worker's run would keep this one from stopping. Its own runs end."""
-        if not self._recent:
-            leave_at = monotonic() + self._settings.shutdown_timeout
-            self._leave_at = min(self._leave_at, leave_at)
+
+class FeedResponse(StreamingResponse):
+    """It does not keep a worker from stopping. Its client goes on at another."""
+
+    def __init__(
+        self, frames: AsyncIterator[bytes], headers: dict[str, str], settings: Settings
+    ) -> None:
+        super().__init__(frames, headers=headers, media_type=SSE)
+        self._shutdown_timeout = settings.shutdown_timeout
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with cut_at_shutdown(scope, self._shutdown_timeout):
+            await super().__call__(scope, receive, send)
 
 
 def failure(message: str, code: str) -> bytes:

@@ -18,7 +18,7 @@ from .. import models
 from .._codec import encode
 from .._limits import Limits
 from .._order.tracker import OpenItem
-from .._reducer.reducer import Reducer, store_of
+from .._reducer.reducer import Effects, Reducer, store_of
 from .._values import member
 from .._wire.events import EventReader
 from ..models import Event, Message
@@ -41,7 +41,8 @@ _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
 
 
 class Journal:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, effects: Effects | None = None) -> None:
+        self._effects = effects
         # Whatever was stored must stay readable. Its size is bounded as it comes in.
         self._limits = replace(limits, max_frame_bytes=sys.maxsize)
         self.read = EventReader(_ignore, self._limits).read
@@ -108,7 +109,7 @@ class Journal:
         open_interrupts: list[models.Interrupt],
     ) -> None:
         """Take over the thread as a request leaves it."""
-        self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
+        self._note_replacement()
         self._instruction_ids = [message.id for message in instructions]
         self._hold(messages, state)
         if self.interrupts:
@@ -127,10 +128,15 @@ class Journal:
             self.apply(event)
 
     def apply(self, event: Event) -> None:
-        if event.type == "MESSAGES_SNAPSHOT":
-            self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
         for explicit in self._store.apply(event):
             self._note(explicit)
+        for made in self._store.made_for.get(event.type, ()):
+            if made.type.startswith("TOOL_CALL_"):  # A catch-up restates pending calls.
+                self._note(made)
+
+    def has_effect(self, event: Event) -> bool:
+        """Tell whether the application has given this kind of event an effect."""
+        return event.type in self._store.made_for
 
     def stopping(self, request: models.RunAgentInput, has_events: bool) -> list[Event]:
         """Return events that close what is open, answer each call, and end the run."""
@@ -174,9 +180,19 @@ class Journal:
         return self._restated(self.has_failed, *clearing_for(self.messages))
 
     def _hold(self, messages: list[Message], state: Any) -> None:
-        self._thread = Reducer(messages, state, on_warning=_ignore, limits=self._limits)
+        self._thread = Reducer(
+            messages,
+            state,
+            effects=self._effects,
+            on_warning=_ignore,
+            limits=self._limits,
+        )
         self._store = store_of(self._thread)
         self._tracker = self._store.tracker
+        self._store.stages["MESSAGES_SNAPSHOT"].insert(0, self._note_replacement)
+
+    def _note_replacement(self, snapshot: Event | None = None) -> None:
+        self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
 
     def _snapshots(self) -> list[Event]:
         return [

@@ -83,7 +83,7 @@ class Log:
     async def unpack(self, texts: list[bytes]) -> list[bytes] | None:
         """Return None if the thread has been deleted meanwhile."""
         while digests := {digest for text in texts for digest in digests_in(text)}:
-            pieces = dict(await self.ask(self.store.pieces, list(digests)))
+            pieces = await self.ask(self.store.pieces, list(digests))
             if len(pieces) < len(digests):
                 return None
             self.stored_digests |= digests

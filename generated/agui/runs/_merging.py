@@ -41,7 +41,9 @@ class Turn:
     """The request's own opening messages, which are for this run alone."""
     messages: list[Message]
     state: Any
-    open_interrupts: list[models.Interrupt] = field(default_factory=list)
+    open_interrupts: list[models.Interrupt] = field(
+        default_factory=list[models.Interrupt]
+    )
     resumed_calls: Collection[str | None] = ()
 
     def for_agent(self) -> list[Message]:
@@ -164,7 +166,7 @@ def has_news(thread: Journal, request: RunAgentInput) -> bool:
 
 
 def is_state_behind(request: RunAgentInput, turn: Turn) -> bool:
-    held = {} if request.state is None else request.state
+    held: Any = {} if request.state is None else request.state
     return fingerprint(held) != fingerprint(turn.state)
 
 

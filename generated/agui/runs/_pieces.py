@@ -7,7 +7,7 @@ stretch gives the same pieces wherever it stands. It is then stored as the list 
 digests, and a long list is cut in its turn. Each round adds one `#` in front.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import blake2b
 from zlib import crc32
 
@@ -40,7 +40,12 @@ def digests_in(stored: bytes) -> list[str]:
     return [digest.decode() for digest in stored.lstrip(_MARK).split(_JOINT)]
 
 
-def unpack_once(stored: bytes, pieces: dict[str, bytes]) -> bytes:
+def is_nested(stored: bytes) -> bool:
+    """Tell whether its pieces are lists of more pieces."""
+    return stored.startswith(2 * _MARK)
+
+
+def unpack_once(stored: bytes, pieces: Mapping[str, bytes]) -> bytes:
     if not (digests := digests_in(stored)):
         return stored
     marks = stored[1 : len(stored) - len(stored.lstrip(_MARK))]

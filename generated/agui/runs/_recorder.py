@@ -4,16 +4,18 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from time import monotonic
 
 from .._codec import encode
 from ..models import Event
+from ._forgetting import forget_old_runs
+from ._limits import RunLimits
 from ._recent import RecentEvents
 from ._start import Start
-from .stores._store import Batch, Phase, StoreError
+from .stores._store import Batch, Phase, StoreError, logger
 
 _POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
-_MOST_REST_SECONDS = 0.05
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 64 * 1024
 
@@ -23,13 +25,15 @@ class LeaseLost(Exception):
 
 
 class Recorder:
-    def __init__(self, start: Start, on_stop: Callable[[], None]) -> None:
+    def __init__(
+        self, start: Start, limits: RunLimits, on_stop: Callable[[], None]
+    ) -> None:
         self.recent = RecentEvents()
         self.phase = Phase.RUNNING
         self.bytes = 0
         """Of all the run's events."""
         self._log, self._run, self._journal = start.log, start.claim.run, start.journal
-        self._on_stop = on_stop
+        self._limits, self._on_stop = limits, on_stop
         self._unstored: list[bytes] = []
         self._stored_bytes = 0
         self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
@@ -60,8 +64,9 @@ class Recorder:
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def record(self, renewal_seconds: float) -> None:
+    async def record(self) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
+        renewal_seconds = self._limits.lease_seconds / 10
         while self._stored_phase < Phase.FREE:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(_POLL_SECONDS, renewal_seconds)):
@@ -69,9 +74,12 @@ class Recorder:
             self._is_due.clear()
             if self._is_released:
                 return
+            if self.phase == Phase.FREE and self._limits.retention_seconds < inf:
+                await self._store_batch(Phase.CLOSED)
+                await self._forget_old_runs()
             has_news = self._unstored or self.phase != self._stored_phase
             if has_news or monotonic() > self._renewed_at + renewal_seconds:
-                await self._store_batch()
+                await self._store_batch(self.phase)
                 continue
             run = await self._log.ask(self._log.store.find_run, self._run.number)
             if not run or run.is_free or run.token != self._run.token:
@@ -94,8 +102,14 @@ class Recorder:
             if stored.phase == Phase.RUNNING:
                 self.recent.error = cause
 
-    async def _store_batch(self) -> None:
-        events, self._unstored, phase = self._unstored, [], self.phase
+    async def _forget_old_runs(self) -> None:
+        try:
+            await forget_old_runs(self._log, self._run, self._limits.retention_seconds)
+        except StoreError:
+            logger.exception("expired data could not be deleted")
+
+    async def _store_batch(self, phase: Phase) -> None:
+        events, self._unstored = self._unstored, []
         self._stored_bytes, checkpoint = self.bytes, b""
         if self.bytes >= self._next_checkpoint:
             # As much has come as the last one took, so their cost is linear.
@@ -107,9 +121,6 @@ class Recorder:
         await self._append(events, phase, checkpoint)
         self._stored_phase, self._renewed_at = phase, began
         self.recent.add(events, phase >= Phase.CLOSED)
-        if events and self.phase == Phase.RUNNING and self._has_room.is_set():
-            # A slow write means a busy worker or store, which fewer writes relieve.
-            await asyncio.sleep(min(2 * (monotonic() - began), _MOST_REST_SECONDS))
 
     async def _append(
         self, events: list[bytes], phase: Phase, checkpoint: bytes

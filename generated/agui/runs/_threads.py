@@ -3,6 +3,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 from .._errors import AguiError
 from .._limits import Limits
+from .._reducer.reducer import Effects
 from ._callbacks import call_back
 from ._journal import Journal
 from ._limits import RunLimits
@@ -26,8 +28,9 @@ from .stores._store import (
     Thread,
     ThreadKey,
     digest,
-    logger,
 )
+
+logger = logging.getLogger(__package__)
 
 _REQUEST_OUTAGE_SECONDS = 3
 """How long a request waits for a store that is away, before it gets 503."""
@@ -80,11 +83,12 @@ class Threads:
         limits: Limits,
         run_limits: RunLimits,
         on_delete: DeletionHook | None,
+        effects: Effects | None = None,
     ) -> None:
         self.store = store
         self.own_tokens: set[str] = set()
         """Of this worker's runs. They are alive, however long the loop was blocked."""
-        self._limits = limits
+        self._limits, self._effects = limits, effects
         self._retention = run_limits.retention_seconds
         self._outage_seconds = min(run_limits.lease_seconds, _REQUEST_OUTAGE_SECONDS)
         self._on_delete = on_delete
@@ -98,12 +102,10 @@ class Threads:
 
     async def find(self, log: Log) -> Thread | None:
         """Return a thread as it stands, unless it is past the retention."""
-        thread = await log.ask(self.store.thread)
-        if thread and self._is_lost(thread.run):
-            await log.ask(self.store.end_lapsed, thread.run)
-            thread = await log.ask(self.store.thread)
-        if thread and self.has_expired(thread.run) and await self._delete(log, thread):
-            return None
+        thread = await self._standing(log)
+        if thread and self.has_expired(thread.run):
+            await self.delete(thread)
+            return await self._standing(log)
         return thread
 
     async def find_settled(self, log: Log) -> Thread | None:
@@ -116,7 +118,7 @@ class Threads:
 
     async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
         """Apply what came after the checkpoint. None if the thread changed meanwhile."""
-        journal = Journal(self._limits)
+        journal = Journal(self._limits, self._effects)
         if thread is None:
             return Loaded(None, None, journal)
         checkpoint = await log.ask(self.store.checkpoint)
@@ -161,33 +163,29 @@ class Threads:
                 await log.ask(self.store.wait, run, left)
         return None
 
-    async def delete(self, log: Log) -> bool:
-        """Tell whether there was a thread. Raises `ThreadBusy`."""
-        if not (thread := await self.find_settled(log)):
-            return False
-        if not (thread.run.is_free and await self._delete(log, thread)):
-            raise ThreadBusy("The thread has a live run. Stop it first.")
-        return True
+    async def delete(self, thread: Thread) -> None:
+        """Delete a thread. A run that holds it, or gets in meanwhile, is stopped."""
+        log = self.log_at(thread.key)
+        now: Thread | None = thread
+        while now and now.created_at == thread.created_at:  # Else its id is used anew.
+            if now.run.is_free:
+                # This goes first: should it fail, the thread is there to be deleted again.
+                await self.purge(self.info(now))
+                if await log.ask(self.store.delete, now.run):
+                    return
+            else:
+                await self.request_stop(now)
+                await log.ask(self.store.wait, now.run, _LONGEST_WAIT_SECONDS)
+            now = await self._standing(log)
 
-    async def page(
-        self,
-        owner: str,
-        agent_id: str | None,
-        with_archived: bool,
-        before: tuple[float, str],
-        limit: int,
-    ) -> list[Thread]:
-        """Return an owner's latest threads before a cursor, expired ones included."""
-        log = self.log_at(ThreadKey(digest(owner), ""))
-        whose = log.key.owner, None if agent_id is None else digest(agent_id)
+    async def purge(self, info: ThreadInfo) -> None:
+        """Have the application remove what it keeps for a thread."""
+        if self._on_delete:
+            await call_back(self._on_delete, info)
 
-        async def shelf(is_archived: bool) -> list[Thread]:
-            return await log.retried(
-                lambda: self.store.threads(*whose, is_archived, before, limit)
-            )
-
-        threads = await shelf(False) + (await shelf(True) if with_archived else [])
-        return sorted(threads, key=cursor_of, reverse=True)[:limit]
+    async def request_stop(self, thread: Thread) -> None:
+        if not (thread.run.is_free or thread.run.is_stopping):
+            await self.log_at(thread.key).ask(self.store.request_stop, thread.run)
 
     def info(self, thread: Thread) -> ThreadInfo:
         label = json.loads(thread.label)
@@ -205,11 +203,6 @@ class Threads:
 
     def has_expired(self, run: Run) -> bool:
         return run.is_free and -run.lease_left > self._retention
-
-    async def forget_old_runs(self, log: Log) -> None:
-        if self._retention < inf:
-            with _logging_failure():
-                await self.store.forget_runs(log.key, self._retention)
 
     async def sweep(self) -> None:
         """Keep deleting the threads that are past the retention, if there is one."""
@@ -230,14 +223,15 @@ class Threads:
     async def _expect_change(self, log: Log, thread: Thread) -> None:
         """Tell a thread that has moved on from one whose data is missing."""
         now = await log.ask(self.store.thread)
-        if now and now.run.token == thread.run.token:
+        if now and now.run[:4] == thread.run[:4]:
             raise Damaged("The store has lost a part of this thread. Delete it.")
 
-    async def _delete(self, log: Log, thread: Thread) -> bool:
-        # The hook goes first: should it fail, the thread is there to be deleted again.
-        if self._on_delete:
-            await call_back(self._on_delete, self.info(thread))
-        return await log.ask(self.store.delete, thread.run)
+    async def _standing(self, log: Log) -> Thread | None:
+        thread = await log.ask(self.store.thread)
+        if thread and self._is_lost(thread.run):
+            await log.ask(self.store.end_lapsed, thread.run)
+            return await log.ask(self.store.thread)
+        return thread
 
 
 @contextmanager
@@ -245,9 +239,5 @@ def _logging_failure() -> Generator[None, None, None]:
     """Nobody awaits the upkeep, and one failure must not end it."""
     try:
         yield
-    except Exception:  # noqa: BLE001  (The hook may raise anything.)
+    except Exception:  # The hook may raise anything.
         logger.exception("expired data could not be deleted")
-
-
-def cursor_of(thread: Thread) -> tuple[float, str]:
-    return thread.updated_at, thread.key.thread

@@ -2,6 +2,7 @@
 """The runs that this process executes, in tasks that no request owns."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
@@ -9,20 +10,28 @@ from starlette.exceptions import HTTPException
 
 from ..models import RunAgentInput
 from ..server._relay import AnyAgent, Settings
-from ._current import CurrentRun
+from ..server._shutdown import is_stopping
+from ._callbacks import call_back
+from ._current import CurrentRun, EndedRun, RunEndHook
 from ._execution import Execution
 from ._limits import RunLimits
-from ._log import Log
 from ._merging import Refused, has_news
 from ._start import Start, prepare
 from ._threads import ThreadBusy, Threads
 from .stores._store import Phase, Run, digest
 
+logger = logging.getLogger(__package__)
+
 _T = TypeVar("_T")
+
+_HOOKS_AT_ONCE = 16
+"""Hooks that block must not take all the threads that requests need."""
 
 
 class Worker:
     def __init__(self, threads: Threads, settings: Settings, limits: RunLimits) -> None:
+        self.on_run_end: RunEndHook | None = None
+        self._hook_slots = asyncio.Semaphore(_HOOKS_AT_ONCE)
         self._threads = threads
         self._settings = settings
         self._limits = limits
@@ -30,6 +39,7 @@ class Worker:
         self._claiming = 0
         self._is_draining = False
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._hooks: set[asyncio.Task[None]] = set()
         self._sweeper: asyncio.Task[None] | None = None
 
     def find(self, run: Run) -> Execution | None:
@@ -74,26 +84,48 @@ class Worker:
                 self._reserve()
                 # A claim that was made and then dropped would hold the thread for a lease.
                 if execution := await asyncio.shield(
-                    self._spawn(self._claim(agent, start))
+                    _spawn(self._claim(agent, start), self._tasks)
                 ):
                     await execution.begin()
                     return start.claim.run, True
 
     async def drain(self) -> None:
-        """End the live runs, and wait for their agents."""
+        """Let the live runs finish for a while, end the rest, and wait for their hooks."""
         self._is_draining = True
         if self._sweeper:
             self._sweeper.cancel()
+        # After a signal, each run's relay has been counting since then.
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=self._settings.shutdown_timeout)
         for execution in self._executions.values():
             execution.shut_down()
         while self._tasks:
             await asyncio.wait(self._tasks)
+        await self._await_hooks()
         self._is_draining = False
+
+    async def see_out(self, run: Run) -> None:
+        """Keep a run's request open: a server waits for those, also on a bare mount."""
+        if execution := self.find(run):
+            await execution.is_over.wait()
+        if is_stopping():
+            await self._await_hooks()
+
+    def report(self, run: EndedRun) -> None:
+        """Call `on_run_end`, in a task that only a shutdown waits for."""
+        if self.on_run_end:
+            _spawn(self._tell(self.on_run_end, run), self._hooks)
+
+    async def _await_hooks(self) -> None:
+        if self._hooks:
+            await asyncio.wait(self._hooks, timeout=self._settings.cleanup_timeout)
 
     def _reserve(self) -> None:
         phases = [one.recorder.phase for one in self._executions.values()]
         live = phases.count(Phase.RUNNING)
-        if self._is_draining or live + self._claiming >= self._limits.max_live_runs:
+        if self._is_draining or is_stopping():
+            raise HTTPException(503, "The server is stopping.", {"retry-after": "1"})
+        if live + self._claiming >= self._limits.max_live_runs:
             raise HTTPException(503, "Too many runs are live.", {"retry-after": "1"})
         self._claiming += 1
 
@@ -110,20 +142,34 @@ class Worker:
             execution.shut_down()
         self._executions[token] = execution
         self._threads.own_tokens.add(token)
-        self._spawn(self._execute(agent, execution, log, token))
+        _spawn(self._execute(agent, execution, token), self._tasks)
         return execution
 
-    async def _execute(
-        self, agent: AnyAgent, execution: Execution, log: Log, token: str
-    ) -> None:
+    async def _execute(self, agent: AnyAgent, execution: Execution, token: str) -> None:
+        is_cancelled = True
         try:
             await execution.run(agent)
+            is_cancelled = False
         finally:
             del self._executions[token]
             self._threads.own_tokens.remove(token)
-        await self._threads.forget_old_runs(log)
+            execution.is_over.set()
+            if run := execution.summary():
+                self.report(run)
+            if is_cancelled:  # The loop is closing, and waits for no task that is new.
+                await self._await_hooks()
 
-    def _spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
+    async def _tell(self, hook: RunEndHook, run: EndedRun) -> None:
+        try:
+            async with self._hook_slots:
+                await call_back(hook, run)
+        except Exception:  # The hook may raise anything.
+            logger.exception("on_run_end failed for %r", run)
+
+
+def _spawn(
+    work: Coroutine[Any, Any, _T], tasks: set[asyncio.Task[Any]]
+) -> asyncio.Task[_T]:
+    tasks.add(task := asyncio.create_task(work))
+    task.add_done_callback(tasks.discard)
+    return task

@@ -64,7 +64,7 @@ def find_echoes(request: RunAgentInput) -> list[ToolMessage]:
                 results.pop(call.id, None)
     frontend = {tool.name for tool in member(request, "tools") or ()}
     own = [call.id for call in latest if call.function.name not in frontend]
-    echoes = []
+    echoes: list[ToolMessage] = []
     for entry in member(request, "resume") or ():
         named = [i for i in calls if f"-{entry.interrupt_id}".endswith(f"-{i}")]
         is_bare = entry.payload is None or entry.status != "resolved"

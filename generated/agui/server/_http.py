@@ -14,6 +14,7 @@ from .._wire.bindings import PROTOBUF, SSE
 from ..models import RunAgentInput
 from ._echoes import take_echoes
 from ._relay import SSE_BINDING, AnyAgent, Binding, Relay, Settings
+from ._shutdown import cut_at_shutdown
 
 STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
@@ -34,6 +35,7 @@ async def serve_http(
     *,
     status_code: int = 200,
     headers: Iterable[tuple[bytes, bytes]] = STREAM_HEADERS,
+    thread_key: str | None = None,
 ) -> None:
     """Answer a POST, whose body has been read, with the agent's run.
 
@@ -52,10 +54,12 @@ async def serve_http(
         stream,
         withdraw=stream.withdraw,
         binding=binding,
+        thread_key=thread_key,
         correction=take_echoes(request, scope),
     )
     try:
-        await relay.run(receive)
+        with cut_at_shutdown(scope, settings.shutdown_timeout):
+            await relay.run(receive)
         # HTTP middleware expects a response, even if the client left before any event.
         with suppress(OSError):
             await stream.begin()

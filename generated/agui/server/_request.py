@@ -70,8 +70,9 @@ async def read_post(post: Request, settings: Settings) -> RunAgentInput:
 async def read_body(post: Request, settings: Settings) -> bytes:
     """Do the part of `read_post` that checks the origin and the size."""
     media_type = post.headers.get("content-type", "").partition(";")[0]
-    # Any page may send a form or plain text. For JSON, a browser asks CORS first.
-    if media_type.strip().lower() != "application/json" and foreign_origin(post):
+    # Any page may send a form or plain text. For JSON or DELETE, a browser asks CORS first.
+    is_json = media_type.strip().lower() == "application/json"
+    if not is_json and post.method != "DELETE" and foreign_origin(post):
         raise AguiError(
             "expected Content-Type: application/json from another origin",
             code=_WRONG_MEDIA_TYPE,

@@ -10,10 +10,17 @@ import inspect
 import signal
 import threading
 from collections.abc import Callable, Generator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import wraps
 from types import FrameType
+from typing import Any
 from weakref import WeakKeyDictionary
+
+from starlette.types import Scope
+
+from .._values import member
+
+_LAST_WRITE_SECONDS = 2
 
 _Listeners = set[Callable[[], None]]
 
@@ -32,7 +39,7 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
             _join_handler(signal.SIGTERM, loop)
             _join_handler(signal.SIGINT, loop)
     _listeners[loop].add(listener)
-    if _is_stopping():
+    if is_stopping():
         listener()
     try:
         yield
@@ -40,11 +47,34 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
         _listeners[loop].discard(listener)
 
 
-def _is_stopping() -> bool:
-    """Ask uvicorn, whose handler is a method of its server: it may have heard first."""
+def cut_at_shutdown(scope: Scope, timeout: float) -> AbstractContextManager[None]:
+    """Drop a request's connection if it is still open soon after a shutdown's timeout.
+
+    uvicorn would wait for ever on a reader that stalls, and ASGI cannot drop one.
+    """
+
+    def cut() -> None:
+        for connection in list(member(_server(), "server_state", "connections") or ()):
+            # Middleware may copy a scope, but not its state, which is one request's own.
+            if member(connection, "scope", "state") is scope.get("state", scope):
+                connection.transport.abort()
+
+    def hear() -> None:
+        asyncio.get_running_loop().call_later(timeout + _LAST_WRITE_SECONDS, cut)
+
+    return on_shutdown(hear)
+
+
+def is_stopping() -> bool:
+    """Ask uvicorn, which may have heard first."""
+    return member(_server(), "should_exit") is True
+
+
+def _server() -> Any:
+    """Return uvicorn's server, if there is one: its handler is a method of that."""
     handler = signal.getsignal(signal.SIGTERM)
     method = inspect.unwrap(handler) if callable(handler) else None
-    return getattr(getattr(method, "__self__", None), "should_exit", None) is True
+    return member(method, "__self__")
 
 
 def _join_handler(number: int, loop: asyncio.AbstractEventLoop) -> None:

@@ -20,12 +20,15 @@ from .._codec import encode
 from .._codec.own_objects import without_dicts
 from .._codec.tool_output import tool_content
 from .._consumer import Consumer
+from .._contract import check_received
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.verifier import Verifier
 from .._reducer.history import History
+from .._reducer.reducer import Effects
 from .._run import Run
 from .._shapes import Shape, as_json, read
+from .._wire.request_fields import with_request_fields
 from ..models import Event, Message, RunAgentInput
 from ._events import AnyEvent, as_sent, close_events
 from ._relay import AnyAgent
@@ -62,6 +65,8 @@ async def run_agent(
     resume: _Many[models.ResumeEntry] | Mapping[str, Any] = (),
     tool_results: _Many[models.ToolMessage] | Mapping[str, Any] = (),
     forwarded_props: Any = None,
+    request_fields: Mapping[str, Any] | None = None,
+    effects: Effects | None = None,
     thread_id: str | None = None,
     on_warning: WarningHandler | None = None,
     limits: Limits = DEFAULT_LIMITS,
@@ -74,6 +79,8 @@ async def run_agent(
             the defaults.
         resume: Answers to interrupts: entries, or payloads by interrupt id.
         tool_results: Answers to tool calls: messages, or contents by call id.
+        request_fields: The fields that a fork adds to the request.
+        effects: What a fork's events do to the messages and state, as in `Consumer`.
     """
     if after is not None:
         messages = after.messages if messages is None else messages
@@ -99,10 +106,14 @@ async def run_agent(
         "resume": list(resume) or None,
         "forwardedProps": {} if forwarded_props is None else forwarded_props,
     }
-    given = {name: value for name, value in fields.items() if value is not None}
+    given = with_request_fields(fields, request_fields or {})
     request: RunAgentInput = _read(schema.RunAgentInput, given, "input")
     verifier = Verifier(producer=True, request=request, on_warning=on_warning)
-    client = Consumer(history, request.state, on_warning=on_warning, limits=limits)
+    first: dict[str | None, Any] = {None: request.state}
+    first |= {m.id: as_json(m.content) for m in history if m.role == "activity"}
+    client = Consumer(
+        history, request.state, effects=effects, on_warning=on_warning, limits=limits
+    )
     events: list[Event] = []
     ledger = SentLedger(verifier.tracker)
     source = aiter(agent(copy.deepcopy(request)))
@@ -112,7 +123,9 @@ async def run_agent(
                 data = encode(event, limits=limits)
                 for explicit in verifier.follow(without_dicts(event)):
                     ledger.note(explicit)
-                events += client.push(data)
+                for received in client.push(data):
+                    check_received(received, client, first)
+                    events.append(received)
     finally:
         await close_events(source)
     verifier.close()
@@ -175,7 +188,7 @@ class ScriptedAgent:
                     event.thread_id, event.run_id = request.thread_id, request.run_id
                 last = event.type
                 if not (callable(step) or isinstance(step, str)):
-                    run.track(event)
+                    run.track(event, check=False)
                 yield event
         if last not in ("RUN_FINISHED", "RUN_ERROR"):
             yield run.finish()

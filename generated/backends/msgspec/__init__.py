@@ -53,4 +53,8 @@ from ._wire.versions import decode_input as decode_input
 from .models import *
 
 if not TYPE_CHECKING:  # Type checkers take the imports above for exports.
-    __all__ = [n for n in dir() if n[0] != "_" and n not in ("TYPE_CHECKING", "models")]
+    __all__ = [
+        n
+        for n in dir()
+        if n[0] != "_" and n not in ("TYPE_CHECKING", "models", "protobuf")
+    ]

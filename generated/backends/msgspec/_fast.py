@@ -9,7 +9,7 @@ Here it is msgspec itself. It covers each `ExactModel`, less the fields marked `
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -59,9 +59,8 @@ for _shape in vars(schema).values():
         _shape.compiled = partial(msgspec.convert, type=_shape.cls)
 
 _EVENTS = list(_by_tag(schema.Event).values())
-read_event: Callable[[Any], Event] = msgspec.json.Decoder(
-    reduce(lambda a, b: a | b, _EVENTS) if len(_EVENTS) > 1 else Nothing
-).decode
+_UNION: Any = reduce(lambda a, b: a | b, _EVENTS) if len(_EVENTS) > 1 else Nothing
+read_event = cast("Callable[[Any], Event]", msgspec.json.Decoder(_UNION).decode)
 """Reads JSON text that is within the limits."""
 
 _DECODERS = {

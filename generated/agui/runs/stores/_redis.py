@@ -2,7 +2,6 @@
 """A store for many hosts: Redis or Valkey, through redis-py. `Store` explains each method."""
 
 import asyncio
-import json
 import re
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ._redis_script import SCRIPT
+from ._sharing import Append, SharedWrites
 from ._store import (
     FORMAT_VERSION,
     Batch,
@@ -25,8 +25,8 @@ from ._store import (
     StoreError,
     Thread,
     ThreadKey,
+    agent_of,
     default_name,
-    digest,
     logger,
     newer_format,
 )
@@ -37,7 +37,7 @@ _LONGEST_SECONDS = 5e9  # Lua counts its microseconds exactly.
 _PASSING = re.compile(r"READONLY|MASTERDOWN|NOREPLICAS|^BUSY |^UNBLOCKED")
 
 
-class RedisStore:
+class RedisStore(SharedWrites):
     """Keeps threads in Redis 6.2 or later, or in Valkey. It is as durable as they are set."""
 
     def __init__(self, url: str, *, prefix: str = "agui") -> None:
@@ -154,19 +154,18 @@ class RedisStore:
         ids = _ids(claim.key, claim.run)
         await self._step("withdraw", *ids, claim.run_key, *before)
 
-    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
-        found = await self._step(
-            "append",
-            *_ids(key, run),
-            batch.after,
-            len(batch.events),
-            b"\n".join(batch.events),
-            int(batch.phase),
-            _micro(batch.lease_seconds),
-            batch.checkpoint or "",
-            *chain(*batch.pieces.items()),
-        )
+    async def append_alone(
+        self, key: ThreadKey, run: Run, batch: Batch, /
+    ) -> Run | None:
+        rest = batch.checkpoint or "", *chain(*batch.pieces.items())
+        found = await self._step("append", *_appending(key, run, batch), *rest)
         return _run(*found) if found else None
+
+    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+        arguments = chain(*(_appending(*one) for one in appends))
+        found = await self._step("append_together", *arguments)
+        runs = (line.split() for line in found.split(b"\n"))
+        return [_run(*one) if one else None for one in runs]
 
     async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
         await self._step("request_stop", *_ids(key, run))
@@ -174,8 +173,13 @@ class RedisStore:
     async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
         await self._step("end_lapsed", *_ids(key, run))
 
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        await self._step("forget_runs", key.thread, _micro(seconds))
+    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
+        return bool(await self._step("forget_runs", key.thread, _micro(seconds)))
+
+    async def keep_only_pieces(
+        self, key: ThreadKey, run: Run, digests: set[str], /
+    ) -> None:
+        await self._step("keep_only_pieces", *_ids(key, run), " ".join(digests))
 
     async def aclose(self) -> None:
         self._follow_loop()
@@ -257,8 +261,13 @@ class RedisStore:
             label, checkpoint = await self._client.hmget(name, "label", "checkpoint")
             if label:
                 owner = index.rpartition("{")[2].removesuffix("}")
-                agent = digest(json.loads(label)["agentId"])
-                thread = key, index, owner, agent, default_name(checkpoint) or ""
+                thread = (
+                    key,
+                    index,
+                    owner,
+                    agent_of(label),
+                    default_name(checkpoint) or "",
+                )
                 await self._script([self._format], [self._root, "migrate", *thread])
         await self._client.setnx(self._format, FORMAT_VERSION)
 
@@ -271,11 +280,15 @@ def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
     return key.thread, run.number, run.token
 
 
-def _run(
-    number: bytes, token: bytes, length: int, phase: int, is_stopping: int, left: int
-) -> Run:
-    state = length, Phase(phase), bool(is_stopping), left / 1e6
-    return Run(int(number), token.decode(), *state)
+def _appending(key: ThreadKey, run: Run, batch: Batch) -> tuple[object, ...]:
+    events = batch.after, len(batch.events), b"\n".join(batch.events)
+    return *_ids(key, run), *events, int(batch.phase), _micro(batch.lease_seconds)
+
+
+def _run(number: bytes, token: bytes, *state: Any) -> Run:
+    length, phase, is_stopping, left = map(int, state)
+    standing = length, Phase(phase), bool(is_stopping), left / 1e6
+    return Run(int(number), token.decode(), *standing)
 
 
 def _thread(key: bytes, run: Any, *fields: Any) -> Thread:

@@ -14,14 +14,13 @@ Times are in microseconds.
 
 from ._store import BATCHES_A_PAGE, FORMAT_VERSION, WORKER_LOST, Phase
 
-SCRIPT = (
-    f"""
+_CONSTANTS = f"""
 local version = redis.call('GET', KEYS[1])
 if version and version ~= '{FORMAT_VERSION}' then return redis.error_reply('FORMAT ' .. version) end
 local RUNNING, FREE, LOST = {Phase.RUNNING}, {Phase.FREE}, {Phase.LOST}
 local PAGE, WORKER_LOST = {BATCHES_A_PAGE}, '{WORKER_LOST.decode()}'
 """
-    + """
+_STEPS = """
 local root, step, key = ARGV[1], ARGV[2], ARGV[3]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000000 + clock[2]
@@ -179,9 +178,22 @@ end
 function steps.append(n, token, after, count, lines, phase, lease, checkpoint)
     local run = find(n, token)
     if not run or run[PHASE] >= FREE or run[LENGTH] ~= tonumber(after) then return run end
-    keep(n, add(run, count, lines, phase, lease), checkpoint)
-    keep_pieces(12)
+    local length = add(run, count, lines, phase, lease)
+    if checkpoint then
+        keep(n, length, checkpoint)
+        keep_pieces(12)
+    end
     return find(n)
+end
+
+function steps.append_together()
+    local found = {}
+    for i = 3, #ARGV, 8 do
+        key = ARGV[i]
+        local run = steps.append(unpack(ARGV, i + 1, i + 7))
+        table.insert(found, run and string.format('%s %s %d %d %d %.0f', unpack(run)) or '')
+    end
+    return table.concat(found, '\\n') -- redis-py is slow to read lists.
 end
 
 function steps.request_stop(n, token)
@@ -199,7 +211,16 @@ function steps.forget_runs(age)
     if not first or not get('run') then return end
     local n, latest = tonumber(first[1]:match('%d+')), tonumber(get('run'))
     while n < latest and get('end:' .. n) + age < now do n = n + 1 end
-    redis.call('XTRIM', log(), 'MINID', n .. '-0')
+    return redis.call('XTRIM', log(), 'MINID', n .. '-0')
+end
+
+function steps.keep_only_pieces(n, token, digests)
+    local run, kept = find(n, token), {}
+    if not run or run[PHASE] >= FREE then return end
+    for digest in digests:gmatch('%S+') do kept['piece:' .. digest] = true end
+    for _, field in ipairs(redis.call('HKEYS', thread())) do
+        if field:sub(1, 6) == 'piece:' and not kept[field] then unset(field) end
+    end
 end
 
 -- Format 1 had the same hash and stream, with fewer fields, and in milliseconds.
@@ -230,4 +251,4 @@ end
 
 return steps[step](unpack(ARGV, 4, math.min(#ARGV, 13)))
 """
-)
+SCRIPT = _CONSTANTS + _STEPS

@@ -2,18 +2,18 @@
 """The default store: one SQLite file, for all the workers of one host."""
 
 import asyncio
-import json
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
     FORMAT_VERSION,
@@ -22,8 +22,8 @@ from ._store import (
     Run,
     StoreError,
     ThreadKey,
+    agent_of,
     default_name,
-    digest,
     newer_format,
 )
 
@@ -64,14 +64,8 @@ class SQLiteStore(SqlStore):
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         return await (self._writer if writes else self._reader).run(step, writes)
 
-    async def delete(self, key: ThreadKey, run: Run, /) -> bool:
-        is_gone = await super().delete(key, run)
-        await self._empty_log()
-        return is_gone
-
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        await super().forget_runs(key, seconds)
-        await self._empty_log()
+    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+        return await self.append_all(appends)
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         await asyncio.sleep(min(seconds, _POLL_SECONDS))
@@ -80,7 +74,7 @@ class SQLiteStore(SqlStore):
         await asyncio.to_thread(self._reader.close)
         await asyncio.to_thread(self._writer.close)
 
-    async def _empty_log(self) -> None:
+    async def scrub(self) -> None:
         """The write-ahead log would still hold the text that was deleted."""
         await self._writer.run(lambda db: db("PRAGMA wal_checkpoint(TRUNCATE)"), False)
 
@@ -169,9 +163,7 @@ def _upgrade(db: sqlite3.Connection, path: str) -> None:
             db.execute("VACUUM")  # Format 1 left deleted text in its free pages.
     db.execute("PRAGMA foreign_keys = OFF")  # Or the events would go with the tables.
     db.create_function("default_name", 1, default_name)
-    db.create_function(
-        "agent_of", 1, lambda label: digest(json.loads(label)["agentId"])
-    )
+    db.create_function("agent_of", 1, agent_of)
     with db:
         db.execute("BEGIN IMMEDIATE")
         for statement in (TABLES, _FROM_FORMAT_1, ())[_version(db, path)]:

@@ -143,9 +143,11 @@ class Store(Protocol):
         /,
     ) -> list[Thread]:
         """Return a page, in falling order of `updated_at` and then `key.thread`."""
+        ...
 
     async def idle_threads(self, seconds: float, limit: int, /) -> list[Thread]:
         """Return any owners' threads that were last updated so long ago, oldest first."""
+        ...
 
     async def describe(
         self, key: ThreadKey, name: bytes | None, is_archived: bool | None, /
@@ -154,11 +156,13 @@ class Store(Protocol):
 
     async def delete(self, key: ThreadKey, run: Run, /) -> bool:
         """Remove all of a thread if this free run is its latest. Tell if it is gone."""
+        ...
 
     async def checkpoint(self, key: ThreadKey, /) -> Checkpoint | None: ...
 
     async def pieces(self, key: ThreadKey, digests: Sequence[str], /) -> Pieces:
         """Return those of some pieces that the thread has."""
+        ...
 
     async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
         """Return a run by the digest of its id, or by its number."""
@@ -173,6 +177,7 @@ class Store(Protocol):
 
     async def claim(self, claim: Claim, /) -> bool:
         """Begin a run, unless the thread's latest is no longer that of `previous`."""
+        ...
 
     async def withdraw(self, claim: Claim, checkpoint: Checkpoint | None, /) -> None:
         """Undo the claim of a run that is still running, and has no events."""
@@ -186,8 +191,14 @@ class Store(Protocol):
     async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
         """Make a run LOST if its lease has lapsed. One that was running ends in error."""
 
-    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> None:
-        """Remove the events of the runs before the latest that ended so long ago."""
+    async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
+        """Remove the events of earlier runs that ended so long ago. Tell if there were any."""
+        ...
+
+    async def keep_only_pieces(
+        self, key: ThreadKey, run: Run, digests: set[str], /
+    ) -> None:
+        """Remove a thread's other pieces, if this run holds it."""
 
     async def aclose(self) -> None:
         """Let go of connections. The next call opens them again."""
@@ -202,6 +213,11 @@ def newer_format(place: str, version: object) -> StoreError:
         f"{place} has format {version}, and this package reads up to {FORMAT_VERSION};"
         " generate it with a newer agui-codegen"
     )
+
+
+def agent_of(label: bytes) -> str:
+    """Return the digest of a thread's agent, which format 1 had only in the label."""
+    return digest(json.loads(label)["agentId"])
 
 
 def default_name(checkpoint: bytes | None) -> bytes | None:

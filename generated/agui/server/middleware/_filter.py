@@ -53,7 +53,7 @@ class _Filter(Stage):
             if event.tool_call_name in self._frontend_tools:
                 self._awaited.add(event.tool_call_id)
         # An event of a fork, or one that we do not know, may name a call too.
-        unknown = whole_event(event) if event.type == "RAW" else {}
+        unknown: dict[str, Any] = whole_event(event) if event.type == "RAW" else {}
         if self._is_hidden(getattr(event, "tool_call_id", unknown.get("toolCallId"))):
             if event.type == "TOOL_CALL_RESULT":
                 self._hidden_messages.add(event.message_id)

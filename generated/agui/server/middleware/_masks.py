@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from typing import Any
 
 # The halves of a surrogate pair, which is one character.
 _HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
@@ -28,15 +29,16 @@ class Rule:
         # The two packages give their flags different numbers.
         flags = sum(getattr(regex, str(f.name)) for f in re.RegexFlag(pattern.flags))
         source = pattern.pattern + "\n" * bool(pattern.flags & re.VERBOSE)
-        self.whole = regex.compile(source, flags)
-        self.not_empty = regex.compile(rf"(?:{source})(?!\G)", flags)
+        compile_pattern: Any = regex.compile
+        self.whole: re.Pattern[str] = compile_pattern(source, flags)
+        self.not_empty = compile_pattern(rf"(?:{source})(?!\G)", flags)
         # `regex` reports a partial match only for want of a full one, so this always
         # fails. Anchors and repeated groups take the end of a piece for the text's,
         # so it reads on past each anchor, and past the match.
         source = _PATTERN_TOKEN.sub(
             lambda t: rf"(?:(?=[^\n]|\n[\s\S]){t[1]})" if t[1] else t[0], source
         )
-        self.undecided = regex.compile(rf"(?>(?:{source})(?!\G))[\s\S](?!)", flags)
+        self.undecided = compile_pattern(rf"(?>(?:{source})(?!\G))[\s\S](?!)", flags)
         # `re` allows only a lookbehind of fixed width, which is at most this.
         counts = (int(n) or 1 for n in re.findall(r"\{(\d+)", source))
         self.context = len(source) * math.prod(counts) if "(?<" in source else 1

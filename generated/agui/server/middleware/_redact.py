@@ -21,9 +21,13 @@ _FAMILIES = ("TEXT_MESSAGE", "REASONING_MESSAGE", "TOOL_CALL")
 
 
 def redact(
-    pattern: str | re.Pattern[str], replacement: str = "[redacted]"
+    pattern: str | re.Pattern[str],
+    replacement: str = "[redacted]",
+    max_length: None = None,
 ) -> Middleware:
     """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
+    if max_length is not None:
+        raise TypeError("delete max_length: redact finds a match of any length")
     rule = Rule(re.compile(pattern), replacement)
     return middleware(lambda request: _Redactor(rule, to_wire(request.messages)))
 
@@ -98,9 +102,10 @@ class _Redactor(Stage):
         elif restated(cause):
             cause.body = masked(self._rule, cause.body)
         # The server applies these to what `on_error` makes of the error.
-        vars(cause).setdefault("agui_masks", []).append(
-            lambda event: next(_Redactor(self._rule, []).take(event))
-        )
+        vars(cause).setdefault("agui_masks", []).append(self._mask_alone)
+
+    def _mask_alone(self, event: Event) -> Event:
+        return next(_Redactor(self._rule, []).take(event))
 
     def _mask(self, family: str) -> TextMask | JsonMask:
         return (JsonMask if family == "TOOL_CALL" else TextMask)(self._rule)
@@ -134,7 +139,7 @@ def _texts(messages: list[Any]) -> Iterator[tuple[tuple[str, str], Any, str]]:
     """Yield each item that deltas could add to, and where its text is."""
     for message in messages:
         if type(message.get("content")) is str:
-            family = _FAMILIES[message.get("role") == "reasoning"]
+            family = _FAMILIES[1 if message.get("role") == "reasoning" else 0]
             yield (family, message["id"]), message, "content"
         for call in message.get("toolCalls", ()):
             if "function" in call:

@@ -3,7 +3,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 from ._masks import JsonMask, Rule
 
@@ -21,16 +21,15 @@ _PAYLOADS = {
 
 def masked(rule: Rule, value: Any, key: str = "") -> Any:
     """Mask an event, or the member `key` of one."""
-    is_object = type(value) is dict
-    if key in _PAYLOADS or (key == "content" and is_object):
+    if key in _PAYLOADS or (key == "content" and _is_object(value)):
         return masked_payload(rule, value)
-    is_media = key == "source" and is_object and "value" in value
+    is_media = key == "source" and _is_object(value) and "value" in value
     if is_media or _STRUCTURE.fullmatch(key):
         return value
-    if type(value) is list:
+    if _is_list(value):
         mask = _masked_step if key in ("delta", "patch") else masked
         return [mask(rule, item) for item in value]
-    if is_object:
+    if _is_object(value):
         members = {k: masked(rule, item, k) for k, item in value.items()}
         if value.get("role", "tool") != "tool" and type(value.get("content")) is str:
             members["content"] = rule.apply(value["content"])  # Prose, as in deltas.
@@ -42,9 +41,9 @@ def masked(rule: Rule, value: Any, key: str = "") -> Any:
 
 def masked_payload(rule: Rule, value: Any) -> Any:
     """Mask values alone, so that later patches find their keys."""
-    if type(value) is list:
+    if _is_list(value):
         return [masked_payload(rule, item) for item in value]
-    if type(value) is dict:
+    if _is_object(value):
         return {
             key: _masked_member(rule, key, masked_payload(rule, item))
             for key, item in value.items()
@@ -72,14 +71,14 @@ def _masked_member(rule: Rule, key: str, value: Any) -> Any:
 
 
 def _filled(value: Any, text: str) -> Any:
-    if type(value) is dict:
+    if _is_object(value):
         return {key: _filled(item, text) for key, item in value.items()}
-    return [_filled(item, text) for item in value] if type(value) is list else text
+    return [_filled(item, text) for item in value] if _is_list(value) else text
 
 
 def _masked_step(rule: Rule, step: Any) -> Any:
     """Mask what a step of a JSON Patch writes, under the keys that it will have."""
-    if type(step) is not dict or "path" not in step:
+    if not _is_object(step) or "path" not in step:
         return masked_payload(rule, step)
     clean = masked(rule, step) | {
         k: step[k] for k in ("op", "path", "from") if k in step
@@ -107,3 +106,11 @@ def _is_json(text: str) -> bool:
         return text.lstrip().startswith(("{", "[", '"')) and json.loads(text) != ""
     except (ValueError, RecursionError):
         return False
+
+
+def _is_object(value: object) -> TypeGuard[dict[str, Any]]:
+    return type(value) is dict
+
+
+def _is_list(value: object) -> TypeGuard[list[Any]]:
+    return type(value) is list

@@ -14,6 +14,7 @@ from ..._order.tracker import CLOSERS, DELTAS, OPENERS, OpenItem, Tracker
 from ..._shapes import as_json
 from ..._values import member
 from ...models import Event
+from ._work import Outbox
 
 _CLOSING_EVENTS = {
     kind: schema.Event.objects()[closer].cls
@@ -125,6 +126,7 @@ class WriterLedger(Ledger):
 
     def __init__(self, request: models.RunAgentInput) -> None:
         super().__init__(Tracker())
+        self.outbox = Outbox()
         self.abandoned: list[Event] = []
         """The openers of streams that were left with no chance to yield their end."""
         self.documents: dict[str | None, Json] = {}

@@ -126,7 +126,7 @@ class SentLedger(Ledger):
         return parent
 
     def _message_of(self, chunk: Any) -> str:
-        current: str = self._sequels.get(chunk.message_id, chunk.message_id)
+        current: str = self._sequels.get(chunk.message_id) or chunk.message_id
         is_open = self.tracker.chunks.has_open(chunk.type, current)
         if current in self.message_ids and not is_open:
             current = self._sequels[chunk.message_id] = str(uuid4())

@@ -43,7 +43,8 @@ def _reader(shape: shapes.Shape) -> _Reader:
 @cache
 def _readers(union: shapes.Tagged) -> Callable[[str], _Reader]:
     """Return what finds the reader for a tag."""
-    return cache(lambda tag: _reader(union.members[tag]))
+    find: Callable[[str], _Reader] = lambda tag: _reader(union.members[tag])
+    return cache(find)
 
 
 def _reading(source: Source, shape: shapes.Shape, value: str) -> str:
