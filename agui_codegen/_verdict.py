@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._files import display_name
-from .._live.endpoint import Endpoint
-from .._problems import CodegenError, Problem
-from .._terminal import one_line
-from .bindings import Bindings
-from .captures import read_capture, say_what_was_read
-from .findings import Finding, as_json, as_text
-from .validation import validate_recording
+from ._files import display_name
+from ._live.endpoint import Endpoint
+from ._problems import CodegenError, Problem
+from ._streams.bindings import Bindings
+from ._streams.captures import read_capture, say_what_was_read
+from ._streams.findings import Finding, as_json, as_text
+from ._streams.validation import validate_recording
+from ._terminal import one_line
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Verdict:
                 self._events += len(recording.frames)
 
     def add_endpoint(self, endpoint: Endpoint, seconds: float) -> None:
-        from .._live.probe import validate_endpoint  # Slow to import.
+        from ._live.probe import validate_endpoint  # Slow to import.
 
         with self._reading(endpoint.name):
             stream, found, outcome = validate_endpoint(self.bindings, endpoint, seconds)
