@@ -86,7 +86,7 @@ def validate(
     from .._live.endpoint import is_url, parse_endpoint
     from .._streams.bindings import load_bindings
     from .._streams.project import project_options
-    from .._streams.verdict import Verdict
+    from .._verdict import Verdict
 
     endpoints = [parse_endpoint(url, headers or ()) for url in files if is_url(url)]
     project = project_options(config, package, schema, field_numbers)
