@@ -16,6 +16,7 @@ from .._terminal import print_message
 from .display import Display, Listing, as_text, show
 from .endpoint import Endpoint
 from .recorder import recording_client
+from .request import fork_fields
 
 _SILENCE_SECONDS = 300
 _SHOWN_WARNINGS = 50
@@ -41,6 +42,7 @@ class Chat:
         self._agui = bindings.agui
         self._api = bindings.agui.client
         self._request = bindings.request
+        self._fork_fields = fork_fields(bindings)
         self._endpoint = endpoint
         self._sends_version = sends_version
         if self._request is not None and not sends_version:
@@ -120,6 +122,7 @@ class Chat:
             timeout=self._silence,
             http_client=http,
             on_warning=self._warn,
+            request_fields=self._fork_fields,
             **settings,
         )
 

@@ -13,8 +13,8 @@ from .._streams.validation import validate_recording
 from .._terminal import print_message
 from .answer import LINGER_SECONDS, MAX_BODY_BYTES, Answer, Caller
 from .endpoint import Endpoint
+from .request import decode_plain_request, request_data
 
-_PROMPT = "Say hello in one sentence."
 _BURST_SECONDS = 0.1
 """Events that arrive within this time came together."""
 _DELAY_SECONDS = 0.5
@@ -34,9 +34,9 @@ def validate_endpoint(
     name = endpoint.name
     if endpoint.is_websocket:
         raise failure(name, "validate judges HTTP endpoints", "use an http(s) URL")
-    data = _request_data(bindings)
+    data = request_data(bindings)
     if bindings.request is None:
-        bindings = replace(bindings, request=_decoded(bindings.agui, data))
+        bindings = replace(bindings, request=decode_plain_request(bindings, data))
     print_message(f"Starting a real run at {name}, then sending a malformed request.")
     caller = Caller(bindings, endpoint, seconds)
     answer = caller.post(data)
@@ -56,33 +56,6 @@ def validate_endpoint(
         )
     of_http = [Finding(name, 1, f.code, f.message, "", f.is_fault) for f in flaws]
     return recording, [*of_http, *found], answer.outcome or "none"
-
-
-def _request_data(bindings: Bindings) -> dict[str, Any]:
-    # Servers on 0.x require even the empty fields.
-    empty: dict[str, Any] = {
-        "state": {},
-        "tools": [],
-        "context": [],
-        "forwardedProps": {},
-    }
-    if bindings.request is not None:
-        return {**empty, **bindings.agui.to_wire(bindings.request)}
-    return {
-        "threadId": str(uuid4()),
-        "runId": str(uuid4()),
-        "protocolVersion": bindings.agui.PROTOCOL_VERSION,
-        "messages": [{"id": str(uuid4()), "role": "user", "content": _PROMPT}],
-        **empty,
-    }
-
-
-def _decoded(agui: Any, data: dict[str, Any]) -> Any:
-    try:
-        return agui.decode_input(data)
-    except agui.AguiError as error:
-        problem = f"a plain request does not fit it: {error}"
-        raise failure("--schema", problem, "give a request with --input") from None
 
 
 def _judge_events(

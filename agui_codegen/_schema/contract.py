@@ -6,8 +6,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from .._features import PARTS, Feature, with_those_brought
-from .._problems import CodegenError, Problem, quote
-from .demands import DEFAULTS, DISPENSABLE, EVENTS, FIELDS
+from .._problems import CodegenError, Problem, failure, quote
+from .demands import CARRIERS, DEFAULTS, DISPENSABLE, EVENTS, FIELDS
 from .half_made import half_made_problems
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
@@ -26,6 +26,15 @@ def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
         raise CodegenError(*(_with_way_out(problem, by_part) for problem in problems))
 
 
+def check_carriers(protocol: Protocol, kinds: Collection[str]) -> None:
+    """Refuse a kind of payload that the schema has no event for."""
+    for kind in kinds:
+        if CARRIERS[kind] not in protocol.events:
+            place = protocol.model.definitions["Event"].place
+            message = f"{kind} payloads are sent as {CARRIERS[kind]}, which is gone"
+            raise failure(place, message, f"{_REMEDY}, or remove those payloads")
+
+
 def _with_way_out(problem: Problem, by_part: dict[str, list[Problem]]) -> Problem:
     """Name the parts that have a problem, unless no package can be without it."""
     needing = [name for name, problems in by_part.items() if problem in problems]
@@ -42,7 +51,8 @@ def _dropped(protocol: Protocol) -> set[str]:
         for pattern, events in DISPENSABLE.items()
         if not any(_event_type(name) in protocol.events for name in events.split())
     ]
-    dropped = {name for name in FIELDS if any(fnmatchcase(name, p) for p in gone)}
+    names = *FIELDS, *(name for name in DISPENSABLE if "*" not in name)
+    dropped = {name for name in names if any(fnmatchcase(name, p) for p in gone)}
     # A history can hold a kind of message that no event makes.
     has_messages = "Message" in protocol.model.definitions
     messages = protocol.model.alternatives(Ref("Message")) if has_messages else ()
@@ -71,7 +81,8 @@ def _problems(protocol: Protocol, features: Collection[Feature]) -> list[Problem
         problems.append(_missing(protocol, "ContentPart"))
     for feature in features:
         for name, fields in feature.relies_on.items():
-            needs[name] = f"{needs.get(name, '')} {fields}"
+            if not (feature.adapts and name in dropped):
+                needs[name] = f"{needs.get(name, '')} {fields}"
     for name, fields in needs.items():
         problems += _record_problems(protocol, name, fields.split(), name in built)
     return problems

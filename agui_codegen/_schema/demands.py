@@ -80,10 +80,14 @@ DISPENSABLE = {
     "ReasoningMessageChunkEvent": "ReasoningMessageChunk",
     "ReasoningEncryptedValueEvent": "ReasoningEncryptedValue",
     "StateDeltaEvent": "StateDelta",
+    "CustomEvent": "Custom",
     "Activity*": "ActivitySnapshot ActivityDelta",
     "ActivityDeltaEvent": "ActivityDelta",
     "Subagent*": "SubagentStarted SubagentFinished SubagentError",
 }
+
+# The dispensable event that each kind of payload travels in.
+CARRIERS = {"custom": "CUSTOM", "activity": "ACTIVITY_SNAPSHOT"}
 
 # What the reducer takes an absent field to mean, as JSON text.
 DEFAULTS = {

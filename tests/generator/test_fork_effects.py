@@ -7,7 +7,19 @@ from types import SimpleNamespace
 import pytest
 
 from tests.building import package_files, write_files
-from tests.helpers import ROOT, call, event, python, run, sse, submodule, text
+from tests.helpers import (
+    ROOT,
+    call,
+    cli,
+    event,
+    python,
+    quick_cli,
+    run,
+    save,
+    sse,
+    submodule,
+    text,
+)
 from tests.servers import serving
 
 FORK = {
@@ -157,6 +169,34 @@ def test_request_fields_pass_a_retry_a_gateway_and_a_store(fork, served, built):
                 list(client.run("three", request_fields={name: "x"}))
     sent = [(request.tenant_id, request.tier) for request in served.requests]
     assert sent == [("other", 2), ("other", 2), ("acme", None)]
+
+
+def test_the_run_command_sends_request_fields_with_every_turn(served, tmp_path):
+    command = "run", served.url, "--schema", save(tmp_path / "fork.json", FORK)
+    refused = quick_cli(*command, "hi")
+    assert refused.returncode == 2 and "give a request with --input" in refused.stderr
+    request = {"threadId": "t", "runId": "r", "messages": [], "tier": 2, **TENANT}
+    given = save(tmp_path / "request.json", request)
+    assert cli(*command, "--input", given, stdin="one\ntwo\n").returncode == 0
+    assert [(r.tenant_id, r.tier) for r in served.requests] == [("acme", 2)] * 2
+
+
+def test_a_required_request_field_can_be_null(built):
+    fields = {"properties": {"org": {"type": ["string", "null"]}}, "required": ["org"]}
+    fork = built({"$ref": "1.0", "$defs": {"RunAgentInput": fields}}, extras=["server"])
+    testing = submodule(fork, "server.testing")
+    running = testing.run_agent(testing.ScriptedAgent([]), request_fields={"org": None})
+    assert fork.to_wire(asyncio.run(running).input)["org"] is None
+
+
+def test_the_async_client_takes_both(fork, served, effects):
+    async def talk():
+        options = {"effects": effects, "request_fields": TENANT}
+        async with submodule(fork, "client").AsyncClient(served.url, **options) as one:
+            assert [e.type async for e in one.run("hi")].count("NOTE") == 1
+            return one.state, contents(one)
+
+    assert asyncio.run(talk()) == ({"notes": 1}, {"n1": "x"})
 
 
 def test_run_agent_takes_both(fork, effects):

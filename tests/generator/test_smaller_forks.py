@@ -1,12 +1,25 @@
 """A schema that drops or renames something generates each part that does not need it."""
 
 import json
+import sys
 
 import pytest
 
 from agui_codegen import CodegenError
-from tests.building import build
-from tests.helpers import bundled_schema, call, event, run, sse, submodule, text
+from tests.building import build, package_files, write_files
+from tests.helpers import (
+    bundled_schema,
+    call,
+    event,
+    needs_node,
+    python,
+    quick_cli,
+    run,
+    save,
+    sse,
+    submodule,
+    text,
+)
 from tests.servers import serving
 
 
@@ -88,3 +101,43 @@ def test_a_part_that_needs_it_is_named(tmp_path):
     small = build(tmp_path, schema, only=["codec", "dispatcher"])
     wire = event("RUN_ERROR", message="m")
     assert small.to_wire(small.decode_event(wire)) == wire
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A state and a tool as payloads, in a protocol that has little else."""
+    save(tmp_path / "s.json", without(*FAMILIES, "TextMessageChunk", "ToolCallChunk"))
+    save(tmp_path / "n.json", {"properties": {"n": {"type": "integer"}}})
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen]\nschema = "s.json"\nwith = ["client", "protobuf"]\n'
+        '[tool.agui-codegen.payloads]\nstate = "n.json"\ntools.add = "n.json"\n'
+    )
+    return tmp_path
+
+
+def test_payloads_need_only_their_own_events(project):
+    wrong = event("STATE_SNAPSHOT", snapshot={"n": "one"})
+    (project / "run.sse").write_bytes(sse(run(wrong)))
+    assert "[invalid-payload]" in quick_cli("validate", "run.sse", cwd=project).stdout
+    config = project / "pyproject.toml"
+    text = config.read_text()
+    for key, kind in ("custom", "CUSTOM"), ("activities", "ACTIVITY_SNAPSHOT"):
+        config.write_text(f'{text}{key}.tick = "n.json"\n')
+        with pytest.raises(CodegenError, match=f"sent as {kind}, which is gone"):
+            package_files(config=config)
+
+
+@pytest.mark.parametrize(
+    "checker",
+    [
+        ("mypy", "--strict", "agui"),
+        pytest.param(("pyright", "--pythonpath", sys.executable), marks=needs_node),
+    ],
+    ids=["mypy", "pyright"],
+)
+def test_a_smaller_package_passes_the_type_checkers(project, checker):
+    files = package_files(config=project / "pyproject.toml", backend="dataclasses")
+    write_files(project / "agui", files)
+    save(project / "pyrightconfig.json", {"strict": ["agui"]})
+    done = python("-m", *checker, cwd=project)
+    assert done.returncode == 0, done.stdout + done.stderr
