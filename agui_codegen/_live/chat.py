@@ -87,9 +87,10 @@ class Chat:
     async def _open(
         self, resources: AsyncExitStack, thread: str | None, record: Path | None
     ) -> None:
-        http = record and await resources.enter_async_context(
-            recording_client(record, self._silence)
-        )
+        http = None
+        if record:
+            recording = recording_client(record, self._silence)
+            http = await resources.enter_async_context(recording)
         self._client = await resources.enter_async_context(
             self._new_client(thread, http)
         )
