@@ -104,7 +104,7 @@ class ShapeWriter:
 
     def _bases(self, record: Record) -> tuple[list[str], dict[str, tuple[Node, bool]]]:
         """Return the mixins whose fields need not be written again, and those fields."""
-        bases, inherited = [], {}
+        bases, inherited = list[str](), dict[str, tuple[Node, bool]]()
         for name in record.mixins:
             mixin = self._model.definitions[name].body
             if (
