@@ -123,6 +123,7 @@ class Comparison:
             isinstance(old, Ref)
             and isinstance(new, Ref)
             and self._follow(old, new, site)
+            and old.format == new.format
         ):
             self._rules(self._old_rules.own(old), self._new_rules.own(new), site)
             return
@@ -202,9 +203,8 @@ class Comparison:
                 "attribute-renamed", site, f"{old.attribute} became {new.attribute}"
             )
         before, after = old.notes, new.notes
-        if (
-            before.default != after.default
-        ):  # It may have moved to or from a definition.
+        # A default may have moved to or from a definition.
+        if before.default != after.default:
             before, after = _in_force(self._old, old), _in_force(self._new, new)
         self._notes(before, after, site)
         self._nodes(old.node, new.node, site)
@@ -360,6 +360,8 @@ class Comparison:
                     self._add(code, site, f"{before.type} became {after.type}")
                 self._formats(before.format, after.format, site)
                 self._constraints(before, after, site)
+            case Anything(), Anything():
+                self._formats(old.format, new.format, site)
             case Values() as before, Values() as after:
                 self._values(before, after, site)
             case Values() as before, _:

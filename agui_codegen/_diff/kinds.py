@@ -1,6 +1,7 @@
 """Sorts the alternatives of a type into kinds, so that like is compared with like."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from .._schema.model import (
@@ -9,6 +10,7 @@ from .._schema.model import (
     Map,
     Model,
     Node,
+    Record,
     Ref,
     Scalar,
     Union,
@@ -32,7 +34,7 @@ def by_kind(model: Model, node: Node, by_tag: bool) -> dict[Kind, list[Node]]:
     kinds: dict[Kind, list[Node]] = defaultdict(list)
     values: dict[str, list[Any]] = defaultdict(list)
     listings = []
-    for member in model.alternatives(node):
+    for member in _formatted_alternatives(model, node):
         match member:
             case Ref():
                 tagging = model.tagging(Union((member,), True)) if by_tag else None
@@ -48,7 +50,7 @@ def by_kind(model: Model, node: Node, by_tag: bool) -> dict[Kind, list[Node]]:
                     "number" if member.type == "integer" else member.type, None
                 ].append(member)
             case Anything():
-                kinds["any", None].append(Anything())
+                kinds["any", None].append(Anything(format=member.format))
                 if member.nullable:
                     kinds["null", None].append(Scalar("null"))
             case Array() | Map():
@@ -66,6 +68,30 @@ def by_kind(model: Model, node: Node, by_tag: bool) -> dict[Kind, list[Node]]:
             )
             kinds[name, None].append(merged)
     return dict(kinds)
+
+
+def _formatted_alternatives(model: Model, node: Node) -> list[Node]:
+    """Return a node's alternatives, each with the formats beside the `$ref`s to it."""
+    found: list[Node] = []
+    visited, pending = set(), [(node, frozenset[str]())]
+    while pending:
+        current, formats = pending.pop()
+        formats |= set(current.format.split(" and ")) - {""}
+        if (id(current), formats) in visited:
+            continue
+        visited.add((id(current), formats))
+        body = (
+            model.definitions[current.name].body if isinstance(current, Ref) else None
+        )
+        if body and not isinstance(body, Record):
+            pending.append((body, formats))
+        elif isinstance(current, Union):
+            pending += [(member, formats) for member in reversed(current.members)]
+        elif isinstance(current, Scalar | Anything) and current != Scalar("null"):
+            found.append(replace(current, format=" and ".join(sorted(formats))))
+        else:
+            found.append(current)
+    return found
 
 
 def aligned(

@@ -214,7 +214,7 @@ class Interpreter:
                 added.assertions(p) <= {"type", "not"} and excluded_types(p) is not None
                 for p in added.parts
             ):
-                return Ref(self._declare_target(target, hint))
+                return Ref(self._declare_target(target, hint), format=_format(added))
             if narrowed is None and self._is_better_narrowed(target, added):
                 narrowed = target, added
         if narrowed is None:
@@ -243,7 +243,8 @@ class Interpreter:
         types = whole.types()
         is_bare = not whole.has(*keywords.ALL_CONSTRAINTS, *keywords.STRUCTURE)
         if is_bare and {*types, "null"} == set(JSON_TYPES):
-            return Anything("null" in types, rules=self._rules.of_kind(whole, "any"))
+            rules = self._rules.of_kind(whole, "any")
+            return Anything("null" in types, rules=rules, format=_format(whole))
         if "number" in types:
             types.remove("integer")
         return _any_of([self._of_type(whole, name, hint) for name in types])
@@ -302,11 +303,10 @@ class Interpreter:
                 rules=self._rules.of_kind(whole, name),
             )
         if name != "object":
-            formats = {part.get("format") for part in whole.parts} - {None}
             return Scalar(
                 name,
                 whole.constraints("number" if name == "integer" else name),
-                format=" and ".join(sorted(formats)) if name != "null" else "",
+                format=_format(whole) if name != "null" else "",
                 rules=self._rules.of_kind(whole, name),
             )
         if not self._has_fields(whole):
@@ -364,6 +364,10 @@ def _field_keys(whole: Conjunction) -> list[str]:
         part.get(k, ()) for k in ("properties", "required") for part in whole.parts
     )
     return list(dict.fromkeys(key for keys in stated for key in keys))
+
+
+def _format(whole: Conjunction) -> str:
+    return " and ".join(sorted({part.get("format") for part in whole.parts} - {None}))
 
 
 def _with_rules(node: Node, rules: tuple[str, ...]) -> Node:

@@ -20,6 +20,9 @@ class _Node:
     rules: tuple[str, ...] = field(default=(), kw_only=True)
     """What else must hold, that the type cannot express: JSON text, from `rules.py`."""
 
+    format: str = field(default="", compare=False, kw_only=True)
+    """It asserts nothing, so only `diff` looks at it."""
+
 
 @dataclass(frozen=True)
 class Anything(_Node):
@@ -35,8 +38,6 @@ class Nothing(_Node):
 class Scalar(_Node):
     type: str
     constraints: Constraints = field(default_factory=dict)
-    format: str = field(default="", compare=False, kw_only=True)
-    """It asserts nothing, so only `diff` looks at it."""
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,10 @@ def test_the_command_follows_the_configurations_refs(tmp_path):
 NULL = {"type": "null"}
 
 
+def beside(schema):
+    return {"$ref": "#/$defs/A", "format": schema["format"]}
+
+
 @pytest.mark.parametrize(
     "around",
     [
@@ -150,6 +154,13 @@ NULL = {"type": "null"}
         lambda it: thing(a={**it, "type": ["string", "null"]}),
         lambda it: thing(a={"format": it["format"], "anyOf": [STRING, NULL]}),
         lambda it: thing(a={"$ref": "#/$defs/A"}) | {"$defs": {"A": it}},
+        lambda it: thing(a={"format": it["format"]}),
+        lambda it: thing(a=beside(it)) | {"$defs": {"A": STRING}},
+        lambda it: thing(a=beside(it)) | {"$defs": {"A": {"anyOf": [STRING, NULL]}}},
+        lambda it: thing(a={"anyOf": [beside(it), NULL]}) | {"$defs": {"A": STRING}},
+        lambda it: thing(a={"allOf": [beside(it)]}) | {"$defs": {"A": STRING}},
+        lambda it: thing(a={"$ref": "#/$defs/B"})
+        | {"$defs": {"A": STRING, "B": beside(it)}},
     ],
 )
 def test_a_format_is_compared_wherever_it_stands(tmp_path, around):
