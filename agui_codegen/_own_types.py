@@ -114,7 +114,7 @@ def _ask(interpreter: str, project: Path, folder: Path, payloads: Payloads) -> A
     question = {
         "path": [str(project / "src"), str(project), str(folder)],
         "package": _PACKAGE,
-        "types": [[name, it] for (_, name), it in payloads.own.items()],
+        "types": [[*key, it] for key, it in payloads.own.items()],
     }
     exchange.write_text(json.dumps(question))
     try:

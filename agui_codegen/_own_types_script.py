@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 
-def _described(payload_class: Any, name: str, reference: str) -> dict[str, Any]:
+def _described(
+    payload_class: Any, kind: str, name: str, reference: str
+) -> dict[str, Any]:
     cause = "import"
     try:
         importlib.import_module(reference.partition(":")[0])
@@ -18,7 +20,8 @@ def _described(payload_class: Any, name: str, reference: str) -> dict[str, Any]:
         pkgutil.resolve_name(reference)
         cause = "type"
         payload = payload_class(name, reference)
-        answer = {"parameters": payload.schema, "description": payload.description}
+        schema = payload.schema if kind == "tool" else payload.written_schema
+        answer = {"parameters": schema, "description": payload.description}
         json.dumps(answer, allow_nan=False)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's code
         message = f"{type(error).__name__}: {error}"

@@ -15,7 +15,7 @@ Fault = tuple[list[str | int], str, bool]
 class Adapter:
     def __init__(self, kind: Any) -> None:
         self._kind = kind
-        self.unread_keys = set[str]()  # A struct reads all that it writes.
+        self.computed_keys = set[str]()  # A struct reads all that it writes.
         self.load = msgspec.json.Decoder(kind).decode
         self.schema()  # The decoder takes any class, and then refuses every value of it.
 
@@ -26,10 +26,15 @@ class Adapter:
     def schema(self) -> dict[str, Any]:
         try:
             return msgspec.json.schema(self._kind)
-        except (
-            TypeError
-        ) as error:  # It first advises hooks, which cannot be given here.
+        except TypeError as error:
+            # It first advises hooks, which cannot be given here.
             raise TypeError(str(error).rpartition("\n")[2]) from None
+
+    def written_schema(self) -> dict[str, Any]:
+        return self.schema()
+
+    def check_names(self) -> None:
+        """A struct's field has only one name on the wire."""
 
 
 def faults_of(error: Exception, data: Any) -> list[Fault]:

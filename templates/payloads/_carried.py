@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple, Protocol
 
 from .. import models
-from .._json import Json
 from ._payload import Payload
 from ._table import PAYLOADS
 
@@ -43,13 +42,6 @@ def carried_by(event: Any, conversation: Conversation) -> Carried | None:
         case _:
             pass
     return None
-
-
-def check_applied(event: Any, conversation: Conversation, first_state: Json) -> None:
-    """Raise `DecodeError` if an event has left a payload invalid."""
-    if carried := carried_by(event, conversation):
-        held = first_state if carried.kind == "state" else None
-        carried.payload.check(carried.data(), held)
 
 
 def _carried(kind: str, name: str, source: object) -> Carried | None:

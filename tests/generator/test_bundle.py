@@ -263,6 +263,32 @@ def test_own_types_are_described_by_the_project(tmp_path, backend):
     assert not list(tmp_path.rglob("*.pyc"))
 
 
+COMPUTED = """
+import pydantic
+
+class Sum(pydantic.BaseModel):
+    cents: int
+
+class Stop(pydantic.BaseModel, extra="forbid"):
+    @pydantic.computed_field
+    def price(self) -> Sum: ...
+
+class Trip(pydantic.BaseModel):
+    stops: list[Stop]
+
+def book(seats: int) -> None: ...
+"""
+
+
+def test_the_front_end_sees_computed_fields(tmp_path):
+    folder = own_project(tmp_path, COMPUTED)
+    done = quick_cli("bundle", "--python", sys.executable, cwd=folder)
+    definitions = json.loads(done.stdout)["$defs"]
+    assert list(definitions["Stop"]["properties"]) == ["price"]
+    assert "required" not in definitions["Stop"]
+    assert definitions["Sum"]["required"] == ["cents"]
+
+
 @pytest.mark.parametrize(
     ("models", "said"),
     [

@@ -58,11 +58,21 @@ class State(Camel):
 
 class Cart(BaseModel):
     prices: list[int] = []
-    is_open: bool = Field(False, serialization_alias="isOpen")
+    is_open: bool = Field(False, alias="isOpen")
 
     @pydantic.computed_field
     def total(self) -> int:
         return sum(self.prices)
+
+class Closed(Camel):
+    prices: list[int] = []
+
+    @pydantic.computed_field
+    def mood(self) -> Mood:
+        return Mood.GOOD
+
+class TwoNames(BaseModel):
+    is_open: bool = Field(False, serialization_alias="isOpen")
 
 class Page(BaseModel, Generic[T]):
     items: list[T]
@@ -166,6 +176,8 @@ activities.plain = "APP.models:Plain"
 activities.cart = "APP.models:Cart"
 tools = ["APP.models:find", "APP.models:Node", "APP.absent:lost"]
 [tool.agui-codegen.payloads.custom]
+closed = "APP.models:Closed"
+two_names = "APP.models:TwoNames"
 days = "APP.models:Days"
 tags = "APP.models:Tags"
 point = "APP.models:Point"
@@ -241,6 +253,28 @@ def test_a_field_that_is_never_read_is_not_left_stale(app):
         "isOpen": False,
         "x": 1,
     }
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_a_closed_model_reads_its_own_computed_field(app):
+    event = writer(app).custom("closed", app.models.Closed(prices=[1]))
+    assert event.value == {"prices": [1], "mood": "good"}
+    assert app.agui.payloads.read_custom_closed(event).prices == [1]
+    assert event.value == {"prices": [1], "mood": "good"}
+    with pytest.raises(app.agui.EncodeError):
+        writer(app).custom("closed", {"other": 1})
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_a_field_that_would_be_lost_on_reading_is_not_written(app):
+    with pytest.raises(TypeError, match="reads is_open but writes isOpen"):
+        writer(app).custom("two_names", app.models.TwoNames(is_open=True))
+
+
+def test_an_object_of_another_class_is_refused(app):
+    other = leniently(app, HELD)
+    with pytest.raises(app.agui.EncodeError, match="Point, got State"):
+        writer(app).custom("point", other)
 
 
 def test_plain_data_is_sent_as_it_is(app):

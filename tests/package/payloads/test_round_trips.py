@@ -158,6 +158,15 @@ def test_a_writer_sends_what_is_remembered_but_not_the_same_as_plain_data(typed)
     assert writer(agui).payload(payloads.make_state_snapshot(state)).snapshot == NEWER
     with pytest.raises(agui.EncodeError):
         writer(agui).state(NEWER)
+    with pytest.raises(agui.EncodeError):
+        writer(agui).state(agui.StateSnapshotEvent(snapshot=NEWER))
+    newer = agui.ActivitySnapshotEvent(
+        message_id="m", activity_type="board", content=NEWER
+    )
+    with pytest.raises(agui.EncodeError):
+        writer(agui).payload(newer)
+    made = payloads.make_activity_board("m", state)
+    assert agui.encode(made) and writer(agui).payload(made) == newer
     # What the client itself holds may stay.
     assert len(writer(agui, NEWER).state(NEWER | {"title": "new"}).delta) == 1
     for key, value in ("other", 1), ("title", 1):
