@@ -60,7 +60,10 @@ def project(common_folder):
 
     def make(folder):
         shutil.copytree(ROOT / "examples", folder / "examples")
-        files = package_files(config=PAYLOADS_CONFIG, backend="pydantic", extras=EXTRAS)
+        # Each page has a state of its own, which that payload would refuse.
+        config = folder / PAYLOADS_CONFIG.relative_to(ROOT)
+        config.write_text(re.sub(r"(?m)^state = .*\n", "", config.read_text()))
+        files = package_files(config=config, backend="pydantic", extras=EXTRAS)
         write_files(folder / "agui", files)
 
     return once(common_folder, "manual", make)

@@ -1,6 +1,7 @@
 """Renders the Jinja templates, and formats the result."""
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,9 @@ def _importer(used: set[str]) -> Callable[..., str]:
     def imports(module: str, *names: str) -> str:
         lines = [", ".join(name for name in names if name in used)]
         lines += [f"{name} as _{name}" for name in names if f"_{name}" in used]
+        # isort orders one module's lines by their first names.
+        place = {name: index for index, name in enumerate(names)}
+        lines.sort(key=lambda line: place.get(re.split("[, ]", line)[0], 0))
         return "".join(f"from {module} import {line}\n" for line in lines if line)
 
     return imports
