@@ -35,8 +35,7 @@ class Consumer(ThreadView):
     """
 
     def _set_up(self) -> None:
-        self._limits = self._store.limits
-        self._reader = EventReader(self._store.warn, self._limits)
+        self._reader = EventReader(self._store.warn, self._store.limits)
         self._error: AguiError | None = None
         self._start_over()
 
@@ -106,7 +105,7 @@ class Consumer(ThreadView):
         """The pipeline: read, expand chunks, check the order, apply to the thread.
 
         A text delta meets `EventReader.read`, `ChunkExpander.expand`,
-        `OrderRules._delta_rule` and `Texts.append`.
+        `OrderRules._check_delta` and `Texts.append`.
         """
         read, expand = self._reader.read, self._store.tracker.chunks.expand
         for frame in frames:
@@ -127,9 +126,9 @@ class Consumer(ThreadView):
     def _framer(self, content_type: str) -> Frames:
         media_type = media_type_of(content_type)
         if media_type == SSE:
-            return Framer(self._limits.max_frame_bytes)
+            return Framer(self._store.limits.max_frame_bytes)
         if media_type in FRAMERS:
-            return FRAMERS[media_type](self._limits)
+            return FRAMERS[media_type](self._store.limits)
         raise ValueError(
             f"cannot read {content_type!r}; protobuf needs --with protobuf"
         )
@@ -180,7 +179,7 @@ class Consumer(ThreadView):
                 self._stop(error)
             raise
         except RecursionError:  # Only with a limit set above what Python can do.
-            self._stop(limit := too_deep(self._limits.max_depth))
+            self._stop(limit := too_deep(self._store.limits.max_depth))
             raise limit from None
         except GeneratorExit:
             if problem := self._order.unfinished():

@@ -45,13 +45,13 @@ class OrderRules:
             "RUN_ERROR": self._fail_run,
             "TOOL_CALL_START": self._open_call,
             "TOOL_CALL_RESULT": self._note_result,
-            "MESSAGES_SNAPSHOT": lambda e: self._note_owners(e.messages, replace=True),
+            "MESSAGES_SNAPSHOT": self._note_snapshot,
             "ACTIVITY_SNAPSHOT": self._note_activity,
             "ACTIVITY_DELTA": self._check_activity,
             "REASONING_ENCRYPTED_VALUE": self._check_encrypted_value,
             "SUBAGENT_STARTED": self._start_subagent,
         }
-        self.of_deltas = {kind: self._delta_rule(kind) for kind in DELTAS}
+        self.of_deltas = dict.fromkeys(DELTAS, self._check_delta)
         """Quicker than `check`: an untagged delta to an open item needs no more."""
 
     def check(self, event: Any) -> None:
@@ -60,16 +60,11 @@ class OrderRules:
         if rule := self._rules.get(event.type):
             rule(event)
 
-    def _delta_rule(self, kind: str) -> Callable[[Any], None]:
-        tracker, noun = self._tracker, DELTAS[kind].noun
-        is_call = kind == "TOOL_CALL_ARGS"
-
-        def check_delta(event: Any) -> None:
-            key = noun, event.tool_call_id if is_call else event.message_id, None
-            if key not in tracker.open or event.subagent_run_id is not None:
-                self.check(event)
-
-        return check_delta
+    def _check_delta(self, event: Any) -> None:
+        kind = DELTAS[event.type]
+        key = kind.noun, getattr(event, kind.attribute), None
+        if key not in self._tracker.open or event.subagent_run_id is not None:
+            self.check(event)
 
     def unfinished(self) -> str | None:
         """Say why the stream may not end here, if it may not."""
@@ -175,6 +170,9 @@ class OrderRules:
 
     def _note_result(self, event: models.ToolCallResultEvent) -> None:
         self._owners["text message"][event.message_id] = event.subagent_run_id
+
+    def _note_snapshot(self, event: "models.MessagesSnapshotEvent") -> None:
+        self._note_owners(event.messages, replace=True)
 
     def _note_owners(self, messages: Iterable[models.Message], replace: bool) -> None:
         nouns = {"reasoning": "reasoning message", "activity": "activity"}

@@ -62,16 +62,16 @@ class OpenItem(NamedTuple):
     """Whether a chunk opened it. Then a later event closes it, and no END may."""
 
 
-class Tracker:
-    """Follows the latest run. Without `arguments_of`, no call's arguments are known."""
+def _no_arguments(call_id: str) -> str:
+    return ""
 
-    def __init__(
-        self,
-        faults: Faults | None = None,
-        arguments_of: Callable[[str], str] = lambda call_id: "",
-    ) -> None:
+
+class Tracker:
+    """Follows the latest run. Whoever keeps the calls' arguments sets `arguments_of`."""
+
+    def __init__(self, faults: Faults | None = None) -> None:
         self.chunks = ChunkExpander(faults or Faults(), self._cut_chunks)
-        self._arguments_of = arguments_of
+        self.arguments_of: Callable[[str], str] = _no_arguments
         self.start_run()
 
     def start_run(self) -> None:
@@ -128,7 +128,7 @@ class Tracker:
     def break_off(self) -> None:
         """Settle which calls are cut, now that the run stops short."""
         for call_id, status in self.unanswered.items():
-            if status == "streaming" or is_cut_json(self._arguments_of(call_id)):
+            if status == "streaming" or is_cut_json(self.arguments_of(call_id)):
                 self.cut(call_id)
 
     def cut(self, call_id: str) -> None:
@@ -138,7 +138,7 @@ class Tracker:
 
     def _cut_chunks(self, call_id: str) -> None:
         try:
-            json.loads(self._arguments_of(call_id))
+            json.loads(self.arguments_of(call_id))
         except (ValueError, RecursionError):
             self.cut(call_id)
 

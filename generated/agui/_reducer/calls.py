@@ -18,7 +18,8 @@ class Calls:
         self._conversation = conversation
         self._history = conversation.history
         self._arguments = conversation.arguments
-        self.tracker = Tracker(arguments_of=self._arguments_of)
+        self.tracker = Tracker()
+        self.tracker.arguments_of = self._arguments_of
         self.whole: set[str] = set()
         """The calls that a run has finished with, whatever their arguments."""
         self._cut_earlier: set[str] = set()

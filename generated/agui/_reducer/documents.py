@@ -28,6 +28,9 @@ class SharedState:
         self._budget.reset(data)
         self.value, self.has_drifted = data, False
 
+    def take_snapshot(self, event: "models.StateSnapshotEvent") -> None:
+        self.replace(event.snapshot)
+
     def patch(self, event: "models.StateDeltaEvent") -> None:
         try:
             self.value = apply_patch(self.value, event.delta, self._budget)

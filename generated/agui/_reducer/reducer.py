@@ -67,7 +67,7 @@ class Store:
             "ACTIVITY_SNAPSHOT": activities.take_snapshot,
             "ACTIVITY_DELTA": activities.patch,
             "MESSAGES_SNAPSHOT": conversation.take_snapshot,
-            "STATE_SNAPSHOT": lambda event: self.state.replace(event.snapshot),
+            "STATE_SNAPSHOT": self.state.take_snapshot,
             "STATE_DELTA": self.state.patch,
         }
         self.stages = {kind: [effect] for kind, effect in effects.items()}
@@ -85,7 +85,7 @@ class Store:
                 stage(explicit)
         return explicit_events
 
-    def add_effect(self, cls: object, effect: Effect, thread: "ThreadView") -> None:
+    def add_effect(self, cls: Any, effect: Effect, thread: "ThreadView") -> None:
         kind = next((k for k, known in EVENT_CLASSES.items() if known is cls), None)
         if kind is None or kind in self.stages or kind in CHUNK_KINDS:
             raise TypeError(
@@ -98,7 +98,7 @@ class Store:
         """What it makes is no part of the stream, so it opens and closes nothing there."""
         chunks, events = ChunkExpander(Faults()), list[Event]()
         given: Any = effect(event, thread)
-        for made in given if isinstance(given, (Iterator, Sequence)) else [given]:
+        for made in given if issubclass(type(given), Iterator | Sequence) else [given]:
             kind = getattr(made, "type", "")
             if kind not in EVENT_CLASSES or kind in self.made_for or kind[:4] == "RUN_":
                 raise TypeError(

@@ -12,17 +12,17 @@ from ..models import RunAgentInput
 def with_request_fields(
     own: Mapping[str, object], *added: Mapping[str, object]
 ) -> dict[str, object]:
-    """Return a request's members. Later ones win, and None leaves a field out.
+    """Return a request's members. Later ones win, and None omits an optional one.
 
     An added field goes by its name on the wire or in Python.
     """
-    keys = cast(Object, shape_of(RunAgentInput)).keys_by_attribute
+    shape = cast(Object, shape_of(RunAgentInput))
+    keys = shape.keys_by_attribute
     free = [key for key in keys.values() if key not in own]
     members = dict(own)
     for name, value in (item for fields in added for item in fields.items()):
-        key = name if name in free else keys.get(name)
-        if key is None or key not in free:
+        if (key := name if name in free else keys.get(name, "")) not in free:
             expected = ", ".join(map(show, free))
             raise EncodeError(f"request_fields: expected {expected}, got {show(name)}")
         members[key] = value
-    return {key: value for key, value in members.items() if value is not None}
+    return {k: v for k, v in members.items() if v is not None or k in shape.required}

@@ -96,7 +96,7 @@ class _ForwardingReader(Consumer):
     async def astream(
         self, chunks: AsyncIterable[bytes], content_type: str = SSE
     ) -> AsyncGenerator[Event, None]:
-        framer = Framer(self._limits.max_frame_bytes)
+        framer = Framer(self._store.limits.max_frame_bytes)
         async for chunk in chunks:
             for frame in framer.feed(chunk):
                 for event in self._events_of(frame):
@@ -124,7 +124,7 @@ class _ForwardingReader(Consumer):
         text = frame.decode(errors="replace") if isinstance(frame, bytes) else frame
         if text.strip() in ("", "[DONE]"):
             return
-        wire = load_json(text, self._limits)
+        wire = load_json(text, self._store.limits)
         self._translator.translate_event(wire)
         kind = wire.get("type") if type(wire) is dict else None
         if type(wire) is dict and kind == "RUN_STARTED":
