@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 DEFAULT_SCHEMA = "1.0"
 
 # A wheel has them inside the package; a checkout, beside it.
