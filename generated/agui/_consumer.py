@@ -7,6 +7,7 @@ Each frame goes once through each stage: see `Consumer._consume`.
 import copy
 from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
 from contextlib import contextmanager
+from itertools import chain
 
 from ._bindings import FRAMERS
 from ._errors import AguiError, DecodeError, TruncatedStreamError
@@ -51,10 +52,10 @@ class Consumer(ThreadView):
         framer = self._framer(content_type)
         with self._guard():
             self._start_stream()
-            for chunk in (
+            chunks = (
                 [bytes(chunks)] if isinstance(chunks, (bytes, bytearray)) else chunks
-            ):
-                yield from self._consume(framer.feed(chunk))
+            )
+            yield from self._consume(chain.from_iterable(map(framer.feed, chunks)))
             yield from self._finish_stream(framer)
 
     async def astream(

@@ -3,6 +3,7 @@
 
 import re
 from collections.abc import Callable
+from math import isinf
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -17,19 +18,37 @@ assign = object.__setattr__
 _AS_ZEROS = bytes.maketrans(b"123456789+E]} \t\n\r", b"0000000000e,,,,,,")
 _LONG_EXPONENT = re.compile(rb"e000+(?:,|\Z)")
 _LONG_MANTISSA = b"0" * 100
+_LONG_BYTES = 8192
 
 
 def parse(text: Any) -> Any:
     """Parse JSON, unless it may have a number that this parser reads as infinity."""
+    value = from_json(text, allow_inf_nan=False)
+    if len(text) > _LONG_BYTES and _is_few_and_finite(value, len(text) // 256):
+        return value
     zeros = (text.encode() if type(text) is str else text).translate(_AS_ZEROS)
-    if _LONG_EXPONENT.search(zeros) or zeros.rfind(_LONG_MANTISSA) >= 0:
+    may_overflow = _LONG_EXPONENT.search(zeros) or zeros.rfind(_LONG_MANTISSA) >= 0
+    if may_overflow and b"Infinity" in to_json(value):  # Hex in a string is no reason.
         raise ValueError
-    return from_json(text, allow_inf_nan=False)
+    return value
 
 
-def dump(data: object) -> str:
-    """Write data that is known to be JSON."""
-    return to_json(data).decode()
+def _is_few_and_finite(whole: Any, most: int) -> bool:
+    """Where strings make a text long, its values are quicker to search than it is."""
+    values = [whole]
+    for value in values:
+        kind = value.__class__
+        if kind is dict or kind is list:
+            if len(values) + len(value) > most:
+                return False
+            values += value.values() if kind is dict else value
+        elif kind is float and isinf(value):
+            return False
+    return True
+
+
+dump = to_json
+"""Writes data that is known to be JSON."""
 
 
 def builder(cls: Any) -> Callable[..., object]:

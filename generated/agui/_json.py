@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
-from ._engine import REFUSALS, parse
+from ._engine import REFUSALS, dump, parse
 from ._errors import DecodeError, LimitError, escape, show
 from ._limits import Limits
 
@@ -17,6 +17,7 @@ JsonObject: TypeAlias = dict[str, Json]
 JsonText = bytes | bytearray | memoryview | str
 
 _TOO_MANY_DIGITS = 10**4300  # Python neither reads nor writes such an integer.
+_AS_THEY_ARE = {str, bool, type(None)}
 _READ_TWICE_BYTES = 256 * 1024
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _ESCAPE = re.compile(rb'\\[\\"]')
@@ -25,6 +26,10 @@ _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _LAST_TOKEN = re.compile(
     r'"(?:[^"\\]|\\.)*\\?|\\?u[0-9a-fA-F]{0,4}|-|\.|[eE][+-]?|tr?u?|fa?l?s?|nu?l?|,?\s*'
 )
+
+
+type_of: Callable[[Any], Any] = type
+"""For hot loops, where a `cast` for the type checkers would cost a call."""
 
 
 class NotJson(Exception):
@@ -47,42 +52,52 @@ def _refuse(value: object) -> NoReturn:
 
 
 def copy_json(
-    value: object, max_depth: int, simplify: Callable[[object], object] = _refuse
+    value: Any, max_depth: int, simplify: Callable[[object], object] = _refuse
 ) -> Json:
     """Copy JSON data deeply. `simplify` may turn other values into JSON ones.
 
     Raises RecursionError past `max_depth`, so that callers report both limits alike.
     """
-    if type(value) is str or type(value) is bool or value is None:
-        return value
-    if type(value) is int:
-        return value if abs(value) < _TOO_MANY_DIGITS else _refuse(value)
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else _refuse(value)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if not isinstance(value, (dict, list)):
-        return copy_json(simplify(value), max_depth, simplify)
+    kind = type_of(value)
+    if kind is not dict and kind is not list:
+        if kind in _AS_THEY_ARE or (kind is int and abs(value) < _TOO_MANY_DIGITS):
+            scalar: Json = value
+            return scalar
+        if issubclass(kind, float) and math.isfinite(value):
+            return float(value)
+        if issubclass(kind, str):
+            return str.__str__(value)
+        if kind is int or issubclass(kind, float):
+            _refuse(value)
+        if not issubclass(kind, (dict, list)):
+            return copy_json(simplify(value), max_depth, simplify)
     if max_depth <= 0:
         raise RecursionError
-    if isinstance(value, list):
-        items: list[Json] = []
-        try:
-            for item in cast("list[object]", value):
-                items.append(copy_json(item, max_depth - 1, simplify))
-        except NotJson as error:
-            raise error.inside(len(items)) from None
-        return items
-    members: JsonObject = {}
-    for key, item in cast("dict[object, object]", value).items():
-        name = key if type(key) is str else _text_key(key, simplify)
-        if name in members:
+    is_list = issubclass(kind, list)
+    copy: Any = [*value] if is_list else _with_text_keys(value, simplify)
+    members: Any = enumerate(value) if is_list else copy.items()
+    for key, item in members:
+        if type_of(item) not in _AS_THEY_ARE:
+            try:
+                copy[key] = copy_json(item, max_depth - 1, simplify)
+            except NotJson as error:
+                raise error.inside(key) from None
+    whole: Json = copy
+    return whole
+
+
+def _with_text_keys(members: Any, simplify: Callable[[object], object]) -> Any:
+    for key in members:
+        if type(key) is not str:
+            break
+    else:
+        return dict(members)
+    copy: dict[str, object] = {}
+    for key, item in members.items():
+        if (name := _text_key(key, simplify)) in copy:
             raise NotJson(f"expected keys that differ as text, got {show(name)} twice")
-        try:
-            members[name] = copy_json(item, max_depth - 1, simplify)
-        except NotJson as error:
-            raise error.inside(name) from None
-    return members
+        copy[name] = item
+    return copy
 
 
 def _text_key(key: object, simplify: Callable[[object], object]) -> str:
@@ -167,12 +182,7 @@ def _parse(data: JsonText, limits: Limits) -> Json:
 
 def nests_deeper(text: bytes, depth: int) -> bool:
     """Judge valid JSON by its brackets, which is far quicker than walking the data."""
-    # Removing a byte is three times as quick as counting it.
-    if (
-        len(text)
-        - len(text.replace(b"{", b"", depth + 1).replace(b"[", b"", depth + 1))
-        <= depth
-    ):
+    if _count(text, b"{", depth + 1) + _count(text, b"[", depth + 1) <= depth:
         return False
     text = _ESCAPE.sub(b"", text) if text.find(b"\\") >= 0 else text
     structure = text.translate(_AS_SQUARE, _ALL_BUT_STRUCTURE).replace(b'""', b"")
@@ -184,9 +194,22 @@ def nests_deeper(text: bytes, depth: int) -> bool:
     return bool(brackets)
 
 
+def _count(text: bytes, byte: bytes, most: int) -> int:
+    """Removing a byte, or finding it, is several times as quick as `bytes.count`."""
+    if len(text) <= _READ_TWICE_BYTES:
+        return len(text) - len(text.replace(byte, b"", most))
+    count = place = 0  # A copy of this text would cost more than all the rest.
+    while count < most and (place := text.find(byte, place) + 1):
+        count += 1
+    return count
+
+
 def dump_json(data: Json) -> bytes:
     """Write JSON data compactly. A lone surrogate becomes its JSON escape."""
-    return _WRITER.encode(data).encode("utf-8", "backslashreplace")
+    try:
+        return dump(data)
+    except REFUSALS:
+        return _WRITER.encode(data).encode("utf-8", "backslashreplace")
 
 
 def too_large(limit: int, kind: type[LimitError] = LimitError) -> LimitError:

@@ -14,6 +14,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from pathlib import PurePath
 from typing import Any, cast
@@ -46,8 +47,24 @@ def _generated_package(value: object) -> Any:
 def member(value: Any, *path: str) -> Any:
     """Follow keys or attributes through another library's data. What is absent is None."""
     for key in path:
-        value = value.get(key) if hasattr(value, "keys") else getattr(value, key, None)
+        if value is None:
+            return None
+        kind = value.__class__
+        value = value.get(key) if kind is dict else _getter(kind)(value, key)
     return None if value is ABSENT else value
+
+
+@lru_cache(1024)
+def _getter(cls: Any) -> Callable[[Any, str], Any]:
+    if hasattr(cls, "keys"):
+        return lambda value, key: value.get(key)
+    if hasattr(cls, "__pydantic_extra__"):  # Its `__getattr__` takes 2 µs to say no.
+        return lambda value, key: (
+            getattr(value, key)
+            if key in vars(value) or key in (value.__pydantic_extra__ or ())
+            else None
+        )
+    return lambda value, key: getattr(value, key, None)
 
 
 def simplify(value: Any) -> Any:

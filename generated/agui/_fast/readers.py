@@ -22,26 +22,34 @@ from .coverage import check_plain, give_up, is_covered
 _SHORT_BYTES = 400
 _NOTHING = core.literal_schema([object()])
 _STRING = core.str_schema(strict=True)
+_Otherwise = Callable[[shapes.Shape], CoreSchema]
+
+
+def _nothing(shape: shapes.Shape) -> CoreSchema:
+    return _NOTHING
 
 
 @cache
-def _exact(shape: shapes.Shape) -> CoreSchema:
-    if not is_covered(shape):
-        return _NOTHING
+def exact(shape: shapes.Shape, otherwise: _Otherwise) -> CoreSchema:
+    """Return a shape's schema. `otherwise` gives that of each part that is not covered."""
+    # Once a class has been used, pydantic-core takes its own validator instead.
+    is_used = isinstance(shape, shapes.Object) and shape.cls.__pydantic_complete__
+    if not is_covered(shape) or (is_used and otherwise is not _nothing):
+        return otherwise(shape)
     match shape:
         case shapes.Object():
-            return _model(shape)
+            return _model(shape, otherwise)
         case shapes.Tagged():
-            members = {tag: _exact(member) for tag, member in shape.members.items()}
+            members = {tag: exact(m, otherwise) for tag, m in shape.members.items()}
             return core.tagged_union_schema(members, shape.tag)
         case shapes.Constant():
             return core.literal_schema(list(shape.values))
         case shapes.Array(items=items, min_items=least):
             return core.list_schema(
-                _exact(items), min_length=least, strict=True, fail_fast=True
+                exact(items, otherwise), min_length=least, strict=True, fail_fast=True
             )
         case shapes.TextOr():
-            choices: list[Any] = [_STRING, _exact(shape.array)]
+            choices: list[Any] = [_STRING, exact(shape.array, otherwise)]
             return core.union_schema(choices, mode="left_to_right")
         case shapes.Integer(minimum=least, maximum=most):
             bounds: dict[str, Any] = {"ge": least, "le": most}
@@ -67,17 +75,18 @@ def _from_text(shape: shapes.Shape, value: object) -> object:
     return _checked(shape, value)
 
 
-def _model(shape: shapes.Object) -> CoreSchema:
+def _model(shape: shapes.Object, otherwise: _Otherwise) -> CoreSchema:
     fields: dict[str, core.ModelField] = {}
     for key, field in shape.fields.items():
-        exact = _exact(field.shape)
+        value = exact(field.shape, otherwise)
         if not field.required:
-            exact = core.with_default_schema(exact, default=field.absent)
-        fields[field.attribute] = core.model_field(exact, validation_alias=key)
+            value = core.with_default_schema(value, default=field.absent)
+        fields[field.attribute] = core.model_field(value, validation_alias=key)
     members: Any = core.model_fields_schema(fields, extra_behavior="forbid")
     if shape.is_open:
         members.update(extra_behavior="allow", extras_schema=_NOTHING)
-    return core.model_schema(shape.cls, members)
+    post_init = shape.cls.__pydantic_post_init__  # It sets the private attributes.
+    return core.model_schema(shape.cls, members, post_init=post_init)
 
 
 def _overlooks_attribute_names() -> bool:
@@ -91,23 +100,26 @@ def _overlooks_attribute_names() -> bool:
     return True
 
 
-# On import: once a class has been used, pydantic-core takes its own validator instead.
+# On import, before any class has been used.
 for _shape in vars(schema).values():
     if isinstance(_shape, shapes.Tagged) or _shape is schema.RunAgentInput:
-        _shape.compiled = SchemaValidator(_exact(_shape)).validate_python
-_EVENTS = SchemaValidator(_exact(schema.Event), {"cache_strings": False})
+        _shape.compiled = SchemaValidator(exact(_shape, _nothing)).validate_python
+_EVENTS = SchemaValidator(exact(schema.Event, _nothing), {"cache_strings": False})
 _event_from_data: Callable[[object], Event] = _EVENTS.validate_python
 _event_from_text: Callable[[bytes], Event] = _EVENTS.validate_json
-_short_bytes = 0 if _overlooks_attribute_names() else _SHORT_BYTES
+_reads_text = not _overlooks_attribute_names()
 
 
 def read_event(data: Any) -> Event:
     """Read JSON text that is within the limits."""
     text = data if type(data) is bytes else data.encode()
     # The plain parser is the quicker at open content, which is what makes events long.
-    if len(text) > _short_bytes:
-        return _event_from_data(parse(text))
-    # The validator takes these for JSON, and never sees one under a repeated key.
-    if text.rpartition(b"NaN")[1] or text.rpartition(b"Infinity")[1]:
-        give_up()
-    return _event_from_text(text)
+    is_typed = len(text) <= _SHORT_BYTES or b"MESSAGES_SNAPSHOT" in text[:32]
+    # The validator takes these words for JSON, and never sees one under a repeated key.
+    if (
+        is_typed
+        and _reads_text
+        and not (text.rpartition(b"NaN")[1] or text.rpartition(b"Infinity")[1])
+    ):
+        return _event_from_text(text)
+    return _event_from_data(parse(text))

@@ -13,6 +13,7 @@ from .coverage import check_plain, give_up, is_covered
 from .source import Source
 
 _Writer = Callable[[Any], str]
+_LONG_TEXT = 2000
 
 
 @cache
@@ -66,7 +67,7 @@ def _writing(source: Source, shape: shapes.Shape, value: str) -> str:
             each = _writing(source, shape.items, f"{value}_item")
             return f"'[%s]' % ','.join({source.items(shape, value, each)})"
         case shapes.TextOr():
-            text = _writing(source, shapes.STRING, value)
+            text = f"{source.name(_any_json)}({value})"
             array = _writing(source, shape.array, value)
             return f"({text} if type({value}) is str else {array})"
         case shapes.STRING:
@@ -79,10 +80,11 @@ def _writing(source: Source, shape: shapes.Shape, value: str) -> str:
 
 def _any_json(value: object) -> str:
     if type(value) is str:
-        return quote(value)
+        # A native writer is twice as quick, once it has begun.
+        return quote(value) if len(value) < _LONG_TEXT else dump(value).decode()
     # Serialisers would write NaN as null, and each has its own way with other types.
     check_plain((value,))
-    return dump(value)
+    return dump(value).decode()
 
 
 _event_writer_for = _writers(schema.Event.members.values())

@@ -177,7 +177,7 @@ class OrderRules:
     def _note_owners(self, messages: Iterable[models.Message], replace: bool) -> None:
         nouns = {"reasoning": "reasoning message", "activity": "activity"}
         for message in messages:
-            calls = getattr(message, "tool_calls", None) or ()
+            calls = (message.role == "assistant" and message.tool_calls) or ()
             items = [(nouns.get(message.role, "text message"), message.id)]
             for noun, item_id in items + [("tool call", call.id) for call in calls]:
                 if replace or item_id not in self._owners[noun]:

@@ -204,11 +204,11 @@ class ProducerRules:
 
     def _note_history(self, messages: Iterable[models.Message]) -> None:
         for message in messages:
-            if isinstance(message, models.ToolMessage):
+            if message.role == "tool":
                 self._answered.add(message.tool_call_id)
             elif message.role == "activity":
                 self._activities.add(message.id)
-            elif isinstance(message, models.AssistantMessage):
+            elif message.role == "assistant":
                 for call in message.tool_calls or ():
                     self._tools_by_call[call.id] = call.function.name
                     self._answered.discard(call.id)

@@ -157,7 +157,10 @@ def answered_in(messages: Iterable[models.Message]) -> set[str]:
     for message in messages:
         if message.role == "tool":
             answered.add(message.tool_call_id)
-        call_ids = {call.id for call in getattr(message, "tool_calls", None) or ()}
+        call_ids = {
+            call.id
+            for call in (message.role == "assistant" and message.tool_calls) or ()
+        }
         answered -= call_ids & made
         made |= call_ids
     return answered

@@ -47,19 +47,19 @@ class Size:
 
     def count(self, value: Json, sign: int = 1) -> None:
         """Add a value, or with a `sign` of -1 take it away."""
-        if not isinstance(value, (str, dict, list)):
-            self.encoded += sign * len(repr(value))  # As long as its JSON.
-            return
-        self.encoded += sign * len(dump_json(value))
-        for level in levels(value):
-            self.overhead += sign * _CONTAINER_BYTES * len(level)
-            self.overhead += sign * _MEMBER_BYTES * sum(map(len, level))
+        self.count_text(dump_json(value), sign)
+
+    def count_text(self, text: bytes, sign: int) -> None:
+        """Brackets and commas in strings count too, which errs on the safe side."""
+        containers = text.count(b"{") + text.count(b"[")
+        self.encoded += sign * len(text)
+        self.overhead += sign * _CONTAINER_BYTES * containers
+        self.overhead += sign * _MEMBER_BYTES * text.count(b",")
 
     def count_place(self, key: str | int, has_others: bool, sign: int = 1) -> None:
         """Count what a member takes besides its value: a key, a colon and a comma."""
-        label = len(dump_json(key)) + 1 if type(key) is str else 0
-        self.encoded += sign * (label + has_others)
-        self.overhead += sign * _MEMBER_BYTES
+        label = dump_json(key) + b":" if type(key) is str else b""
+        self.count_text(label + b"," * has_others, sign)
 
 
 def levels(value: Json) -> Iterator[list[Any]]:

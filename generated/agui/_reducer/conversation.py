@@ -2,15 +2,19 @@
 """The messages as a whole. `texts`, `calls` and `documents` each write one kind."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any, cast
 
 from .. import _schema as schema
 from .. import models
+from .._codec import first_pass, write_any
+from .._engine import parse
 from .._errors import DecodeError, LimitError, ProtocolWarning, WarningHandler, show
 from .._json import JsonObject
 from .._limits import Limits
-from .._shapes import Object, class_shape, read
+from .._shapes import MISMATCHES, Object, class_shape, read
 from .._wire.versions import Translator
 from ..models import Event, Message, ToolCall
 from .budget import AROUND_CALL_FIELD, AROUND_MESSAGE_FIELD, Budget, sendable
@@ -33,6 +37,8 @@ class Conversation:
     ) -> None:
         self._warn = warn
         self.limits = limits
+        self.owns_events = False
+        """Whether the events were decoded for it alone, and so need no copy."""
         self.activity_budget = Budget("all activities", limits, AROUND_MESSAGE_FIELD)
         self.contents = GrowingTexts("content")
         self.arguments = GrowingTexts("arguments")
@@ -60,6 +66,12 @@ class Conversation:
         self.arguments.flush_all()
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
+        messages, depth = list(messages), self.limits.max_depth - AROUND_MESSAGE_FIELD
+        if text := first_pass(
+            write_any, messages, replace(self.limits, max_depth=depth)
+        ):
+            with suppress(*MISMATCHES):
+                return list(map(cast(Any, schema.Message.compiled), parse(text)))
         data = [sendable(m, self.limits, AROUND_MESSAGE_FIELD - 1) for m in messages]
         # Retired shapes are normal in stored history, so they give no warning.
         Translator(lambda warning: None).translate_messages(data)
@@ -79,7 +91,8 @@ class Conversation:
             self.history.append(message)
 
     def take_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
-        held, messages = self.messages(), self.copies(event.messages)
+        held = self.messages()
+        messages = event.messages if self.owns_events else self.copies(event.messages)
         if (event.metadata or {}).get(VERBATIM_KEY) is not True:
             messages = reconcile(held, messages)
         self._exchange_activities(held, messages)

@@ -75,7 +75,9 @@ class History:
 
     def _add(self, message: Message, turn: int) -> None:
         self._turns[turn].append(message)
-        if len(self._turns) - turn <= _NEAR_TURNS:
+        if turn == len(self._turns) - 1:
+            self._flat.append(message)
+        elif len(self._turns) - turn <= _NEAR_TURNS:
             following = sum(map(len, self._turns[turn + 1 :]))
             self._flat.insert(len(self._flat) - following, message)
         else:

@@ -80,7 +80,7 @@ def _stray_results(messages: list[Message]) -> dict[int, list[int]]:
                 late[call_id].append(index)
         elif message.role not in _ASIDES:
             just_made = {}
-            for made in getattr(message, "tool_calls", None) or ():
+            for made in (message.role == "assistant" and message.tool_calls) or ():
                 call = _Call(index)
                 calls[made.id].append(call)
                 just_made.setdefault(made.id, []).append(call)

@@ -8,7 +8,7 @@ data valid after all. Here data is read by its shape, and each class is paired w
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
@@ -128,11 +128,14 @@ def shape_of(definition: object) -> Shape:
     raise TypeError(f"expected a class or alias of this package, got {definition!r}")
 
 
-def class_shape(cls: type) -> Object | None:
+def _class_shape(cls: type) -> Object | None:
     for ancestor in cls.__mro__:
         if isinstance(shape := _SHAPES.get(ancestor), Object):
             return shape
     return None
+
+
+class_shape: Callable[[type], Object | None] = lru_cache(1024)(_class_shape)
 
 
 def make(cls: type[_T], **values: object) -> _T:

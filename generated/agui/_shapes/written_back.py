@@ -20,7 +20,14 @@ def as_written_back(value: object) -> Json:
 
 
 def _undone(value: object) -> object:
-    differences = getattr(value, "_differences", None)
-    if isinstance(differences, Remembered):
-        return differences.undo(value)
-    return members_of(value)
+    differences = differences_of(value)
+    return differences.undo(value) if differences else members_of(value)
+
+
+def differences_of(value: object) -> Remembered | None:
+    # pydantic's `__getattr__` takes ten times as long to look there.
+    private = getattr(value, "__pydantic_private__", None)
+    found = (
+        private.get("_differences") if private else getattr(value, "_differences", None)
+    )
+    return found if isinstance(found, Remembered) else None

@@ -5,6 +5,7 @@ It works on bytes, since text functions also break lines at U+2028 and U+0085, w
 producers send inside JSON strings.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -13,6 +14,7 @@ from .._json import too_large
 
 _CR = ord("\r")
 _PIECE_BYTES = 64 * 1024
+_one_frame = re.compile(rb"data: (\{.*+)\n\n").fullmatch
 
 
 class Framer:
@@ -24,9 +26,14 @@ class Framer:
         self._unfinished = bytearray()
         self._after_cr = False
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> Iterable[bytes]:
         if isinstance(chunk, str):
             raise TypeError("expected the stream as bytes, got text; open it in binary")
+        # A live stream mostly comes a frame at a time.
+        may_be_one = not self._unfinished and len(chunk) <= self._max_frame_bytes
+        if may_be_one and (frame := _one_frame(chunk)) and _CR not in chunk:
+            self._after_cr = False
+            return frame.groups()
         return chain.from_iterable(self._batches(chunk))
 
     def finish(self) -> bytes:

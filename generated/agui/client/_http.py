@@ -144,8 +144,11 @@ def _body(
     with exchange.ignoring_breaks_once_over(), _translated_errors(route):
         while timeouts.linger_left != 0:
             timeouts.start_waiting()
-            with cut_after(timeouts.linger_left, connection):
+            if (left := timeouts.linger_left) is None:
                 chunk = next(body, None)
+            else:
+                with cut_after(left, connection):
+                    chunk = next(body, None)
             if chunk is None:
                 return
             yield chunk

@@ -11,7 +11,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from .. import models
@@ -111,7 +111,9 @@ class Journal:
         """Take over the thread as a request leaves it."""
         self._note_replacement()
         self._instruction_ids = [message.id for message in instructions]
-        self._hold(messages, state)
+        own = set(map(id, self._thread.messages))
+        new = iter(self.copies([m for m in messages if id(m) not in own]))
+        self._hold([m if id(m) in own else next(new) for m in messages], state)
         if self.interrupts:
             # Should this run fail, a client learns from it what is still open.
             finish = self._finished[-1] = _bare(self._finished[-1], "outcome")
@@ -122,6 +124,9 @@ class Journal:
             self._finished = []
         # It stands in for the agent's own start, which may never come.
         self.apply(run_started(request))
+
+    def copies(self, messages: list[Message]) -> list[Message]:
+        return self._store.conversation.copies(messages)
 
     def take(self, data: bytes) -> None:
         if event := self.read(data):
@@ -180,14 +185,17 @@ class Journal:
         return self._restated(self.has_failed, *clearing_for(self.messages))
 
     def _hold(self, messages: list[Message], state: Any) -> None:
+        """Start afresh, with messages that nobody else holds."""
         self._thread = Reducer(
-            messages,
+            (),
             state,
             effects=self._effects,
             on_warning=_ignore,
             limits=self._limits,
         )
         self._store = store_of(self._thread)
+        self._store.conversation.owns_events = True
+        self._store.conversation.take_snapshot(cast(Any, snapshot_of(messages)))
         self._tracker = self._store.tracker
         self._store.stages["MESSAGES_SNAPSHOT"].insert(0, self._note_replacement)
 
@@ -279,10 +287,10 @@ def waiting_calls(messages: Iterable[Message]) -> dict[str, str]:
     """Return the tool's name by the id of each call that has no result, in order."""
     waiting: dict[str, str] = {}
     for message in messages:
-        if isinstance(message, models.ToolMessage):
+        if message.role == "tool":
             waiting.pop(message.tool_call_id, None)
-        elif isinstance(message, models.AssistantMessage):
-            waiting |= {c.id: c.function.name for c in message.tool_calls or ()}
+        elif message.role == "assistant" and message.tool_calls:
+            waiting |= {c.id: c.function.name for c in message.tool_calls}
     return waiting
 
 
@@ -290,7 +298,10 @@ def _leave_out_arguments(snapshot: Any, reopening: Sequence[Any]) -> None:
     """Blank the arguments that follow as a delta: some clients append it to them."""
     ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
     for index, message in enumerate(snapshot.messages):
-        if any(call.id in ids for call in member(message, "tool_calls") or ()):
+        if any(
+            call.id in ids
+            for call in (message.role == "assistant" and message.tool_calls) or ()
+        ):
             snapshot.messages[index] = message = copy.deepcopy(message)
             for call in message.tool_calls:
                 if call.id in ids:

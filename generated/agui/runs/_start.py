@@ -13,7 +13,7 @@ from .._limits import Limits
 from ._current import CurrentRun
 from ._journal import Journal
 from ._log import Log
-from ._merging import Refused, is_state_behind, merge
+from ._merging import Refused, Turn, is_state_behind, merge
 from ._snapshots import snapshots_for
 from ._threads import Loaded
 from .stores._store import Checkpoint, Claim, Run, default_name, digest
@@ -50,6 +50,7 @@ async def prepare(
     previous, journal = loaded.thread, loaded.journal
     turn = merge(journal, request)
     snapshots = snapshots_for(request.messages, [*turn.instructions, *turn.messages])
+    is_whole = not snapshots
     if is_state_behind(request, turn):
         snapshots.append(models.StateSnapshotEvent(snapshot=turn.state))
     try:
@@ -63,7 +64,12 @@ async def prepare(
     except LimitError as error:
         raise Refused(f"The thread is full: {error}", code=error.code) from None
     whole = copy.copy(request)
-    whole.messages, whole.state = turn.for_agent(), turn.state
+    # The agent may change what it gets, so that must not be the journal's own.
+    shown = turn.for_agent()
+    whole.messages = (
+        _as_sent(shown, turn, request) if is_whole else journal.copies(shown)
+    )
+    whole.state = turn.state
     if request.state is None and turn.state == {}:
         whole.state = None
 
@@ -91,3 +97,15 @@ async def prepare(
     key = label.get("key", current.thread_id)
     replaced, size = loaded.checkpoint, len(checkpoint)
     return Start(current, log, claim, replaced, journal, size, whole, key, catch_up)
+
+
+def _as_sent(
+    messages: list[models.Message], turn: Turn, request: models.RunAgentInput
+) -> list[models.Message]:
+    """Put in each message's place its equal in a request that has the whole thread."""
+    held, sent = (
+        [m for m in them if m.role != "activity"]
+        for them in ([*turn.instructions, *turn.messages], request.messages)
+    )
+    equals = dict(zip(map(id, held), sent, strict=True))
+    return [equals.get(id(message), message) for message in messages]

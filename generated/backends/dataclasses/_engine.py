@@ -41,9 +41,9 @@ def parse(text: Any) -> Any:
     return value
 
 
-def dump(data: object) -> str:
+def dump(data: object) -> bytes:
     """Write data that is known to be JSON."""
-    return _WRITER.encode(data)
+    return _WRITER.encode(data).encode()
 
 
 def builder(cls: type) -> Callable[..., object]:

@@ -18,6 +18,7 @@ assign = setattr
 """Replaces the value of an attribute, with no checks."""
 
 parse: Callable[[Any], Any] = msgspec.json.decode
+dump: Callable[[Any], bytes] = msgspec.json.encode
 
 
 def builder(cls: type) -> Callable[..., object]:

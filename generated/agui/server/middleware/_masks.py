@@ -39,11 +39,14 @@ class Rule:
             lambda t: rf"(?:(?=[^\n]|\n[\s\S]){t[1]})" if t[1] else t[0], source
         )
         self.undecided = compile_pattern(rf"(?>(?:{source})(?!\G))[\s\S](?!)", flags)
+        self.hopeful = compile_pattern(source, flags)
         # `re` allows only a lookbehind of fixed width, which is at most this.
         counts = (int(n) or 1 for n in re.findall(r"\{(\d+)", source))
         self.context = len(source) * math.prod(counts) if "(?<" in source else 1
 
     def apply(self, text: str) -> str:
+        if not self.whole.search(text):  # Twice as quick as a `sub` that finds nothing.
+            return text
         return self.whole.sub(lambda found: found[0] and self.replacement, text)
 
 
@@ -83,6 +86,11 @@ class TextMask:
         rule, text = self._rule, self._sent + "".join(self._held)
         place = offset = len(self._sent)
         pieces: list[str] = []
+        if not is_last and type(self) is TextMask:  # Skip to where a match may begin.
+            found = rule.hopeful.search(text, place, partial=True)
+            if not found or found.partial:
+                place = found.start() if found else len(text)
+                pieces += self._spellings[: place - offset]
         while place < len(text):
             if not is_last and rule.undecided.match(text, place, partial=True):
                 break

@@ -3,6 +3,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any, TypeGuard
 
 from ._masks import JsonMask, Rule
@@ -17,6 +18,12 @@ _PAYLOADS = {
     *("snapshot", "state", "value", "result", "event"),
     *("metadata", "forwardedProps", "payload"),
 }
+
+_OPENERS = "{", "[", '"'
+_WRITERS = [
+    json.JSONEncoder(ensure_ascii=False, separators=gaps).encode
+    for gaps in ((",", ":"), (", ", ": "))
+]
 
 
 def masked(rule: Rule, value: Any, key: str = "") -> Any:
@@ -41,17 +48,18 @@ def masked(rule: Rule, value: Any, key: str = "") -> Any:
 
 def masked_payload(rule: Rule, value: Any) -> Any:
     """Mask values alone, so that later patches find their keys."""
-    if _is_list(value):
+    kind = value.__class__
+    if kind is list:
         return [masked_payload(rule, item) for item in value]
-    if _is_object(value):
+    if kind is dict:
         return {
             key: _masked_member(rule, key, masked_payload(rule, item))
             for key, item in value.items()
         }
-    if type(value) not in (str, int, float):
+    if kind not in (str, int, float):
         return value
-    text = _masked_text(rule, str(value))
-    return value if text == str(value) else text
+    text = _masked_text(rule, plain := str(value))
+    return value if text == plain else text
 
 
 def masked_unknown(rule: Rule, event: dict[str, Any]) -> Any:
@@ -62,12 +70,22 @@ def masked_unknown(rule: Rule, event: dict[str, Any]) -> Any:
 
 def _masked_member(rule: Rule, key: str, value: Any) -> Any:
     """Mask all of a value if a match runs into it from its key, spaced or not."""
-    colon = len(json.dumps(key, ensure_ascii=False))
-    for gaps in (",", ":"), (", ", ": "):
-        text = json.dumps({key: value}, ensure_ascii=False, separators=gaps)[1:]
+    if not _may_match_from(rule, key):
+        return value
+    colon = len(_WRITERS[0](key))
+    for write in _WRITERS:
+        text = write({key: value})[1:]
         if any(m.start() <= colon < m.end() - 1 for m in rule.whole.finditer(text)):
             return _filled(value, rule.replacement)
     return value
+
+
+@lru_cache(1024)
+def _may_match_from(rule: Rule, key: str) -> bool:
+    """Tell whether a match could begin in a key or at its colon, whatever follows."""
+    label = _WRITERS[0](key) + ":"
+    found = rule.hopeful.search(label, partial=True)
+    return bool(found) and found.start() < len(label)
 
 
 def _filled(value: Any, text: str) -> Any:
@@ -95,7 +113,7 @@ def _masked_step(rule: Rule, step: Any) -> Any:
 
 def _masked_text(rule: Rule, text: str, is_arguments: bool = False) -> str:
     """Arguments, and any other text that was JSON, stay JSON."""
-    if not is_arguments and not _is_json(text):
+    if not (is_arguments or (text.lstrip().startswith(_OPENERS) and _is_json(text))):
         return rule.apply(text)
     mask = JsonMask(rule)
     return mask.feed(text) + mask.flush()
@@ -103,7 +121,7 @@ def _masked_text(rule: Rule, text: str, is_arguments: bool = False) -> str:
 
 def _is_json(text: str) -> bool:
     try:
-        return text.lstrip().startswith(("{", "[", '"')) and json.loads(text) != ""
+        return bool(json.loads(text) != "")
     except (ValueError, RecursionError):
         return False
 

@@ -18,6 +18,8 @@ def short_patch(old: Json, new: Json) -> list[JsonObject] | None:
 
 
 def _changes(old: Json, new: Json, path: str) -> Iterator[JsonObject]:
+    if _is_same(old, new):
+        return
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
             if key not in new:
@@ -29,7 +31,7 @@ def _changes(old: Json, new: Json, path: str) -> Iterator[JsonObject]:
                 yield {"op": "add", "path": child_path(path, key), "value": value}
     elif isinstance(old, list) and isinstance(new, list):
         yield from _array_changes(old, new, path)
-    elif not _is_same(old, new):
+    elif fingerprint(old) != fingerprint(new):
         yield {"op": "replace", "path": path, "value": new}
 
 
@@ -48,4 +50,7 @@ def _array_changes(old: list[Json], new: list[Json], path: str) -> Iterator[Json
 
 
 def _is_same(old: Json, new: Json) -> bool:
-    return old == new and fingerprint(old) == fingerprint(new)  # `true` is not `1`.
+    """`true` is not `1`. Equal texts show that quickly, unless keys have moved."""
+    return old == new and (
+        dump_json(old) == dump_json(new) or fingerprint(old) == fingerprint(new)
+    )
