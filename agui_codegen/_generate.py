@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ def generate(
     only: Iterable[str] | None = None,
     extras: Iterable[str] | None = None,
     project: str | None = None,
+    drop_in: bool | None = None,
     require_handlers: bool | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
@@ -44,12 +45,13 @@ def generate(
     several packages, each name in the result starts with its package's folder.
 
     Args:
-        schema: A path, or a bundled version such as "1.0".
+        schema: A path, or a bundled version such as "1.0" or its official URL.
         out: The package's own folder.
         backend: "pydantic", "msgspec" or "dataclasses".
         only: The parts to write, as for `--only`; by default, all.
         extras: The features to add, as for `--with`.
         project: Also write a pyproject.toml beside `out`, to install it by this name.
+        drop_in: Write a package that stands in for the official SDK.
         require_handlers: Make the dispatchers' handlers abstract.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
@@ -60,12 +62,13 @@ def generate(
         CodegenError: The job cannot be done. The folder is as it was.
     """
     packages = load_options(None if config is None else Path(config)).selected(
-        schema=None if schema is None else Path(schema),
+        schema=None if schema is None else fspath(schema),
         out=out,
         backend=backend,
         only=_names(only),
         extras=_names(extras),
         project=project,
+        drop_in=drop_in,
         require_handlers=require_handlers,
         license_header=license_header,
         field_numbers=None if field_numbers is None else Path(field_numbers),

@@ -20,7 +20,7 @@ from ._features import (
 )
 from ._files import read_text
 from ._problems import CodegenError, Problem, failure, quote, suggest
-from ._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
+from ._resources import DEFAULT_SCHEMA, bundled_version
 
 BACKEND_NAMES = tuple(BACKEND_REQUIREMENTS)
 _MAX_CONFIG_BYTES = 4 * 1024 * 1024
@@ -32,6 +32,7 @@ _KEYS = {
     "only": list,
     "with": list,
     "project": str,
+    "drop-in": bool,
     "require-handlers": bool,
     "payloads": dict,
     "refs": dict,
@@ -43,8 +44,10 @@ _PAYLOAD_KEYS = {
     "state": str,
     "custom": dict,
     "activities": dict,
+    "answers": dict,
     "tools": (dict, list, str),
 }
+_SUFFIXES = ("json", "yaml", "yml")
 _TOML_TYPES: dict[type, str] = {
     str: "a string",
     list: "an array",
@@ -57,7 +60,7 @@ def is_reference(text: str) -> bool:
     """Tell "myapp.models:Trip" from the path of a schema."""
     names = text.replace(":", ".").split(".")
     is_python = all(name.isidentifier() and not iskeyword(name) for name in names)
-    return text.count(":") == 1 and is_python and names[-1] != "json"
+    return text.count(":") == 1 and is_python and names[-1] not in _SUFFIXES
 
 
 def is_type(reference: str) -> bool:
@@ -84,6 +87,8 @@ class Payloads:
     custom: Mapping[str, Source] = field(default_factory=dict)
     activities: Mapping[str, Source] = field(default_factory=dict)
     tools: Mapping[str, Source] = field(default_factory=dict)
+    answers: Mapping[str, Source] = field(default_factory=dict)
+    """By the reason of the interrupt that is answered."""
 
     tool_files: Sequence[Source] = ()
     """Files of tool definitions, each of which gives all its tools."""
@@ -92,9 +97,31 @@ class Payloads:
     """By kind and name: the application's own type or function, as "module:Name"."""
 
     @property
+    def by_kind(self) -> dict[str, dict[str, Source]]:
+        """A new map of the schemas by kind and name. The state's name is "state"."""
+        return {
+            "state": {"state": self.state} if self.state else {},
+            "custom": dict(self.custom),
+            "activity": dict(self.activities),
+            "answer": dict(self.answers),
+            "tool": dict(self.tools),
+        }
+
+    def with_schemas(self, by_kind: Mapping[str, Mapping[str, Source]]) -> "Payloads":
+        """Return these payloads with another map in place of `by_kind`."""
+        return replace(
+            self,
+            state=by_kind["state"].get("state"),
+            custom=by_kind["custom"],
+            activities=by_kind["activity"],
+            answers=by_kind["answer"],
+            tools=by_kind["tool"],
+        )
+
+    @property
     def files(self) -> list[Source]:
-        named = (*self.custom.values(), *self.activities.values(), *self.tools.values())
-        return [*filter(None, [self.state]), *named, *self.tool_files]
+        named = (source for kind in self.by_kind.values() for source in kind.values())
+        return [*named, *self.tool_files]
 
     def __bool__(self) -> bool:
         return bool(self.files or self.own)
@@ -120,6 +147,9 @@ class Options:
     extras: tuple[str, ...] = ()
     project: str | None = None
     """The name under which the package installs, if it is to have a pyproject.toml."""
+
+    drop_in: bool = False
+    """Whether the package stands in for the official SDK."""
 
     require_handlers: bool = False
     payloads: Payloads = field(default_factory=Payloads)
@@ -156,6 +186,8 @@ class Options:
             raise failure("out", "it is empty", "name the package's own folder")
         if given.get("out") is not None:
             given["out"] = Path(given["out"])
+        if isinstance(schema := given.get("schema"), str):
+            given["schema"] = bundled_version(schema) or schema
         options = replace(self, **{k: v for k, v in given.items() if v is not None})
         problems = _choice_problems("backend", [options.backend], BACKEND_NAMES)
         problems += _only_problems("only", options.only)
@@ -264,12 +296,13 @@ def _options_from(table: dict[str, Any], path: Path, place: str) -> Options:
     refs, names = (strings(table.get(key, {}), key) for key in ("refs", "names"))
     schema = table.get("schema", DEFAULT_SCHEMA)
     return Options(
-        schema=schema if schema in BUNDLED_SCHEMAS else path.parent / schema,
+        schema=bundled_version(schema) or path.parent / schema,
         out=path.parent / table["out"] if "out" in table else None,
         backend=table.get("backend", BACKEND_NAMES[0]),
         only=tuple(table.get("only", PART_NAMES)),
         extras=tuple(table.get("with", ())),
         project=table.get("project"),
+        drop_in=table.get("drop-in", False),
         require_handlers=table.get("require-handlers", False),
         license_header=table.get("license-header", ""),
         field_numbers=(
@@ -296,6 +329,7 @@ def _payloads_from(table: dict[str, Any], config: Path, place: str) -> Payloads:
     groups = {
         "custom": table.get("custom", {}),
         "activities": table.get("activities", {}),
+        "answers": table.get("answers", {}),
         "tools": {str(index): item for index, item in enumerate(listed)} or tools or {},
     }
     for key, named in groups.items():
@@ -306,7 +340,9 @@ def _payloads_from(table: dict[str, Any], config: Path, place: str) -> Payloads:
         if len(groups["tools"]) < len(functions):
             raise failure(f"{place}.tools", "two have one name", "write tools.NAME")
     state = {"state": table["state"]} if "state" in table else {}
-    kinds = dict(zip(("custom", "activity", "tool"), groups.values(), strict=True))
+    kinds = dict(
+        zip(("custom", "activity", "answer", "tool"), groups.values(), strict=True)
+    )
     own, files = {}, defaultdict[str, dict[str, Source]](dict)
     for kind, named in {"state": state, **kinds}.items():
         for name, text in named.items():
@@ -324,14 +360,8 @@ def _payloads_from(table: dict[str, Any], config: Path, place: str) -> Payloads:
                 raise failure(
                     place, message, "name a type, which starts with a capital"
                 )
-    return Payloads(
-        files["state"].get("state"),
-        files["custom"],
-        files["activity"],
-        files["tool"],
-        [_source(item, config) for item in listed if not is_reference(item)],
-        own,
-    )
+    tool_files = [_source(item, config) for item in listed if not is_reference(item)]
+    return Payloads(tool_files=tool_files, own=own).with_schemas(files)
 
 
 def _check_keys(table: dict[str, Any], types: Mapping[str, Any], place: str) -> None:

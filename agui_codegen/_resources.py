@@ -15,3 +15,13 @@ BUNDLED_NUMBERS = {
     version: path.with_name(f"{version}.numbers.txt")
     for version, path in BUNDLED_SCHEMAS.items()
 }
+
+OFFICIAL_URLS = {
+    f"https://ag-ui.com/spec/{version}/schema.json": version
+    for version in BUNDLED_SCHEMAS
+}
+
+
+def bundled_version(name: str) -> str | None:
+    """Return the bundled version that is named, by its number or its official URL."""
+    return name if name in BUNDLED_SCHEMAS else OFFICIAL_URLS.get(name)

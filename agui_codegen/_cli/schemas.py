@@ -68,6 +68,10 @@ def generate(
             help="Also write a pyproject.toml beside DIR, so that it installs as NAME.",
         ),
     ] = None,
+    drop_in: Annotated[
+        bool | None,
+        typer.Option(help="Stand in for the official SDK, ag-ui-protocol."),
+    ] = None,
     require_handlers: Annotated[
         bool | None,
         typer.Option(help="Make the dispatchers' handlers abstract."),
@@ -93,6 +97,7 @@ def generate(
         only=tuple(only) if only else None,
         extras=tuple(extras) if extras else None,
         project=project,
+        drop_in=drop_in,
         require_handlers=require_handlers,
         license_header=license_header,
         field_numbers=field_numbers,
