@@ -11,9 +11,10 @@ import agui_codegen
 from tests.building import BACKENDS
 from tests.helpers import PAYLOADS_CONFIG, ROOT, python
 
-FIRST, LATEST = "9cb02c8", "3dfde8b"
+FIRST, SECOND, LATEST = RELEASES = "9cb02c8", "3dfde8b", "49a53c1"
 EXTRAS = {
     FIRST: ["client", "server"],
+    SECOND: ["client", "server", "runs", "openai", "protobuf"],
     LATEST: ["client", "server", "runs", "openai", "protobuf"],
 }
 OPTIONS = {"extras": EXTRAS[LATEST], "config": str(PAYLOADS_CONFIG)}

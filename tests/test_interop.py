@@ -21,7 +21,7 @@ from tests.helpers import (
     python,
     quick_cli,
 )
-from tests.released import LATEST, extract
+from tests.released import SECOND, extract
 from tests.servers import notes_agent, serving
 
 
@@ -135,7 +135,7 @@ def test_two_tabs_share_the_notes_and_one_approval(tmp_path):
 
 
 def test_a_thread_of_the_released_notes_agent_goes_on(tmp_path):
-    source = extract(tmp_path / "released", "examples", "generated", commit=LATEST)
+    source = extract(tmp_path / "released", "examples", "generated", commit=SECOND)
     with notes_agent(tmp_path, cwd=source) as (_, address):
         before = Client(f"http://{address}/agent/notes/run", thread_id="t")
         list(before.run("add milk"))

@@ -16,7 +16,7 @@ from tests.helpers import (
     quick_cli,
     run,
 )
-from tests.released import FIRST, LATEST, OPTIONS, run_program
+from tests.released import FIRST, LATEST, OPTIONS, RELEASES, SECOND, run_program
 
 pytestmark = pytest.mark.every_backend
 
@@ -78,7 +78,7 @@ def test_every_documented_name_and_signature_stays(releases, backend):
     assert {name: (old[name], new[name]) for name in changed} == {}
 
 
-@pytest.fixture(params=[FIRST, LATEST])
+@pytest.fixture(params=RELEASES)
 def release(request):
     return request.param
 
@@ -106,9 +106,9 @@ def test_generating_over_a_released_folder(releases, release, backend, folder):
     options += [f"--with={extra}" for extra in OPTIONS["extras"]]
     checked = quick_cli("generate", "--check", *options)
     assert checked.returncode == 1
-    gone = {FIRST: "_reducer.py", LATEST: "_pickles.py"}[release]
-    assert f"--- {folder.as_posix()}/{gone}\n+++ /dev/null" in checked.stdout
-    assert f"--- /dev/null\n+++ {folder.as_posix()}/_wire/framer.py" in checked.stdout
+    if gone := {FIRST: "_reducer.py", SECOND: "_pickles.py"}.get(release):
+        assert f"--- {folder.as_posix()}/{gone}\n+++ /dev/null" in checked.stdout
+    assert f"+++ {folder.as_posix()}/_wire/framer.py" in checked.stdout
     assert "mine.py" not in checked.stdout + checked.stderr
     assert contents(folder) == before
 

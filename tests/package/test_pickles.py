@@ -6,12 +6,12 @@ import pickle
 import pytest
 
 from tests.helpers import FINISH, ROOT, START, event, python
-from tests.released import FIRST, LATEST, run_program
+from tests.released import RELEASES, run_program
 
 pytestmark = pytest.mark.every_backend
 
 CONVERTER = ROOT / "tools/convert_pickled_reducer.py"
-each_release = pytest.mark.parametrize("release", [FIRST, LATEST])
+each_release = pytest.mark.parametrize("release", RELEASES)
 each_protocol = pytest.mark.parametrize("protocol", [2, 5])
 
 

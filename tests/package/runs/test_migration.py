@@ -16,7 +16,7 @@ from tests.helpers import submodule
 from tests.package.runs.conftest import redis_process
 from tests.package.runs.storing import Driver
 from tests.programs import chatting
-from tests.released import LATEST, run_program
+from tests.released import SECOND, run_program
 
 pytestmark = pytest.mark.anyio
 
@@ -50,7 +50,7 @@ class OldRedis:
 
 
 def written(old, releases):
-    package = releases / LATEST / "dataclasses"
+    package = releases / SECOND / "dataclasses"
     run_program(package, "chatting", "write", old.place, PREFIX)
     output = run_program(package, "chatting", "read", old.copy(), PREFIX)
     old.answers = json.loads(output)
