@@ -120,8 +120,8 @@ def test_the_example(model, monkeypatch):
     assert client.messages[-1].content == "Done."
     sent = model[1][-1]
     assert sent["tools"] == [{"type": "function", "function": TOOL}]
-    assert sent["messages"][0] == {"role": "system", "content": "City:\nOslo"}
-    assert sent["messages"][2]["tool_calls"][0]["id"] == "c"
+    assert "Oslo" in sent["messages"][0]["content"]
+    assert sent["messages"][-2]["tool_calls"][0]["id"] == "c"
 
 
 @pytest.mark.parametrize(
