@@ -10,6 +10,7 @@ from pathlib import Path
 import agui_codegen
 
 from . import (
+    chat,
     codec,
     commands,
     consumer,
@@ -19,6 +20,7 @@ from . import (
     server,
     sizes,
     startup,
+    states,
     turns,
 )
 from .report import BACKENDS, line, update_docs
@@ -28,18 +30,25 @@ MEASURES = {
     for measure in (
         codec.decoding,
         codec.encoding,
+        codec.requests,
+        codec.converting,
         protobuf.protobuf,
         server.serving,
+        server.serving_recorded,
+        server.redacting,
+        states.states,
+        chat.chatting,
         runs.storing,
         turns.turns,
         consumer.consuming,
-        consumer.since_first_release,
+        consumer.receiving,
         consumer.scaling,
         consumer.memory,
         startup.starting,
         startup.generating,
         commands.checking,
         commands.debugging,
+        commands.long_files,
         costs.costs,
         sizes.sizes,
     )
@@ -57,7 +66,9 @@ def main() -> None:
         for backend in BACKENDS:
             out = Path(folder, f"agui_{backend}")
             agui_codegen.generate(
-                out=out, backend=backend, extras=["client", "protobuf", "runs"]
+                out=out,
+                backend=backend,
+                extras=["client", "openai", "protobuf", "runs"],
             )
         sys.path.insert(0, folder)
         packages = {name: importlib.import_module(f"agui_{name}") for name in BACKENDS}

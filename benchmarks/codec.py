@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from statistics import geometric_mean
+from functools import partial
 from typing import Any, NamedTuple
 
 import ag_ui.core
@@ -10,8 +10,8 @@ from ag_ui.encoder import EventEncoder
 from pydantic import TypeAdapter
 from pydantic.alias_generators import to_snake
 
-from . import traffic
-from .report import Packages, Row, compared
+from . import traffic, workloads
+from .report import Packages, Row, compared, means
 from .timing import Job, best_times
 
 # Many short rounds: on a busy machine, some of them still run undisturbed.
@@ -37,19 +37,48 @@ def encoding(packages: Packages) -> Iterator[Row]:
     return _rows("Build and encode", _encoding_job, packages)
 
 
-def _decoding_job(codec: Codec, frames: list[bytes]) -> Job:
-    decode = codec.decode
+def requests(packages: Packages) -> Iterator[Row]:
+    readers = {name: package.decode_input for name, package in packages.items()}
+    readers["peer"] = ag_ui.core.RunAgentInput.model_validate_json
+    for name, body in traffic.requests().items():
+        jobs = {side: partial(read, body) for side, read in readers.items()}
+        yield compared(f"`decode_input`, {name}", best_times(jobs, _ROUNDS), 1)
 
+
+def converting(packages: Packages) -> Iterator[Row]:
+    """Objects that are there already: ours to plain data, and the SDK's to a frame."""
+    frames = traffic.frames(workloads.stream("chat"))[:2000]
+    official = list(map(_PEER.decode, frames))
+
+    def dump(event: Any) -> object:
+        return event.model_dump(mode="json", by_alias=True)
+
+    to_wire = {"peer": _each(dump, official)}
+    encode = {"peer": _each(_PEER.encode, official)}
+    for name, package in packages.items():
+        to_wire[name] = _each(package.to_wire, list(map(package.decode_event, frames)))
+        encode[name] = _each(package.encode_sse, official)
+    for label, jobs in ("`to_wire`", to_wire), ("`encode_sse`, SDK objects", encode):
+        yield compared(label, best_times(jobs, _ROUNDS), len(frames))
+
+
+def _each(function: Callable[[Any], object], values: list[Any]) -> Job:
     def job() -> None:
-        for frame in frames:
-            decode(frame)
+        for value in values:
+            function(value)
 
     return job
 
 
+def _decoding_job(codec: Codec, frames: list[bytes]) -> Job:
+    return _each(codec.decode, frames)
+
+
 def _encoding_job(codec: Codec, frames: list[bytes]) -> Job:
     encode = codec.encode
-    calls = [_call(codec.decode(frame), json.loads(frame)) for frame in frames]
+    calls = [
+        constructor_call(codec.decode(frame), json.loads(frame)) for frame in frames
+    ]
 
     def job() -> None:
         for cls, keywords in calls:
@@ -58,7 +87,9 @@ def _encoding_job(codec: Codec, frames: list[bytes]) -> Job:
     return job
 
 
-def _call(event: object, wire: dict[str, object]) -> tuple[Any, dict[str, object]]:
+def constructor_call(
+    event: object, wire: dict[str, object]
+) -> tuple[Any, dict[str, object]]:
     """Return a class, and what a producer would pass to it: objects inside as dicts."""
     del wire["type"]
     return type(event), {to_snake(key): value for key, value in wire.items()}
@@ -81,8 +112,7 @@ def _rows(verb: str, make_job: JobMaker, packages: Packages) -> Iterator[Row]:
     ):
         times = {name: seconds_per_event(frames) for name, frames in producers.items()}
         if times:
-            means = {c: geometric_mean(t[c] for t in times.values()) for c in codecs}
-            yield compared(f"{verb} {kind} traffic", means, 1)
+            yield compared(f"{verb} {kind} traffic", means(list(times.values())), 1)
         for name, seconds in times.items():
             yield compared(f"{verb} {kind} {name}", seconds, 1)
     for name, frames in traffic.made_up().items():

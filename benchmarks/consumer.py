@@ -1,24 +1,23 @@
-"""Consuming a stream: beside the TypeScript client and our first release, and as it grows."""
+"""Consuming a stream: beside the official clients, and as it grows."""
 
-import importlib
 import json
 import subprocess
-import tarfile
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from io import BytesIO
-from pathlib import Path
 from typing import Any
 
-from . import workloads
-from .report import ROOT, Packages, Row, compared, folder_of
+import ag_ui.core
+import httpx
+from pydantic import TypeAdapter
+
+from . import traffic, workloads
+from .report import ROOT, Packages, Row, compared, feature
 from .timing import Job, best_times
 
 _READ_BYTES = 16 * 1024
-_FIRST_RELEASE = "9cb02c8"
 
 # The peer's compiler keeps improving over the first 50,000 events of `chat`, so that
 # stream is reported both early and late.
@@ -71,28 +70,33 @@ def _typescript_client() -> Iterator[Callable[[bytes], Any]]:
         yield consume
 
 
-def since_first_release(packages: Packages) -> Iterator[Row]:
-    """Each backend's peer is the first release's package on that backend."""
-    stream = workloads.stream("chat")
-    row = [f"Consume `chat`, against {_FIRST_RELEASE}", ""]
-    for backend, package in packages.items():
-        sides = {"peer": _first_release(backend, folder_of(packages)), "ours": package}
-        jobs = {side: partial(_consume, p, stream) for side, p in sides.items()}
-        times = best_times(jobs, 30)
-        row.append(f"{times['peer'] / times['ours']:.2f}x")
-    yield row
+def receiving(packages: Packages) -> Iterator[Row]:
+    """A live stream comes a frame at a time. The peer only decodes each frame."""
+    payloads = traffic.frames(workloads.stream("chat"))
+    chunks = [b"data: %b\n\n" % payload for payload in payloads]
+    decode = TypeAdapter[Any](ag_ui.core.Event).validate_json
 
+    def peer() -> None:
+        deque(map(decode, payloads), maxlen=0)
 
-def _first_release(backend: str, folder: Path) -> Any:
-    """Unpack and import its package. Other backends are files to lay over pydantic's."""
-    name = f"first_{backend}"
-    for part in ["agui"] if backend == "pydantic" else ["agui", f"backends/{backend}"]:
-        tree = f"{_FIRST_RELEASE}:generated/{part}"
-        archive = subprocess.check_output(["git", "archive", tree], cwd=ROOT)
-        with tarfile.open(fileobj=BytesIO(archive)) as tar:
-            tar.extractall(folder / name, filter="data")
-    importlib.invalidate_caches()
-    return importlib.import_module(name)
+    def consume(package: Any) -> None:
+        deque(package.Consumer().stream(chunks), maxlen=0)
+
+    def answer(request: httpx.Request) -> httpx.Response:
+        headers = {"content-type": "text/event-stream"}
+        return httpx.Response(200, headers=headers, content=iter(chunks))
+
+    def call(package: Any) -> None:
+        with httpx.Client(transport=httpx.MockTransport(answer)) as http:
+            client = feature(package, "client").Client(
+                "http://agent.invalid/", http_client=http
+            )
+            deque(client.run("Hello"), maxlen=0)
+
+    for label, job in ("`Consumer`", consume), ("`Client`", call):
+        jobs = {name: partial(job, package) for name, package in packages.items()}
+        times = best_times({"peer": peer, **jobs}, 15)
+        yield compared(f"{label}, a frame in each chunk", times, len(chunks))
 
 
 def scaling(packages: Packages) -> Iterator[Row]:

@@ -1,10 +1,13 @@
 """The events that the codec is measured on, each as the JSON text of a frame."""
 
+import base64
 import json
 import os
+import random
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from . import workloads
 
@@ -38,8 +41,41 @@ def _by_producer(folder: Path) -> Traffic:
 
 
 def made_up() -> Traffic:
-    """Return the two large documents, and the start of the synthetic chat."""
-    messages = [message for turn in range(100) for message in _messages(turn)]
+    """Return the large documents, and the start of the synthetic chat."""
+    text = f"{workloads.SENTENCE} " * 1200
+    return {
+        "a snapshot of 300 messages": _event(
+            "MESSAGES_SNAPSHOT", messages=history(100)
+        ),
+        "a state of 47 KB": _event("STATE_SNAPSHOT", snapshot=state(660)),
+        "a text of 100 KB": _event(
+            "TOOL_CALL_RESULT", messageId="m", toolCallId="c", content=text
+        ),
+        "synthetic `chat`": frames(workloads.stream("chat"))[:2000],
+    }
+
+
+def requests() -> dict[str, bytes]:
+    """Return the bodies of requests, each large in its own way."""
+    photo = base64.b64encode(random.Random(0).randbytes(1_500_000)).decode()
+    source = {"type": "data", "value": photo, "mimeType": "image/jpeg"}
+    parts = [{"type": "text", "text": "Where?"}, {"type": "image", "source": source}]
+    return {
+        "a photo of 2 MB": request([{"id": "u", "role": "user", "content": parts}]),
+        "3,000 messages": request(history(1000)),
+        "30 messages": request(history(10)),
+    }
+
+
+def request(messages: list[object]) -> bytes:
+    return _compact({"threadId": "t", "runId": "r", "messages": messages})
+
+
+def history(turns: int) -> list[object]:
+    return [message for turn in range(turns) for message in _messages(turn)]
+
+
+def state(count: int) -> dict[str, Any]:
     rows = [
         {
             "id": n,
@@ -48,13 +84,9 @@ def made_up() -> Traffic:
             "score": n / 4,
             "tags": ["a", "b"],
         }
-        for n in range(660)
+        for n in range(count)
     ]
-    return {
-        "a snapshot of 300 messages": _event("MESSAGES_SNAPSHOT", messages=messages),
-        "a state of 47 KB": _event("STATE_SNAPSHOT", snapshot={"rows": rows}),
-        "synthetic `chat`": frames(workloads.stream("chat"))[:2000],
-    }
+    return {"rows": rows}
 
 
 def _messages(turn: int) -> list[object]:
@@ -79,5 +111,8 @@ def _messages(turn: int) -> list[object]:
 
 
 def _event(kind: str, **fields: object) -> list[bytes]:
-    event = {"type": kind, **fields}
-    return [json.dumps(event, ensure_ascii=False, separators=(",", ":")).encode()]
+    return [_compact({"type": kind, **fields})]
+
+
+def _compact(data: object) -> bytes:
+    return json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
