@@ -52,12 +52,7 @@ def payloads_as_schemas(
         folder = Path(temporary)
         _write_package(options, folder / _PACKAGE)
         answers = _ask(interpreter, project, folder, payloads)
-        files: dict[str, dict[str, Source]] = {
-            "state": {"state": payloads.state} if payloads.state else {},
-            "custom": dict(payloads.custom),
-            "activity": dict(payloads.activities),
-            "tool": dict(payloads.tools),
-        }
+        files = payloads.by_kind
         for number, ((kind, name), reference) in enumerate(payloads.own.items()):
             answer, is_tool = answers[number], kind == "tool"
             if not keeps_names:
@@ -66,14 +61,7 @@ def payloads_as_schemas(
             content = {"name": reference, **answer} if is_tool else answer["parameters"]
             file.write_text(json.dumps(content))
             files[kind][name] = Source(file, "")
-        yield replace(
-            payloads,
-            state=files["state"].get("state"),
-            custom=files["custom"],
-            activities=files["activity"],
-            tools=files["tool"],
-            own={},
-        )
+        yield replace(payloads.with_schemas(files), own={})
 
 
 def _numbered(schema: dict[str, Any], number: int) -> Any:

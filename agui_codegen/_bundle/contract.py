@@ -16,7 +16,12 @@ from .._schema.protocol import protocol_in, schema_path
 from .._schema.tools import read_tools
 from .definitions import Definitions
 
-_NOUNS = {"custom": "Value", "activity": "Content", "tool": "Arguments"}
+_NOUNS = {
+    "custom": "Value",
+    "activity": "Content",
+    "answer": "Answer",
+    "tool": "Arguments",
+}
 
 # The event that carries each kind: its type, and the fields with the name and the payload.
 _CARRIERS = {
@@ -76,14 +81,10 @@ def _add_payloads(
     for source in payloads.files:  # So that any can refer to another by its $id.
         documents.load(source.file)
     tools = read_tools(documents, payloads)
-    sources = {
-        "state": {"state": payloads.state} if payloads.state else {},
-        "custom": payloads.custom,
-        "activity": payloads.activities,
-    }
     places = {
         (kind, name): documents.require(named[name])
-        for kind, named in sources.items()
+        for kind, named in payloads.by_kind.items()
+        if kind != "tool"
         for name in sorted(named)
     } | {("tool", name): tools[name].place for name in sorted(tools)}
     wanted: dict[Place, str] = {}
@@ -114,7 +115,8 @@ def _table(entries: _Entries) -> dict[str, Any]:
     members = {name: it for (kind, name), it in entries.items() if kind == "state"}
     for kind, group in GROUPS.items():
         named = {name: it for (k, name), it in entries.items() if k == kind}
-        members[group] = _having(named) | {"additionalProperties": False}
+        if named or kind != "answer":  # So that a bundle without any stays as it is.
+            members[group] = _having(named) | {"additionalProperties": False}
     return {
         "description": "The type of each payload, by its name on the wire.",
         **_having(members),

@@ -18,15 +18,15 @@ from .._schema.tools import read_tools
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")
 _IMPORTED_NAMES = (
     *("AsyncDispatcher", "Conversation", "DecodeError", "Dispatcher", "PAYLOADS"),
-    *("ReadOptions", "TypePayload"),
+    *("ReadOptions",),
 )
 _NOUNS = {
     "state": "State",
     "custom": "Value",
     "activity": "Content",
+    "answer": "Answer",
     "tool": "Arguments",
 }
-_WORDS = {"custom": "custom", "activity": "activity", "tool": "arguments"}
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,26 @@ class PayloadPlan:
     @property
     def stem(self) -> str:
         """What follows `read_` and `on_`."""
-        return f"{_WORDS[self.kind]}_{self.suffix}" if self.kind in _WORDS else "state"
+        word = "arguments" if self.kind == "tool" else self.kind
+        return word if self.kind == "state" else f"{word}_{self.suffix}"
 
 
 @dataclass(frozen=True)
 class PayloadsPlan:
     model: Model
     all: list[PayloadPlan]
-    tool_schemas: dict[str, Any]
+    schemas: dict[tuple[str, str], Any]
+    """By kind and name, those that the package sends: of tools, and of answers."""
+
     tool_descriptions: dict[str, str]
 
     def of(self, *kinds: str) -> list[PayloadPlan]:
         return [payload for payload in self.all if payload.kind in kinds]
+
+    @property
+    def in_events(self) -> list[PayloadPlan]:
+        """Those that have a handler. An answer comes in a request."""
+        return [payload for payload in self.all if payload.kind != "answer"]
 
     @property
     def own_modules(self) -> dict[str, str]:
@@ -82,7 +90,7 @@ class PayloadsPlan:
     @property
     def exports(self) -> list[str]:
         functions = [f"read_{payload.stem}" for payload in self.all]
-        functions += [f"make_{p.stem}" for p in self.of("custom", "activity", "tool")]
+        functions += [f"make_{p.stem}" for p in self.all if p.kind != "state"]
         functions += [f"make_tool_{tool.suffix}" for tool in self.of("tool")]
         functions += ["make_state_snapshot"] if self.of("state") else []
         return [*self.class_names, *_DISPATCHERS, *functions]
@@ -99,14 +107,10 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
     )
 
     defined = read_tools(documents, payloads)
-    named = {
-        "state": {"state": payloads.state} if payloads.state else {},
-        "custom": payloads.custom,
-        "activity": payloads.activities,
-    }
     groups = {
         kind: {name: documents.require(source) for name, source in sources.items()}
-        for kind, sources in named.items()
+        for kind, sources in payloads.by_kind.items()
+        if kind != "tool"
     }
     groups["tool"] = {name: tool.place for name, tool in defined.items()}
     roots = {
@@ -152,8 +156,9 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
         model,
         plans,
         {
-            name: _self_contained(documents, tool.place)
-            for name, tool in defined.items()
+            (kind, name): _self_contained(documents, place)
+            for kind in ("answer", "tool")
+            for name, place in groups[kind].items()
         },
         {name: tool.description for name, tool in defined.items()},
     )

@@ -1,6 +1,6 @@
 """Holds what events carry to the project's payloads, and a call's arguments to JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -22,7 +22,18 @@ class Breach(NamedTuple):
 class PayloadCheck:
     """Follows a reducer, a consumer or a client, from where it stands now."""
 
-    def __init__(self, bindings: Bindings, thread: Any, *, knows_state: bool) -> None:
+    def __init__(
+        self,
+        bindings: Bindings,
+        thread: Any,
+        *,
+        knows_state: bool,
+        asked: Iterable[Any] = (),
+    ) -> None:
+        """`asked` is the interrupts that the request may answer."""
+        self._payloads = bindings.module("payloads._table", "PAYLOADS") or {}
+        self._request = bindings.request
+        self._reasons = _reasons_of(asked)
         self._error = bindings.agui.DecodeError
         self._carried_by = bindings.module("payloads._carried", "carried_by")
         self._parse = bindings.module("_json", "load_json")
@@ -54,6 +65,12 @@ class PayloadCheck:
             self._knows_state = True
         elif event.type == "MESSAGES_SNAPSHOT":
             yield from self._in_snapshot(event.messages)
+        elif event.type == "RUN_STARTED":
+            yield from self._of_answers(self._request or getattr(event, "input", None))
+            self._request = None  # It began only the first run.
+        elif event.type == "RUN_FINISHED":
+            asked = getattr(getattr(event, "outcome", None), "interrupts", ())
+            self._reasons = _reasons_of(asked)
         if event.type == "STATE_DELTA" and (
             self._thread.state_drifted or not self._knows_state
         ):
@@ -82,9 +99,17 @@ class PayloadCheck:
         try:
             carried.payload.check(carried.data(), held)
         except self._error as error:
-            kind = "" if carried.kind == "state" else f"{carried.kind} "
-            for each in (error, *error.others):
-                yield Breach(BAD_PAYLOAD, kind + each.message, each.path)
+            yield from _breaches(carried.kind, error)
+
+    def _of_answers(self, request: Any) -> Iterator[Breach]:
+        for entry in getattr(request, "resume", None) or ():
+            reason = self._reasons.get(entry.interrupt_id)
+            payload = self._payloads.get(("answer", reason))
+            try:
+                if payload and entry.status == "resolved":
+                    payload.check(entry.payload, None)
+            except self._error as error:
+                yield from _breaches("answer", error)
 
     def _of_arguments(self, call_id: str) -> Iterator[Breach]:
         call = self._thread.find_tool_call(call_id)
@@ -95,6 +120,17 @@ class PayloadCheck:
         except self._error as error:
             name = quote(call.function.name[:80])
             yield Breach(BAD_ARGUMENTS, f"the arguments of {name}: {error.message}")
+
+
+def _breaches(kind: str, error: Any) -> Iterator[Breach]:
+    label = "" if kind == "state" else f"{kind} "
+    for each in (error, *error.others):
+        yield Breach(BAD_PAYLOAD, label + each.message, each.path)
+
+
+def _reasons_of(interrupts: Iterable[Any]) -> dict[str, str | None]:
+    """A fork's interrupts may have no reason."""
+    return {one.id: getattr(one, "reason", None) for one in interrupts}
 
 
 def _breaks_off(event: Any) -> bool:

@@ -30,14 +30,15 @@ _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently
 def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
     findings = list(recording.faults)
     held: list[Any] = []
+    asked: list[Any] = []
     for turn in turns_of(recording, bindings):
         request = with_activities(turn.request, held)
-        validation = _Validation(replace(bindings, request=request), turn)
+        validation = _Validation(replace(bindings, request=request), turn, asked)
         for frame in turn.frames:
             validation.check(frame)
         validation.close()
         findings += validation.findings
-        held = validation.messages
+        held, asked = validation.messages, validation.interrupts
     return sorted(findings, key=lambda f: f.line)
 
 
@@ -46,7 +47,9 @@ def _may_open_or_close(frame: Frame) -> bool:
 
 
 class _Validation:
-    def __init__(self, bindings: Bindings, recording: Recording) -> None:
+    def __init__(
+        self, bindings: Bindings, recording: Recording, asked: list[Any]
+    ) -> None:
         self.findings: list[Finding] = []
         self._agui = agui = bindings.agui
         self._recording = recording
@@ -73,12 +76,16 @@ class _Validation:
         )
         self._reducer = agui.Reducer(*bindings.start, on_warning=self._warnings.append)
         self._payloads = PayloadCheck(
-            bindings, self._reducer, knows_state=self._state_is_known
+            bindings, self._reducer, knows_state=self._state_is_known, asked=asked
         )
 
     @property
     def messages(self) -> list[Any]:
         return list(self._reducer.messages)
+
+    @property
+    def interrupts(self) -> list[Any]:
+        return list(self._reducer.run.interrupts)
 
     def check(self, frame: Frame) -> None:
         self._line = frame.line

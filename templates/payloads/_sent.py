@@ -1,4 +1,4 @@
-"""Holds what a producer sends to the payloads. A breach raises `EncodeError`."""
+"""Holds what is sent to the payloads. A breach raises `EncodeError`."""
 
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import contextmanager
@@ -24,6 +24,22 @@ def to_send(kind: str, name: str, value: object, held: Json, is_made: bool) -> J
         return as_written_back(value)
     with _refusing():
         return payload.to_send(value, held, is_made)
+
+
+def answer_schema(reason: str) -> Any:
+    """Return the schema of the answer to an interrupt with this reason, or None."""
+    payload = PAYLOADS.get(("answer", reason))
+    return payload.json_schema() if payload else None
+
+
+def check_answer(reason: str, answer: object) -> None:
+    """Check the payload of an entry that resolves an interrupt with this reason."""
+    _check("answer", reason, answer, None)
+
+
+def check_state(state: object, stored: Json) -> None:
+    """Check a client's state. Unknown fields that `stored` has too are no breach."""
+    _check("state", "state", state, stored)
 
 
 def check_written(event: Any, held: Documents) -> Documents:

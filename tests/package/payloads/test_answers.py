@@ -1,0 +1,110 @@
+"""Typed answers to interrupts, from the question to `validate`."""
+
+import json
+import sys
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from tests.helpers import event, quick_cli, sse
+from tests.package.payloads.applications import application, writer
+
+CONFIG = """
+[tool.agui-codegen.payloads]
+answers.seat = "APP.models:Seat"
+answers."meal.choice" = "meal.json"
+"""
+MODELS = """
+from dataclasses import dataclass
+
+@dataclass
+class Seat:
+    row: int
+"""
+MEAL = {
+    "type": "object",
+    "properties": {"dish": {"$ref": "#/$defs/Answer"}},
+    "required": ["dish"],
+    "$defs": {"Answer": {"enum": ["fish", "soup"]}},
+}
+
+
+@pytest.fixture(scope="module", params=["pydantic", "msgspec"])
+def app(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("answers")
+    (folder / "meal.json").write_text(json.dumps(MEAL))
+    return application(folder, CONFIG, MODELS, request.param)
+
+
+def answer(payload, status="resolved"):
+    return {"interruptId": "i", "status": status, "payload": payload}
+
+
+@pytest.mark.parametrize(
+    ("reason", "good", "bad"),
+    [("seat", {"row": 1}, {"row": "a"}), ("meal.choice", {"dish": "fish"}, {})],
+)
+def test_a_question_carries_the_schema_that_judges_its_answer(app, reason, good, bad):
+    writer(app).ask(reason).response_schema.clear()
+    accepts = Draft202012Validator(writer(app).ask(reason).response_schema).is_valid
+    assert (accepts(good), accepts(bad)) == (True, False)
+    app.agui._contract.check_answer(reason, good)
+    for wrong in bad, None:
+        with pytest.raises(app.agui.EncodeError):
+            app.agui._contract.check_answer(reason, wrong)
+
+
+def test_other_questions_are_left_alone(app):
+    assert writer(app).ask("other").response_schema is None
+    assert writer(app).ask("seat", response_schema={}).response_schema == {}
+
+
+def test_a_client_makes_what_the_agent_reads(app):
+    payloads, seat = app.agui.payloads, app.models.Seat(row=3)
+    question = writer(app).ask("seat", interrupt_id="i")
+    entry = payloads.make_answer_seat(question, seat)
+    assert app.agui.to_wire(entry) == answer({"row": 3})
+    assert entry == payloads.make_answer_seat("i", seat)
+    assert payloads.read_answer_seat(entry) == seat
+    answers = writer(app, resume=[answer({"row": 3})]).answers()
+    assert payloads.read_answer_seat(answers["i"]) == seat
+    meal = payloads.MealChoiceAnswer(dish="soup")
+    made = payloads.make_answer_meal_choice("i", meal)
+    assert payloads.read_answer_meal_choice(made) == meal
+    with pytest.raises(app.agui.EncodeError, match=r'reason "meal\.choice"'):
+        payloads.make_answer_meal_choice(question, meal)
+
+
+def test_a_cancelled_interrupt_has_no_answer(app):
+    wire = answer({"row": 3}, "cancelled")
+    for entry in (
+        app.agui.ResumeEntry(interrupt_id="i", status="cancelled"),
+        writer(app, resume=[wire]).answers()["i"],
+    ):
+        with pytest.raises(app.agui.DecodeError, match="cancelled"):
+            app.agui.payloads.read_answer_seat(entry)
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_bundle_and_validate_know_answers(app):
+    flags = "--python", sys.executable
+    definitions = json.loads(quick_cli("bundle", *flags, cwd=app.project).stdout)[
+        "$defs"
+    ]
+    assert definitions["Payloads"]["properties"]["answers"]["properties"] == {
+        "meal.choice": {"$ref": "#/$defs/MealChoiceAnswer"},
+        "seat": {"$ref": "#/$defs/Seat"},
+    }
+    ids = {"threadId": "t", "runId": "r"}
+    outcome = {"type": "interrupt", "interrupts": [{"id": "i", "reason": "seat"}]}
+    events = []
+    for number, entry in enumerate(
+        [None, answer({"row": 1}), answer({}, "cancelled"), answer({"row": "a"})]
+    ):
+        ids["runId"] = f"r{number}"
+        request = {**ids, "messages": [], "resume": [entry] if entry else []}
+        events += [event("RUN_STARTED", **ids, input=request)]
+        events += [event("RUN_FINISHED", **ids, outcome=outcome)]
+    (app.project / "run.sse").write_bytes(sse(events))
+    done = quick_cli("validate", "run.sse", *flags, cwd=app.project)
+    assert (done.returncode, done.stdout.count("answer seat /row")) == (1, 1)
