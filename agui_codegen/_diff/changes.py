@@ -1,6 +1,9 @@
 """The kinds of change, and whom each one breaks."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+
+from .._problems import Problem, suggest
 
 _PRODUCERS, _CONSUMERS, _PYTHON = "producers", "consumers", "python"
 _ALL = (_PRODUCERS, _CONSUMERS, _PYTHON)
@@ -85,3 +88,32 @@ class Change:
 
     message: str
     breaks: tuple[str, ...]
+    is_accepted: bool = False
+    """Whether it is a break that is meant."""
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.breaks) and not self.is_accepted
+
+
+def accepting(changes: list[Change], places: Collection[str]) -> list[Change]:
+    """Mark the breaks at these places. A place does not stand for those inside it."""
+    return [
+        replace(change, is_accepted=bool(change.breaks) and change.place in places)
+        for change in changes
+    ]
+
+
+def idle_acceptances(changes: list[Change], places: Iterable[str]) -> list[Problem]:
+    """Return a warning for each accepted place where nothing breaks."""
+    broken = {change.place for change in changes if change.breaks}
+    failing = {change.place for change in changes if change.fails}
+    return [
+        Problem(
+            f"--accept {place}",
+            "nothing breaks there",
+            suggest(place, failing, "leave it out"),
+        )
+        for place in dict.fromkeys(places)
+        if place not in broken
+    ]

@@ -12,7 +12,7 @@ _AUDIENCES = {"python": "Python code"}
 
 def as_json(changes: list[Change]) -> dict[str, Any]:
     return {
-        "breaking": any(change.breaks for change in changes),
+        "breaking": any(change.fails for change in changes),
         "changes": [
             {
                 "code": change.code,
@@ -21,6 +21,7 @@ def as_json(changes: list[Change]) -> dict[str, Any]:
                 "message": change.message,
                 "breaking": bool(change.breaks),
                 "breaks": list(change.breaks),
+                "accepted": change.is_accepted,
             }
             for change in changes
         ],
@@ -54,9 +55,9 @@ def as_markdown(changes: list[Change]) -> str:
 
 def _grouped(changes: list[Change]) -> list[tuple[Change, list[str]]]:
     """Put together the places of one change, as when a mixin's field has changed."""
-    groups: dict[tuple[str, ...], list[Change]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[Change]] = defaultdict(list)
     for change in changes:
-        groups[change.code, change.message, *change.breaks].append(change)
+        groups[change.code, change.message, _audience(change)].append(change)
     return [(group[0], [change.place for change in group]) for group in groups.values()]
 
 
@@ -64,11 +65,14 @@ def _summary(changes: list[Change]) -> str:
     if not changes:
         return "No changes."
     breaking = sum(bool(change.breaks) for change in changes)
-    return f"{counted(len(changes), 'change')}, {breaking or 'none'} breaking."
+    accepted = sum(change.is_accepted for change in changes)
+    summary = f"{counted(len(changes), 'change')}, {breaking or 'none'} breaking"
+    return f"{summary}, {accepted} accepted." if accepted else f"{summary}."
 
 
 def _audience(change: Change) -> str:
-    return ", ".join(_AUDIENCES.get(name, name) for name in change.breaks)
+    audience = ", ".join(_AUDIENCES.get(name, name) for name in change.breaks)
+    return f"{audience}; accepted" if change.is_accepted else audience
 
 
 def _code_span(text: str) -> str:

@@ -18,6 +18,7 @@ _SUBJECTS = {
     "custom": "custom event {}",
     "activity": "activity {}",
     "tool": "tool {}",
+    "answer": "the answer to {}",
 }
 
 _Named = dict[tuple[str, str], Payload]

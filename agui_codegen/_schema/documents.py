@@ -12,7 +12,7 @@ from .._problems import CodegenError, failure, quote, suggest
 from .._resources import BUNDLED_SCHEMAS
 from . import keywords
 from .dialects import Scope, joined, subschemas
-from .parsing import parse_file
+from .parsing import parse_file, schema_files_in
 from .places import Document, Place, pointer_to
 
 
@@ -142,7 +142,7 @@ def _existing(path: Path, address: str, place: Place) -> Path:
 
 def _ids_in(folder: Path) -> dict[str, list[Path]]:
     ids: dict[str, list[Path]] = {}
-    for path in sorted(filter(os.path.isfile, folder.glob("*.json"))):
+    for path in schema_files_in(folder):
         with suppress(CodegenError):  # Nobody asked for this file.
             ids.setdefault(Scope().entering(parse_file(path)).base, []).append(path)
     return ids

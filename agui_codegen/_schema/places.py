@@ -13,6 +13,7 @@ from .._files import display_name
 from .._problems import CodegenError, Problem, quote
 from . import keywords
 from .dialects import Scope, is_known_dialect, modernised, subschemas
+from .parsing import is_yaml
 
 _SHOWN_CHARACTERS = 200
 
@@ -161,7 +162,11 @@ def _check_against_metaschema(place: Place, scope: Scope) -> None:
         if len(message) > _SHOWN_CHARACTERS:
             message = "..." + message[-_SHOWN_CHARACTERS:]
         where = str(place.at(*cause.absolute_path))
-        problems.append(Problem(where, message, "make it valid JSON Schema 2020-12"))
+        remedy = "make it valid JSON Schema 2020-12"
+        is_misread = isinstance(cause.instance, int | float | None)
+        if is_misread and is_yaml(place.document.path):
+            remedy += '; in YAML, text such as "1.0", "null" or "#/a" needs its quotes'
+        problems.append(Problem(where, message, remedy))
     for inner in () if problems else place.walk():
         dialect = inner.get("$schema", scope.dialect if inner is place else "")
         if dialect and not is_known_dialect(dialect):

@@ -8,7 +8,7 @@ from pathlib import Path
 from .._files import STDIN, display_name
 from .._options import NO_SOURCES, Sources
 from .._problems import Problem, failure
-from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
+from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA, bundled_version
 from . import keywords
 from .bundles import is_bundle, protocol_part
 from .documents import Documents
@@ -35,7 +35,7 @@ class Protocol:
 
 def schema_path(schema: str | Path) -> Path:
     """Return the file for a bundled version or a path."""
-    path = BUNDLED_SCHEMAS.get(str(schema), Path(schema))
+    path = BUNDLED_SCHEMAS.get(bundled_version(str(schema)) or "", Path(schema))
     if path != STDIN and not path.exists():
         versions = ", ".join(BUNDLED_SCHEMAS)
         remedy = f"give the path of a schema, or a bundled version ({versions})"
