@@ -1,7 +1,8 @@
-"""Hears that the process was told to stop.
+"""Hears that the server stops taking requests.
 
 ASGI has no word for it while requests are running. uvicorn closes each WebSocket before
-it tells the app, and by default waits for each response for ever.
+it tells the app, and by default waits for each response for ever. A signal is the
+earliest news, and uvicorn's own state tells of a stop that has another cause.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import signal
 import threading
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import Context
 from functools import wraps
 from types import FrameType
 from typing import Any
@@ -20,6 +22,7 @@ from starlette.types import Scope
 from .._values import member
 
 _LAST_WRITE_SECONDS = 2
+_POLL_SECONDS = 0.1
 
 _Listeners = set[Callable[[], None]]
 
@@ -28,7 +31,7 @@ _listeners = WeakKeyDictionary[asyncio.AbstractEventLoop, _Listeners]()
 
 @contextmanager
 def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
-    """Call `listener` in the event loop if SIGTERM or SIGINT has come, or comes meanwhile."""
+    """Call `listener` once, in the event loop, if the server is stopping or begins to."""
     loop = asyncio.get_running_loop()
     if loop not in _listeners:
         _listeners[loop] = set()
@@ -37,9 +40,12 @@ def on_shutdown(listener: Callable[[], None]) -> Generator[None, None, None]:
         if is_main and callable(signal.getsignal(signal.SIGTERM)):
             _join_handler(signal.SIGTERM, loop)
             _join_handler(signal.SIGINT, loop)
-    _listeners[loop].add(listener)
+            # In an empty context, so that the timer keeps nothing of this request.
+            loop.call_soon(_poll, loop, context=Context())
     if is_stopping():
         listener()
+    else:
+        _listeners[loop].add(listener)
     try:
         yield
     finally:
@@ -65,8 +71,16 @@ def cut_at_shutdown(scope: Scope, timeout: float) -> AbstractContextManager[None
 
 
 def is_stopping() -> bool:
-    """Ask uvicorn, which may have heard first."""
-    return member(_server(), "should_exit") is True
+    """Ask uvicorn. It closes its sockets after a lame duck, or at a limit of requests."""
+    server = _server()
+    if member(server, "should_exit") is True and not _lame_duck_seconds():
+        return True
+    return any(not one.is_serving() for one in member(server, "servers") or ())
+
+
+def _lame_duck_seconds() -> float:
+    """Return how long uvicorn goes on serving once it is told to stop."""
+    return member(_server(), "config", "timeout_lame_duck") or 0
 
 
 def _server() -> Any:
@@ -76,19 +90,28 @@ def _server() -> Any:
     return member(method, "__self__")
 
 
+def _notify(loop: asyncio.AbstractEventLoop) -> None:
+    while _listeners[loop]:
+        _listeners[loop].pop()()
+
+
+def _poll(loop: asyncio.AbstractEventLoop) -> None:
+    if is_stopping():
+        _notify(loop)
+    elif _server() is not None:
+        loop.call_later(_POLL_SECONDS, _poll, loop)
+
+
 def _join_handler(number: int, loop: asyncio.AbstractEventLoop) -> None:
     servers_handler = signal.getsignal(number)
     if not callable(servers_handler):
         return
 
-    def notify() -> None:
-        for listener in list(_listeners[loop]):
-            listener()
-
     @wraps(servers_handler)
     def handle(number: int, frame: FrameType | None) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(notify)
+            delay = _lame_duck_seconds()
+            loop.call_soon_threadsafe(loop.call_later, delay, _notify, loop)
         servers_handler(number, frame)
 
     signal.signal(number, handle)
