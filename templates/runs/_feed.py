@@ -1,6 +1,7 @@
 """One run, as SSE for one reader. It pulls, so a slow reader holds up nobody."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -89,8 +90,15 @@ class FeedResponse(StreamingResponse):
         self._shutdown_timeout = settings.shutdown_timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # From ASGI 2.4 on, Starlette would not listen for a reader that leaves.
+        listening = {**scope, "asgi": {"version": "3.0", "spec_version": "2.3"}}
         with cut_at_shutdown(scope, self._shutdown_timeout):
-            await super().__call__(scope, receive, send)
+            await super().__call__(listening, receive, send)
+
+    async def stream_response(self, send: Send) -> None:
+        # That is how ASGI 2.4 says that the reader has left. The background still runs.
+        with suppress(OSError):
+            await super().stream_response(send)
 
 
 def failure(message: str, code: str) -> bytes:

@@ -36,6 +36,8 @@ class Recorder:
         self._unstored: list[bytes] = []
         self._stored_bytes = 0
         self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
+        # A catch-up only repeats the claim's checkpoint.
+        self._next_checkpoint += sum(map(len, start.catch_up))
         self._stored_phase, self._renewed_at = Phase.RUNNING, monotonic()
         self._is_released = False
         self._is_due = asyncio.Event()
