@@ -3,24 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
 from ._problems import failure
 
 STDIN = Path("-")
-_READ: ContextVar[list[Path]] = ContextVar("read")
-
-
-@contextmanager
-def noting_reads() -> Iterator[list[Path]]:
-    """Collect the paths that are opened meanwhile."""
-    token = _READ.set([])
-    try:
-        yield _READ.get()
-    finally:
-        _READ.reset(token)
 
 
 def display_name(path: Path) -> str:
@@ -29,7 +17,6 @@ def display_name(path: Path) -> str:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    _READ.get([]).append(path)
     try:
         if path == STDIN:
             yield sys.stdin.buffer

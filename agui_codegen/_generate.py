@@ -1,27 +1,43 @@
 """The main job, for build scripts and the command line."""
 
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
 
-from ._files import noting_reads
-from ._fingerprint import fingerprint, is_unchanged
 from ._options import Options, load_options
 from ._output import Changes, compare, write
-from ._problems import failure
+from ._problems import CodegenError, failure
 from ._writing import uninterrupted
 
 
-class Outcome(NamedTuple):
+class Package(NamedTuple):
     """One package, and how its folder differed."""
 
     options: Options
     folder: Path
     changes: Changes
-    files: Mapping[str, str]
-    records: Mapping[str, bytes]
+    files: dict[str, str]
+
+
+class Outcome(NamedTuple):
+    packages: list[Package]
+    bundles: dict[Path, Changes]
+
+    def as_changes(self) -> Changes:
+        """With several packages, each name starts with its package's folder."""
+        parts = [each.changes for each in self.packages]
+        if len(parts) > 1:
+            parts = [_from_here(each.changes, each.folder) for each in self.packages]
+        parts += self.bundles.values()
+        return Changes(
+            tuple(name for part in parts for name in part.changed),
+            tuple(name for part in parts for name in part.missing),
+            tuple(name for part in parts for name in part.stale),
+            "".join(part.diff for part in parts),
+        )
 
 
 def generate(
@@ -32,7 +48,11 @@ def generate(
     only: Iterable[str] | None = None,
     extras: Iterable[str] | None = None,
     project: str | None = None,
+    project_version: str | None = None,
+    project_dependencies: Iterable[str] | None = None,
     drop_in: bool | None = None,
+    bundle: str | PathLike[str] | None = None,
+    python: str | PathLike[str] | None = None,
     require_handlers: bool | None = None,
     check: bool = False,
     config: str | PathLike[str] | None = None,
@@ -50,8 +70,12 @@ def generate(
         backend: "pydantic", "msgspec" or "dataclasses".
         only: The parts to write, as for `--only`; by default, all.
         extras: The features to add, as for `--with`.
-        project: Also write a pyproject.toml beside `out`, to install it by this name.
+        project: Also write a pyproject.toml above `out`, to install it by this name.
+        project_version: That project's version.
+        project_dependencies: What it requires besides the package's own libraries.
         drop_in: Write a package that stands in for the official SDK.
+        bundle: A file to keep the contract in. The result names it by this path.
+        python: The interpreter that imports your own types, for the bundle.
         require_handlers: Make the dispatchers' handlers abstract.
         check: Only compare, and write nothing.
         config: The pyproject.toml to read; by default, the nearest one.
@@ -59,22 +83,27 @@ def generate(
         field_numbers: A file of a fork's own field numbers, for protobuf.
 
     Raises:
-        CodegenError: The job cannot be done. The folder is as it was.
+        CodegenError: The job cannot be done. The folder is as it was, unless it is
+            the bundle that failed, which is made once the package is in place.
     """
-    packages = load_options(None if config is None else Path(config)).selected(
+    config = None if config is None else Path(config)
+    packages = load_options(config).selected(
         schema=None if schema is None else fspath(schema),
         out=out,
         backend=backend,
         only=_names(only),
         extras=_names(extras),
         project=project,
+        project_version=project_version,
+        project_dependencies=_names(project_dependencies),
         drop_in=drop_in,
+        bundle=bundle,
         require_handlers=require_handlers,
         license_header=license_header,
-        field_numbers=None if field_numbers is None else Path(field_numbers),
+        field_numbers=field_numbers,
     )
-    outcomes = run(packages, check=check)
-    return outcomes[0].changes if len(outcomes) == 1 else _combined(outcomes)
+    python = None if python is None else fspath(python)
+    return run(packages, config, python, check=check).as_changes()
 
 
 def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
@@ -83,40 +112,88 @@ def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def run(packages: Iterable[Options], *, check: bool) -> list[Outcome]:
+def run(
+    wanted: Sequence[Options], config: Path | None, python: str | None, *, check: bool
+) -> Outcome:
     """Build every package before writing any, so that a bad schema changes nothing."""
-    outcomes = [_outcome(options, check) for options in packages]
+    # Here and below, what `--help` does not need is imported late.
+    from ._options.project import check_projects
+
+    folders = [_folder_of(options) for options in wanted]
+    check_projects(wanted)
+    contracts = _contracts(wanted)
+    packages = [_package(*pair, check) for pair in zip(wanted, folders, strict=True)]
     if not check:
         with uninterrupted():
-            for each in outcomes:
-                write(each.files, each.changes, each.folder, each.records)
-    return outcomes
+            for each in packages:
+                write(each.files, each.changes, each.folder)
+    # Bundles come last, since the application's own types may import the package.
+    bundles = {}
+    for path, options in contracts.items():
+        try:
+            bundles[path] = _bundle(path, options, config, python, check)
+        except CodegenError:  # A package that is out of date may be the cause.
+            if not (check and any(each.changes for each in packages)):
+                raise
+    return Outcome(packages, bundles)
 
 
-def _outcome(options: Options, check: bool) -> Outcome:
-    folder = options.out
-    if folder is None:
+def _folder_of(options: Options) -> Path:
+    if options.out is None:
         remedy = "pass --out DIR, or set out in [tool.agui-codegen] of pyproject.toml"
         raise failure("generate", "no output folder is given", remedy)
-    if check and is_unchanged(options, folder):
-        return Outcome(options, folder, Changes((), (), (), ""), {}, {})
+    return options.out
 
-    # Slow to import, and neither `--help` nor the answer above needs it.
+
+def _package(options: Options, folder: Path, check: bool) -> Package:
+    """Files are compared by what they say, so a check formats only those that differ."""
     from ._emit.package import build_package, read_protocol
+    from ._emit.project import project_files
+    from ._emit.rendering import format_source
 
-    with noting_reads() as read:
-        files = build_package(read_protocol(options.schema, options.sources), options)
-    records = {} if check else fingerprint(options, read, files)
-    return Outcome(options, folder, compare(files, folder), files, records)
+    protocol = read_protocol(options.schema, options.sources)
+    files = build_package(protocol, replace(options, project=None), formatted=not check)
+    files |= project_files(options)
+    changes = compare(files, folder, format_source if check else str)
+    return Package(options, folder, changes, files)
 
 
-def _combined(outcomes: list[Outcome]) -> Changes:
-    def paths(kind: str) -> tuple[str, ...]:
-        return tuple(
-            posixpath.normpath((each.folder / name).as_posix())
-            for each in outcomes
-            for name in getattr(each.changes, kind)
-        )
+def _contracts(packages: Sequence[Options]) -> dict[Path, Options]:
+    """Return each bundle's file, with the options of a package that has that contract."""
+    contracts: dict[Path, Options] = {}
+    for options in packages:
+        if options.bundle is None:
+            continue
+        from ._bundle.file import check_destination
 
-    diff = "".join(each.changes.diff for each in outcomes)
-    return Changes(paths("changed"), paths("missing"), paths("stale"), diff)
+        check_destination(options.bundle, options)
+        first = contracts.setdefault(options.bundle, options)
+        if first.contract != options.contract:
+            message = f"{first.out} and {options.out} have different contracts"
+            raise failure(options.bundle, message, "give each package its own bundle")
+    return contracts
+
+
+def _bundle(
+    path: Path, options: Options, config: Path | None, python: str | None, check: bool
+) -> Changes:
+    from ._bundle.contract import project_bundle
+    from ._bundle.file import compare_bundle, write_bundle
+
+    bundle = project_bundle([options], config, python)
+    changes = compare_bundle(bundle, path)
+    if changes and not check:
+        write_bundle(bundle, path)
+    return changes
+
+
+def _from_here(changes: Changes, folder: Path) -> Changes:
+    def paths(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(posixpath.normpath((folder / name).as_posix()) for name in names)
+
+    return Changes(
+        paths(changes.changed),
+        paths(changes.missing),
+        paths(changes.stale),
+        changes.diff,
+    )

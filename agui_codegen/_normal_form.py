@@ -43,6 +43,8 @@ def _plain(node: Any, is_type: bool = False) -> Any:
         case ast.Expr(ast.Constant(str(text))):
             words = " ".join(_SECTION_MARKS.sub("", text).split())
             return ["docstring", words[:1].upper() + words[1:]]
+        case ast.Delete([ast.Tuple(targets)] | targets):  # A long one gets brackets.
+            return ["del", _plain(targets)]
         case ast.JoinedStr(values):
             return ["f", *(p for p in map(_plain, values) if p != "''")]
         case ast.Call(ast.Name("cast"), [target, value]):

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,19 @@ from ._header import Parts, newer_release, project_title, split
 from ._normal_form import normal_form
 from ._problems import CodegenError, Problem, failure
 from ._resources import VERSION
-from ._writing import PROJECT_FILE, folders_of, path_of, replace
+from ._writing import (
+    folders_of,
+    is_outside,
+    path_in_project,
+    path_of,
+    project_file_name,
+    replace,
+)
+
+_FORMER_CACHE = ".codegen-fingerprint"
+"""0.2.0 kept this file in the package."""
+
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", ".git")
 
 
 @dataclass(frozen=True)
@@ -27,13 +39,29 @@ class Changes:
     """The generated files that the package no longer has."""
 
     diff: str
-    """All of it, as a unified diff."""
+    """A unified diff of the changed files, then a line for each file of the three kinds."""
+
+    @classmethod
+    def of(
+        cls,
+        changed: Sequence[str] = (),
+        missing: Sequence[str] = (),
+        stale: Sequence[str] = (),
+        diff: str = "",
+    ) -> "Changes":
+        """Return the changes, with their names listed after `diff`."""
+        kinds = {"changed": changed, "missing": missing, "stale": stale}
+        lines = (f"{kind}: {name}\n" for kind, names in kinds.items() for name in names)
+        return cls(tuple(changed), tuple(missing), tuple(stale), diff + "".join(lines))
 
     def __bool__(self) -> bool:
         return bool(self.changed or self.missing or self.stale)
 
 
-def compare(files: Mapping[str, str], folder: Path) -> Changes:
+def compare(
+    files: Mapping[str, str], folder: Path, lay_out: Callable[[str], str] = str
+) -> Changes:
+    """Only a module that differs goes through `lay_out`, to make its diff readable."""
     found = generated_files(folder, folders_of(files))
     present = {name: parts.generated for name, parts in found.items()}
     if release := newer_release(present.get("__init__.py", "")):
@@ -42,17 +70,60 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
             f"agui-codegen {release} wrote it, and this is the older {VERSION}",
             f"use {release} or later; to go back, delete the folder first",
         )
-    changed = [n for n in files if n in present and _differ(present[n], files[n])]
+    if all(map(is_outside, present)):
+        _check_new_folder(folder)
+    _check_nothing_is_in_the_way(files, present, folder)
+    diffs = {}
+    for name, text in files.items():
+        if name in present and _differ(present[name], text):
+            new = lay_out(text) if name.endswith(".py") else text
+            diffs[name] = unified_diff(path_of(folder, name), present[name], new)
     missing = [name for name in files if name not in present]
     stale = [name for name in present if name not in files]
-    if PROJECT_FILE in missing and os.path.lexists(
-        path := path_of(folder, PROJECT_FILE)
-    ):
-        raise failure(
-            path,
-            "it is in the way, and agui-codegen did not write it for this package",
-            "give the project a folder of its own, as in --out libs/protocol/agui",
-        )
+    return Changes.of(list(diffs), missing, stale, "".join(diffs.values()))
+
+
+def _check_new_folder(folder: Path) -> None:
+    """Refuse to scatter a first package over a folder that is plainly not its own."""
+    inner = sorted({path.parent for path in folder.glob("[!.]*/*.py")})
+    if (folder / "__init__.py").exists():
+        message = "it is a package of yours"
+    elif inner:
+        message = f"it holds other code, such as {inner[0]}"
+    elif any((folder / name).exists() for name in _PROJECT_MARKS):
+        message = "it is the root of a project"
+    elif folder.resolve().name == "src" or folder.resolve() == Path.cwd():
+        message = "it is a place for packages"
+    else:
+        return
+    raise failure(
+        folder,
+        f"{message}, and the generated files would be scattered in it",
+        f"name the package's own folder, as in --out {_folder_meant(folder)}",
+    )
+
+
+def _folder_meant(folder: Path) -> Path:
+    roots = [*folder.glob("*/__init__.py"), *folder.glob("src/*/__init__.py")]
+    packages = sorted(root.parent for root in roots if root.parent.name != "tests")
+    if ours := [each for each in packages if _if_generated(each, "__init__.py")]:
+        return ours[0]
+    is_above_one = len(packages) == 1 and not (folder / "__init__.py").exists()
+    return (packages[0] if is_above_one else folder) / "agui"
+
+
+def _check_nothing_is_in_the_way(
+    files: Collection[str], present: Collection[str], folder: Path
+) -> None:
+    missing = [name for name in files if name not in present]
+    for name in filter(is_outside, missing):
+        if os.path.lexists(path := path_of(folder, name)):
+            example = f"libs/protocol/{path_in_project(folder)}"
+            raise failure(
+                path,
+                "it is in the way, and agui-codegen did not write it for this package",
+                f"give the project a folder of its own, as in --out {example}",
+            )
     obstacles = [name for name in missing if os.path.lexists(folder / name)]
     obstacles += [
         name
@@ -72,11 +143,6 @@ def compare(files: Mapping[str, str], folder: Path) -> Changes:
     ]
     if problems:
         raise CodegenError(*problems)
-    diffs = (
-        _diff(path_of(folder, name), present.get(name, ""), files.get(name, ""))
-        for name in sorted([*changed, *missing, *stale])
-    )
-    return Changes(tuple(changed), tuple(missing), tuple(stale), "".join(diffs))
 
 
 def _differ(old: str, new: str) -> bool:
@@ -87,8 +153,9 @@ def generated_files(root: Path, folders: Collection[str] = ()) -> dict[str, Part
     """Read the generator's files, in the folders that the package has or once had."""
     files = {}
     try:
-        if parts := _if_generated(root, PROJECT_FILE):
-            files[PROJECT_FILE] = parts
+        for name in _project_titles(root):
+            if parts := _if_generated(root, name):
+                files[name] = parts
         pending = [root] if root.exists() else []
         for folder in pending:
             for path in sorted(p for p in folder.iterdir() if not p.is_symlink()):
@@ -104,10 +171,16 @@ def generated_files(root: Path, folders: Collection[str] = ()) -> dict[str, Part
     return files
 
 
+def _project_titles(root: Path) -> dict[str, str]:
+    """By name, what the package's pyproject.toml calls itself. 0.2.0 put it in `src`."""
+    packages = root.resolve().name, path_in_project(root)
+    return {project_file_name(package): project_title(package) for package in packages}
+
+
 def _if_generated(root: Path, name: str) -> Parts | None:
     path, title = path_of(root, name), name
-    if name == PROJECT_FILE:
-        title = project_title(root.resolve().name)
+    if is_outside(name):
+        title = _project_titles(root)[name]
     elif path.suffix not in (".py", ".typed"):
         return None
     if not os.path.isfile(path):
@@ -116,36 +189,24 @@ def _if_generated(root: Path, name: str) -> Parts | None:
     return split(title, path.read_text("utf-8-sig", "surrogateescape"))
 
 
-def _diff(path: Path, old: str, new: str) -> str:
+def unified_diff(path: Path, old: str, new: str) -> str:
     name = path.as_posix()
     lines = difflib.unified_diff(
-        old.split("\n") if old else [],
-        new.split("\n") if new else [],
-        name if old else "/dev/null",
-        name if new else "/dev/null",
-        lineterm="",
+        old.split("\n"), new.split("\n"), name, name, lineterm=""
     )
     return "".join(f"{line}\n" for line in lines)
 
 
-def write(
-    files: Mapping[str, str],
-    changes: Changes,
-    folder: Path,
-    records: Mapping[str, bytes],
-) -> None:
-    """Make all the changes or, if anything fails, none. Records are files about them."""
+def write(files: Mapping[str, str], changes: Changes, folder: Path) -> None:
+    """Make all the changes or, if anything fails, none."""
     try:
-        fresh = {
-            name: content
-            for name, content in records.items()
-            if not (folder / name).exists() or (folder / name).read_bytes() != content
-        }
+        fresh = {}
         for name in (*changes.changed, *changes.missing):
             old = _if_generated(folder, name)
             text = (old.preamble if old else "") + files[name]
             fresh[name] = text.encode(errors="surrogateescape")
-        replace(folder, fresh, changes.stale)
+        cache = [_FORMER_CACHE] if (folder / _FORMER_CACHE).is_file() else []
+        replace(folder, fresh, [*changes.stale, *cache])
     except OSError as error:
         raise _unusable(folder, error) from None
 

@@ -3,9 +3,13 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Joiners are invisible, but emoji and several scripts are written with them.
 _KEPT = "\u200c\u200d"
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 def one_line(text: object) -> str:
@@ -29,6 +33,25 @@ def print_json(data: object) -> None:
 
 def print_message(message: object) -> None:
     print(one_line(message), file=sys.stderr)
+
+
+def print_status(message: str) -> None:
+    """Print what is neither a result, a warning nor an error. `--quiet` leaves it out."""
+    if not is_quiet():
+        print_message(message)
+
+
+def is_quiet() -> bool:
+    return _IS_QUIET.get()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
 
 
 def counted(number: int, noun: str) -> str:

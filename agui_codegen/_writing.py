@@ -10,23 +10,42 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 PROJECT_FILE = "../pyproject.toml"
-"""The one file that lies outside the package's folder."""
 
 _STAGING = ".agui-codegen-staging-"
 _STOPS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
+def path_in_project(folder: Path) -> str:
+    """Return a package's path from its pyproject.toml, which lies above any `src`."""
+    folder = folder.resolve()
+    return f"src/{folder.name}" if folder.parent.name == "src" else folder.name
+
+
+def project_file_name(package: str) -> str:
+    """Return the way to the pyproject.toml from the package that has this path in it."""
+    return "../" * len(PurePosixPath(package).parts) + "pyproject.toml"
+
+
+def project_folder(folder: Path) -> Path:
+    return path_of(folder, project_file_name(path_in_project(folder))).parent
+
+
+def is_outside(name: str) -> bool:
+    """Names count from the package's folder, and a project's pyproject.toml is above it."""
+    return name.startswith("../")
+
+
 def path_of(folder: Path, name: str) -> Path:
     """Return where a file is, even if the package's folder is not there yet."""
-    if name == PROJECT_FILE:
-        return Path(os.path.relpath(folder.resolve().parent / "pyproject.toml"))
+    if is_outside(name):
+        return Path(os.path.relpath(folder.resolve() / name))
     return folder / name
 
 
 def folders_of(names: Iterable[str]) -> list[str]:
     """Return the folders that files are in, each after its parent."""
-    parents = (parent for name in names for parent in PurePosixPath(name).parents[:-1])
-    return sorted(set(map(str, parents)) - {".."})
+    inside = (PurePosixPath(name) for name in names if not is_outside(name))
+    return sorted({str(parent) for path in inside for parent in path.parents[:-1]})
 
 
 @contextmanager
@@ -59,11 +78,23 @@ def replace(folder: Path, fresh: Mapping[str, bytes], stale: Collection[str]) ->
         _clear(folder, abandoned)
 
 
+def replace_file(path: Path, content: bytes) -> None:
+    """Write one file, so that nobody sees half of it."""
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f"{_STAGING}{target.name}")
+    try:
+        draft.write_bytes(content)
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def _swap(
     folder: Path, staging: Path, fresh: Mapping[str, bytes], stale: Collection[str]
 ) -> None:
     def staged(name: str) -> Path:
-        return staging / name.removeprefix("../")
+        return staging / name.replace("../", "above-")
 
     with ExitStack() as undo:
         for name in folders_of([*fresh, *stale]):

@@ -12,7 +12,7 @@ from uuid import uuid4
 def remember_slow_steps(folder):
     import black
 
-    from agui_codegen import _fingerprint, _normal_form, _output
+    from agui_codegen import _normal_form, _output
     from agui_codegen._emit import classes
 
     folder.mkdir(exist_ok=True)
@@ -26,7 +26,7 @@ def remember_slow_steps(folder):
         parse=lambda **parse_options: write_classes(source, options, parse_options)
     )
     black.format_str = _remembered(folder)(black.format_str)
-    _fingerprint.normal_form = _output.normal_form = _remembered(folder)(
+    _output.normal_form = _remembered(folder)(
         _normal_form.normal_form
     )
 

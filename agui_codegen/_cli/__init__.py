@@ -3,49 +3,45 @@
 import gc
 import io
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from .._problems import CodegenError
 from .._resources import VERSION
-from .._terminal import print_message, print_result
-from .common import FAILURE
-from .schemas import bundle, diff, generate
+from .._terminal import print_message
+from .common import FAILURE, INTERRUPTED, quiet_option
+from .generate import generate
+from .parsing import Group
+from .schemas import bundle, diff
 from .streams import replay, run, validate
 
-app = typer.Typer(
-    help="Generate a typed Python package from the AG-UI schema, and debug AG-UI streams.",
-    epilog="Exit codes: 0 fine, 1 findings, 2 the command could not do its job.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+_EXAMPLES = """
+agui-codegen generate --out src/myapp/agui --with client
+agui-codegen generate --check
+agui-codegen replay run.sse
+"""
+
+
+@click.group(
+    cls=Group,
+    commands=[generate, bundle, diff, validate, replay, run],
+    epilog=_EXAMPLES,
+    invoke_without_command=True,
 )
-for command in generate, bundle, diff, validate, replay, run:
-    app.command()(command)
+@quiet_option
+@click.version_option(
+    VERSION, "-V", "--version", message="%(prog)s %(version)s", help="Show the version."
+)
+@click.pass_context
+def root(context: click.Context) -> None:
+    """Generate a typed Python package from the AG-UI schema, and debug AG-UI streams.
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print_result(f"agui-codegen {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version",
-            callback=_print_version,
-            is_eager=True,
-            help="Show the version.",
-        ),
-    ] = False,
-) -> None:
-    pass
+    A command exits with 0 if all is well, with 1 for a finding, and with 2 if it could
+    not do its job.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help(), err=True)
+        context.exit(FAILURE)
 
 
 def main() -> None:
@@ -54,8 +50,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="agui-codegen")
+        status = root.main(
+            prog_name="agui-codegen",
+            standalone_mode=False,
+            help_option_names=["-h", "--help"],
+            max_content_width=100,
+        )
     except CodegenError as error:
         for problem in error.problems:
             print_message(f"error: {problem}")
-        sys.exit(FAILURE)
+        status = FAILURE
+    except click.Abort:
+        status = INTERRUPTED
+    sys.exit(status)

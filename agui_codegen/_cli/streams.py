@@ -2,127 +2,174 @@
 
 import io
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from .._files import STDIN, display_name
-from .._problems import CodegenError
-from .._terminal import print_json, print_message, print_result
+from .._problems import CodegenError, failure, quote
+from .._terminal import is_quiet, print_json, print_message, print_result
 from .common import (
     FAILURE,
     FINDINGS,
-    SCHEMA_HELP,
-    ConfigOption,
-    NumbersOption,
-    PackageOption,
-    PythonOption,
+    config_option,
+    format_option,
+    numbers_option,
+    out_option,
+    package_option,
+    printing_to,
+    python_option,
+    quiet_option,
+    schema_option,
+)
+from .parsing import Command
+
+_DAY_SECONDS = 86400
+_VALIDATE_EXAMPLES = """
+agui-codegen validate run.sse --input request.json
+agui-codegen validate http://127.0.0.1:8000 -H "Authorization: Bearer $TOKEN"
+"""
+_REPLAY_EXAMPLES = """
+agui-codegen replay run.sse
+agui-codegen replay capture.har --events
+"""
+_RUN_EXAMPLES = """
+agui-codegen run http://127.0.0.1:8000
+agui-codegen run http://127.0.0.1:8000 "add milk" --record run.sse
+"""
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if 0 < float(text) <= _DAY_SECONDS:
+            return float(text)
+    remedy = f"give a number of seconds above 0, up to {_DAY_SECONDS}"
+    raise failure("--timeout", f"{quote(text)} is no time to wait", remedy)
+
+
+_events_option = click.option(
+    "--events", is_flag=True, help="List the stream event by event."
+)
+_input_option = click.option(
+    "--input",
+    "request",
+    metavar="FILE",
+    type=Path,
+    help="The request that begins the run, as JSON.",
+)
+_header_option = click.option(
+    "-H",
+    "--header",
+    "headers",
+    metavar="HEADER",
+    multiple=True,
+    help='Send a header, given as "Name: value". Can be repeated.',
 )
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
-FormatOption = Annotated[
-    Format, typer.Option("--format", help="How to print the result.")
-]
-SchemaOption = Annotated[
-    str | None,
-    typer.Option(metavar="S", help=f"{SCHEMA_HELP}; by default the project's."),
-]
-EventsOption = Annotated[
-    bool, typer.Option("--events", help="List the stream event by event.")
-]
-InputOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--input", metavar="REQUEST.json", help="The request that began the run."
-    ),
-]
-HeaderOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--header",
-        "-H",
-        metavar='"NAME: VALUE"',
-        help="Send a header. Can be repeated.",
-    ),
-]
-
-
+@click.command(cls=Command, epilog=_VALIDATE_EXAMPLES)
+@click.argument(
+    "files",
+    metavar="SOURCE...",
+    nargs=-1,
+    required=True,
+    help="A stream, a capture such as a HAR, or an agent's URL. - is stdin.",
+)
+@_input_option
+@format_option("json")
+@out_option
+@_header_option
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    default="60",
+    callback=_seconds,
+    help="How long a URL's run may take. By default, 60.",
+)
+@schema_option
+@numbers_option
+@config_option
+@package_option
+@python_option
+@quiet_option
 def validate(
-    files: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="FILE|URL...",
-            help="A stream, a capture such as a HAR, or an agent; - is stdin.",
-        ),
-    ],
-    request: InputOption = None,
-    schema: SchemaOption = None,
-    config: ConfigOption = None,
-    package: PackageOption = None,
-    python: PythonOption = None,
-    field_numbers: NumbersOption = None,
-    output: FormatOption = Format.TEXT,
-    headers: HeaderOption = None,
-    timeout: Annotated[
-        int,
-        typer.Option(
-            metavar="SECONDS", min=1, max=86400, help="How long a URL's run may take."
-        ),
-    ] = 60,
-) -> None:
-    """List every fault in recorded streams, or of an endpoint. Exit 1 if there is any.
+    files: tuple[str, ...],
+    request: Path | None,
+    form: str,
+    out: Path | None,
+    headers: tuple[str, ...],
+    timeout: float,
+    schema: str | None,
+    field_numbers: Path | None,
+    config: Path | None,
+    package: str | None,
+    python: str | None,
+) -> int:
+    """List every fault in recorded streams, or of a live agent.
 
-    A URL is called twice, which starts real runs: the agent may call models and tools.
+    Exits with 1 if there is any. A URL is called twice, which starts real runs: the
+    agent may call models and tools.
     """
     from .._live.endpoint import is_url, parse_endpoint
     from .._streams.bindings import load_bindings
     from .._streams.project import project_options
     from .._verdict import Verdict
 
-    endpoints = [parse_endpoint(url, headers or ()) for url in files if is_url(url)]
+    endpoints = [parse_endpoint(url, headers) for url in files if is_url(url)]
     project = project_options(config, package, schema, field_numbers)
     bindings = load_bindings(
         project, request, with_client=bool(endpoints), config=config, python=python
     )
     verdict = Verdict(bindings)
-    for file in files:
-        if not is_url(file):
-            verdict.add_file(Path(file))
-    for endpoint in endpoints:
-        verdict.add_endpoint(endpoint, timeout)
-    if output is Format.JSON:
-        print_json(verdict.as_json())
-    elif verdict.has_read_any:
-        print_result(verdict.as_text())
+    with printing_to(out, [*map(Path, files), request, *project.inputs]):
+        for file in files:
+            if not is_url(file):
+                verdict.add_file(Path(file))
+        for endpoint in endpoints:
+            verdict.add_endpoint(endpoint, timeout)
+        if form == "json":
+            print_json(verdict.as_json())
+        elif verdict.has_read_any and (verdict.findings or out or not is_quiet()):
+            print_result(verdict.as_text())
     if verdict.problems:
         raise CodegenError(*verdict.problems)
-    if any(finding.is_fault for finding in verdict.findings):
-        raise typer.Exit(FINDINGS)
+    return FINDINGS if any(finding.is_fault for finding in verdict.findings) else 0
 
 
+@click.command(cls=Command, epilog=_REPLAY_EXAMPLES)
+@click.argument(
+    "file", type=Path, help="A stream, or a capture such as a HAR. - is stdin."
+)
+@_input_option
+@_events_option
+@format_option("json")
+@out_option
+@schema_option
+@numbers_option
+@config_option
+@package_option
+@python_option
+@quiet_option
 def replay(
-    file: Annotated[
-        Path, typer.Argument(help="A stream, or a capture such as a HAR; - is stdin.")
-    ],
-    request: InputOption = None,
-    schema: SchemaOption = None,
-    config: ConfigOption = None,
-    package: PackageOption = None,
-    python: PythonOption = None,
-    field_numbers: NumbersOption = None,
-    output: FormatOption = Format.TEXT,
-    events: EventsOption = False,
-) -> None:
-    """Show the conversation that a recorded stream gives. Exit 1 if it is faulty."""
+    file: Path,
+    request: Path | None,
+    events: bool,
+    form: str,
+    out: Path | None,
+    schema: str | None,
+    field_numbers: Path | None,
+    config: Path | None,
+    package: str | None,
+    python: str | None,
+) -> int:
+    """Show the conversation that a recorded stream gives.
+
+    Exits with 1 if the stream is faulty.
+    """
     from .._streams.bindings import load_bindings
     from .._streams.captures import parse_capture, read_capture, say_what_was_read
     from .._streams.following import GrowingText, follow_stdin
@@ -143,73 +190,84 @@ def replay(
         else:
             screen.show(conversation(replay_recording(bindings, latest)))
 
-    if file == STDIN and output is Format.TEXT:
+    if file == STDIN and form == "text" and out is None:
         recordings = parse_capture(display_name(file), follow_stdin(preview), bindings)
     else:
         recordings = read_capture(file, bindings)
     say_what_was_read(recordings, bindings)
     results = [replay_recording(bindings, recording) for recording in recordings]
-    if output is Format.JSON:
-        frames = (frame for recording in recordings for frame in recording.frames)
-        listed = {"events": list(map(data_of, frames))} if events else {}
-        print_json(all_as_json(results) | listed)
-    else:
-        screen.finish(listings(recordings) if events else transcripts(results))
+    with printing_to(out, [file, request, *project.inputs]):
+        if form == "json":
+            frames = (frame for recording in recordings for frame in recording.frames)
+            listed = {"events": list(map(data_of, frames))} if events else {}
+            print_json(all_as_json(results) | listed)
+        else:
+            screen.finish(listings(recordings) if events else transcripts(results))
     found = [finding for result in results for finding in result.findings]
     for finding in found:
         print_message(finding)
-    if any(finding.is_fault for finding in found):
-        raise typer.Exit(FINDINGS)
+    return FINDINGS if any(finding.is_fault for finding in found) else 0
 
 
+@click.command(cls=Command, epilog=_RUN_EXAMPLES)
+@click.argument("url", help="The agent's address, over HTTP or a WebSocket.")
+@click.argument("prompt", required=False, help="What to say. Leave it out to chat.")
+@_header_option
+@_input_option
+@click.option("--thread", metavar="ID", help="The thread to go on with.")
+@click.option(
+    "-o",
+    "--record",
+    metavar="FILE",
+    type=Path,
+    help="Save the turns, for validate and replay.",
+)
+@_events_option
+@format_option("json")
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    callback=_seconds,
+    help="How long each run may take.",
+)
+@click.option(
+    "--no-protocol-version",
+    "omits_version",
+    is_flag=True,
+    help="Leave that field out, for an old server that refuses it.",
+)
+@schema_option
+@config_option
+@package_option
+@python_option
+@quiet_option
 def run(
-    url: Annotated[
-        str, typer.Argument(metavar="URL", help="The agent: http(s):// or ws(s)://.")
-    ],
-    prompt: Annotated[
-        str | None, typer.Argument(help="What to say. Leave it out to chat.")
-    ] = None,
-    headers: HeaderOption = None,
-    request: Annotated[
-        Path | None,
-        typer.Option(
-            "--input", metavar="REQUEST.json", help="The request to begin with."
-        ),
-    ] = None,
-    thread: Annotated[
-        str | None, typer.Option(metavar="ID", help="The thread to go on with.")
-    ] = None,
-    record: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save the turns, for validate and replay."),
-    ] = None,
-    schema: SchemaOption = None,
-    config: ConfigOption = None,
-    package: PackageOption = None,
-    python: PythonOption = None,
-    output: FormatOption = Format.TEXT,
-    events: EventsOption = False,
-    timeout: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS", min=0.001, max=86400, help="How long each run may take."
-        ),
-    ] = None,
-    omits_version: Annotated[
-        bool,
-        typer.Option(
-            "--no-protocol-version", help="For an old server that refuses that field."
-        ),
-    ] = False,
-) -> None:
-    """Show an agent's run as it streams, or chat with it. Exit 1 if a run fails."""
+    url: str,
+    prompt: str | None,
+    headers: tuple[str, ...],
+    request: Path | None,
+    thread: str | None,
+    record: Path | None,
+    events: bool,
+    form: str,
+    timeout: float | None,
+    omits_version: bool,
+    schema: str | None,
+    config: Path | None,
+    package: str | None,
+    python: str | None,
+) -> int:
+    """Show an agent's run as it streams, or chat with the agent.
+
+    Exits with 1 if a run fails.
+    """
     from .._live.chat import Chat
     from .._live.endpoint import parse_endpoint
     from .._live.recorder import check_destination
     from .._streams.bindings import load_bindings
     from .._streams.project import project_options
 
-    endpoint = parse_endpoint(url, headers or ())
+    endpoint = parse_endpoint(url, headers)
     if record:
         check_destination(record, request)
     project = project_options(config, package, schema)
@@ -223,12 +281,13 @@ def run(
         lists_events=events,
         seconds=timeout,
     )
-    if output is Format.JSON:
+    if form == "json":
         # Someone who chats must still see the answers.
         with redirect_stdout(sys.stderr if prompt is None else io.StringIO()):
             chat.hold(prompt, thread, record)
         print_json(chat.as_json())
     else:
         chat.hold(prompt, thread, record)
-    if chat.was_unserved or chat.has_faults:
-        raise typer.Exit(FAILURE if chat.was_unserved else FINDINGS)
+    if chat.was_unserved:
+        return FAILURE
+    return FINDINGS if chat.has_faults else 0

@@ -1,10 +1,37 @@
 """Writes the pyproject.toml with which a package installs."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 
+from packaging.requirements import Requirement
+
 from .._features import Feature
+from .._header import header, project_title
+from .._options import Options, requirements
+from .._options.project import project_version
+from .._problems import Problem, quote
 from .._resources import VERSION
+from .._writing import path_in_project, project_file_name
 from .rendering import render
+
+logger = logging.getLogger("agui_codegen")
+
+
+def project_files(options: Options) -> dict[str, str]:
+    """Return the pyproject.toml by its name, if the options ask for a project."""
+    if options.project is None or options.out is None:
+        return {}
+    package = path_in_project(options.out)
+    _warn_of_undeclared_imports(options, options.out.resolve().name)
+    text = project_file(
+        options.project,
+        package,
+        [*requirements(options), *(options.project_dependencies or ())],
+        optional_libraries(options.features),
+        project_version(options),
+    )
+    heading = header(project_title(package), "", options.license_header)
+    return {project_file_name(package): heading + text}
 
 
 def project_file(
@@ -12,16 +39,34 @@ def project_file(
     package: str,
     dependencies: Sequence[str],
     extras: Mapping[str, Sequence[str]],
+    version: str = VERSION,
 ) -> str:
+    """`package` is the package's path from the project's folder."""
     return render(
         "pyproject.toml",
         project=name,
-        version=VERSION,
+        version=version,
         package=package,
         dependencies=dependencies,
         extras=extras,
+        has_urls=any(Requirement(text).url for text in dependencies),
+        toml=quote,
     )
 
 
 def optional_libraries(features: Iterable[Feature]) -> dict[str, Sequence[str]]:
     return {extra: needs for f in features for extra, needs in f.optional.items()}
+
+
+def _warn_of_undeclared_imports(options: Options, package: str) -> None:
+    modules = (
+        reference.partition(":")[0] for reference in options.payloads.own.values()
+    )
+    others = sorted({module.partition(".")[0] for module in modules} - {package})
+    if others and options.project_dependencies is None:
+        problem = Problem(
+            "project-dependencies",
+            f"the payloads import {', '.join(others)}, which the project does not require",
+            "list what provides them, or set it to [] if the application does",
+        )
+        logger.warning("warning: %s", problem)

@@ -12,7 +12,7 @@ from .._problems import failure
 from .._streams.bindings import Bindings
 from .._streams.payloads import PayloadCheck
 from .._streams.replay import thread_as_json
-from .._terminal import print_message
+from .._terminal import print_message, print_status
 from .display import Display, Listing, as_text, show
 from .endpoint import Endpoint
 from .recorder import recording_client
@@ -132,7 +132,7 @@ class Chat:
         if request is not None and (request.messages or request.resume):
             self._run(None)
         if sys.stdin.isatty():
-            print_message(f"Thread {self._client.thread_id}. Leave with Ctrl-D.")
+            print_status(f"Thread {self._client.thread_id}. Leave with Ctrl-D.")
         with suppress(EOFError):
             while True:
                 if interrupts := self._client.interrupts:

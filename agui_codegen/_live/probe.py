@@ -10,7 +10,7 @@ from .._streams.bindings import Bindings
 from .._streams.findings import Finding
 from .._streams.recording import Recording, parse_recording
 from .._streams.validation import validate_recording
-from .._terminal import print_message
+from .._terminal import print_status
 from .answer import LINGER_SECONDS, MAX_BODY_BYTES, Answer, Caller
 from .endpoint import Endpoint
 from .request import decode_plain_request, request_data
@@ -37,7 +37,7 @@ def validate_endpoint(
     data = request_data(bindings)
     if bindings.request is None:
         bindings = replace(bindings, request=decode_plain_request(bindings, data))
-    print_message(f"Starting a real run at {name}, then sending a malformed request.")
+    print_status(f"Starting a real run at {name}, then sending a malformed request.")
     caller = Caller(bindings, endpoint, seconds)
     answer = caller.post(data)
     flaws = list(_of_head(answer))

@@ -192,7 +192,7 @@ def test_version_and_usage():
 def test_help_loads_no_generator():
     done = python("-X", "importtime", "-m", "agui_codegen", "generate", "--help")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported and "--check" in done.stdout
+    assert "click" in imported and "--check" in done.stdout
     assert not imported & {"black", "datamodel_code_generator", "jsonschema"}
 
 

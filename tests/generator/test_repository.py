@@ -3,9 +3,11 @@
 import shutil
 import signal
 
+import black
 import pytest
 
 from agui_codegen import CodegenError, generate
+from agui_codegen._normal_form import normal_form
 from agui_codegen._options import Options
 from agui_codegen._resources import BUNDLED_SCHEMAS
 from agui_codegen._streams import prebuilt
@@ -99,10 +101,24 @@ def test_the_hosts_tools_leave_check_passing(tmp_path, backend):
     assert snapshots.files_in(out) == before
 
 
-def test_check_does_not_generate_in_a_clone_even_if_reformatted(clone):
-    assert passes_without_generating(clone, "generate", "--check")
+def test_check_formats_nothing_even_in_a_reformatted_clone(clone, monkeypatch):
     python("-m", "ruff", "format", "--line-length", 100, cwd=clone).check_returncode()
-    assert passes_without_generating(clone, "generate", "--check")
+    monkeypatch.delattr(black, "format_str")
+    assert not generate(check=True)
+
+
+def test_the_diff_of_a_check_shows_only_what_changed(clone):
+    edit(clone / "agui/models.py", 'PROTOCOL_VERSION = "1.0"', 'PROTOCOL_VERSION = "0"')
+    lines = generate(check=True).diff.splitlines()
+    assert [line for line in lines[2:] if line[0] in "+-"] == [
+        '-PROTOCOL_VERSION = "0"',
+        '+PROTOCOL_VERSION = "1.0"',
+    ]
+
+
+@pytest.mark.parametrize("wrapped", ["del (a, b)", "del (\n    a,\n    b,\n)"])
+def test_brackets_around_what_is_deleted_are_layout(wrapped):
+    assert normal_form(wrapped) == normal_form("del a, b") != normal_form("del a, c")
 
 
 @pytest.mark.parametrize(
@@ -130,13 +146,16 @@ def test_check_notices_a_changed_template(clone):
     for name in "agui_codegen", "templates", "schema", "generated":
         shutil.copytree(ROOT / name, tool / name)
     edit(tool / "templates/_run.py", "What is known", "What is said")
+    for template in (tool / "templates/classes").rglob("*.jinja2"):
+        template.write_text(f"# A remark.\n{template.read_text()}")
     done = cli("generate", "--check", cwd=clone, PYTHONPATH=str(tool))
-    assert (done.returncode, "changed: _run.py" in done.stdout) == (1, True)
+    assert done.returncode == 1
+    assert {"changed: _run.py", "changed: models.py"} <= {*done.stdout.splitlines()}
     code = "from agui_codegen._streams import prebuilt; print(prebuilt.is_fresh())"
     assert python("-c", code, cwd=tool, PYTHONPATH=str(tool)).stdout == "False\n"
 
 
-def test_a_broken_fingerprint_is_no_drift_and_is_rewritten(clone, original):
+def test_an_old_fingerprint_is_no_drift_and_is_removed(clone, original):
     (clone / "agui/.codegen-fingerprint").write_text("<<<<<<< HEAD\n")
     assert not generate(check=True) and not generate()
     assert contents(clone) == contents(original)
@@ -146,7 +165,7 @@ def test_comments_added_on_top_stay(clone):
     top = "#!/usr/bin/env python\n# SPDX-License-Identifier: MIT\n\n" + "# ©\n" * 300
     for path in (clone / "agui").rglob("*.py"):
         path.write_text(top + path.read_text("utf-8"), "utf-8")
-    assert passes_without_generating(clone, "generate", "--check")
+    assert not generate(check=True)
     assert "models.py" in generate("1.1", extras=[]).changed
     assert (clone / "agui/models.py").read_text("utf-8").startswith(f"{top}# models.py")
     assert not (clone / "agui/client").exists()
@@ -211,7 +230,7 @@ def test_several_packages(tmp_path, monkeypatch):
     save(tmp_path / "s.json", bundled_schema())
     assert {"a/_engine.py", "b/models.py"} <= set(generate().missing)
     assert "msgspec" in (tmp_path / "b/_backend.py").read_text("utf-8")
-    assert passes_without_generating(tmp_path, "generate", "--check")
+    assert not generate(check=True)
     (tmp_path / "a/_run.py").unlink()
     done = quick_cli("generate", "--check", cwd=tmp_path)
     assert (done.returncode, "b is up to date" in done.stderr) == (1, True)

@@ -1,0 +1,65 @@
+"""Compares a bundle with the file that keeps it, and brings that file up to date."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from .._files import STDIN, display_name, read_text
+from .._options import Options
+from .._output import Changes, unified_diff
+from .._problems import failure
+from .._schema.bundles import ID_PREFIX
+from .._schema.parsing import MAX_BYTES
+from .._writing import replace_file
+
+
+def check_destination(path: Path, options: Options) -> None:
+    """Only a bundle is replaced, and never one that the contract is made from."""
+    if _is_no_plain_file(path):
+        raise failure(path, "a bundle is kept in a file", "name one, as contract.json")
+    if pipe := next(filter(_is_no_plain_file, options.inputs), None):
+        message = "it must be a file, since the bundle reads it again"
+        raise failure(display_name(pipe), message, "save it as one")
+    if path.resolve() in map(Path.resolve, options.inputs):
+        message = "the contract is made from this file"
+        raise failure(path, message, "keep the bundle in another")
+    # The text is searched, as a bundle with a merge conflict in it is not JSON.
+    if (text := _text_at(path)) and text.strip() and ID_PREFIX not in text:
+        message = "it is in the way, and is not a bundle"
+        raise failure(path, message, "move it, or keep the bundle in another file")
+
+
+def compare_bundle(bundle: dict[str, Any], path: Path) -> Changes:
+    """Layout and the order of keys do not count, so a formatter may have the file."""
+    name, text = path.as_posix(), _text_at(path)
+    if text is None:
+        return Changes.of(missing=[name])
+    try:
+        kept = json.loads(text)
+    except (ValueError, RecursionError):
+        return Changes.of(changed=[name])
+    # As text, since Python takes `true` for `1`.
+    if json.dumps(kept, sort_keys=True) == json.dumps(bundle, sort_keys=True):
+        return Changes.of()
+    diff = unified_diff(path, _laid_out(kept), _laid_out(bundle))
+    return Changes.of(changed=[name], diff=diff)
+
+
+def write_bundle(bundle: dict[str, Any], path: Path) -> None:
+    try:
+        replace_file(path, _laid_out(bundle).encode())
+    except OSError as error:
+        remedy = "check the path, its permissions and the free space"
+        raise failure(path, f"cannot write it: {error.strerror}", remedy) from None
+
+
+def _is_no_plain_file(path: Path) -> bool:
+    return path == STDIN or (path.exists() and not path.is_file())
+
+
+def _text_at(path: Path) -> str | None:
+    return read_text(path, MAX_BYTES) if path.exists() else None
+
+
+def _laid_out(bundle: Any) -> str:
+    return f"{json.dumps(bundle, indent=2)}\n"
