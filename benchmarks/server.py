@@ -25,6 +25,7 @@ Agent = Callable[[Any], AsyncIterator[Any]]
 
 _EMAIL = r"[\w.]+@\w+\.\w+"
 _STATE, _SNAPSHOTS = traffic.state(660), 10
+_RESULT = json.dumps(_STATE, separators=(",", ":"))
 _DELTAS = [f"{word} " for word in islice(cycle(workloads.WORDS), 5000)]
 _REQUEST: dict[str, object] = {"threadId": "t", "runId": "r", "messages": []}
 
@@ -57,6 +58,15 @@ async def _stating_agent(agui: Any, request: Any) -> AsyncIterator[Any]:
     yield agui.RunStartedEvent(**ids)
     for _ in range(_SNAPSHOTS):
         yield agui.StateSnapshotEvent(snapshot=_STATE)
+    yield agui.RunFinishedEvent(**ids)
+
+
+async def _reporting_agent(agui: Any, request: Any) -> AsyncIterator[Any]:
+    ids = {"thread_id": request.thread_id, "run_id": request.run_id}
+    yield agui.RunStartedEvent(**ids)
+    yield agui.ToolCallStartEvent(tool_call_id="c", tool_call_name="rows")
+    yield agui.ToolCallEndEvent(tool_call_id="c")
+    yield agui.ToolCallResultEvent(message_id="m", tool_call_id="c", content=_RESULT)
     yield agui.RunFinishedEvent(**ids)
 
 
@@ -114,6 +124,7 @@ def redacting(packages: Packages) -> Iterator[Row]:
     cases = [
         ("5,000 deltas", _agent, len(_DELTAS)),
         ("a state of 47 KB", _stating_agent, _SNAPSHOTS),
+        ("a result of 47 KB of JSON", _reporting_agent, 1),
     ]
     for label, agent, events in cases:
         agents = {

@@ -6,6 +6,7 @@ import os
 import random
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +44,14 @@ def _by_producer(folder: Path) -> Traffic:
 def made_up() -> Traffic:
     """Return the large documents, and the start of the synthetic chat."""
     text = f"{workloads.SENTENCE} " * 1200
+    result = partial(_event, "TOOL_CALL_RESULT", messageId="m", toolCallId="c")
     return {
         "a snapshot of 300 messages": _event(
             "MESSAGES_SNAPSHOT", messages=history(100)
         ),
         "a state of 47 KB": _event("STATE_SNAPSHOT", snapshot=state(660)),
-        "a text of 100 KB": _event(
-            "TOOL_CALL_RESULT", messageId="m", toolCallId="c", content=text
-        ),
+        "100 KB of English": result(content=text.encode("ascii", "replace").decode()),
+        "100 KB of mixed scripts": result(content=text),
         "synthetic `chat`": frames(workloads.stream("chat"))[:2000],
     }
 
