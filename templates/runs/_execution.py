@@ -3,25 +3,22 @@
 import asyncio
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
-from .._values import member
-from ..models import Event, RunErrorEvent, TokenUsage
+from ..models import Event, RunErrorEvent
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
-from ._current import CURRENT, CurrentRun, EndedRun
-from ._limits import RunLimits
+from ._current import EndedRun, ended, refused, running
+from ._limits import RunLimits, past_limit
 from ._recorder import LeaseLost, Recorder
 from ._start import Start
 from .stores._store import Phase, StoreError, logger
 
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
 _UNSTORED = "The run's events cannot be stored.", StoreError.code
-_OUTCOMES: dict[str, Any] = {"interrupt": "interrupted", "cancelled": "cancelled"}
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
 
@@ -46,7 +43,6 @@ class Execution:
         self._began_at, self._count = monotonic(), 0
         self._ending: tuple[int, Event] | None = None
         """The run's last word so far, with its number."""
-        self._usage: list[TokenUsage] = []
         self._unstored_code = "INCOMPLETE_STREAM"
         """How the run ends for its readers if the store does not get that."""
 
@@ -92,13 +88,13 @@ class Execution:
             raise self._refusal
 
     def summary(self) -> EndedRun | None:
-        """Tell how the run has ended for its readers. A refused one never began."""
+        """Tell how the run has ended for its readers."""
         if self._refusal:
-            return None
+            return refused(self._start.current, self._refusal, self._began_at)
         ending: Event = RunErrorEvent(message="", code=self._unstored_code)
         if self._ending and self._ending[0] <= self.recorder.recent.length:
             ending = self._ending[1]
-        return ended(self._start.current, ending, self._usage, self._began_at)
+        return ended(self._start.current, ending, self._began_at)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
@@ -112,9 +108,11 @@ class Execution:
 
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
+        event = self._journal.read(data)
+        if event and event.type in ("RUN_FINISHED", "RUN_ERROR"):
+            self._note_usage(event)
         if self.recorder.bytes + len(data) > self._limits.max_bytes:
             self._exceed("RunLimits.max_bytes")
-        event = self._journal.read(data)
         self._room -= len(data)
         if self._room < 0 and event and self._may_add(event):
             self._make_room(len(data))
@@ -129,7 +127,6 @@ class Execution:
         start, seconds = self._start, self._limits.max_seconds
         loop = asyncio.get_running_loop()
         timer = loop.call_later(seconds, self._exceed, "RunLimits.max_seconds")
-        CURRENT.set(start.current)
         relay = Relay(
             agent,
             start.request,
@@ -140,7 +137,8 @@ class Execution:
         )
         try:
             if self.recorder.phase == Phase.RUNNING:
-                await relay.run(self._receive)
+                with running(start.current):
+                    await relay.run(self._receive)
         except HTTPException as refusal:
             self._refusal = refusal
             self.recorder.release()
@@ -161,6 +159,12 @@ class Execution:
         log = self._start.log
         log.outage_seconds = min(log.outage_seconds, self._settings.shutdown_timeout)
 
+    def _note_usage(self, ending: Event) -> None:
+        """It counts even if the ending comes too late to be stored. A replay's does not."""
+        is_own = self._journal.run_id == self._start.request.run_id
+        if is_own or self.recorder.phase > Phase.RUNNING:
+            self._start.current.reported.note_ending(ending)
+
     def _may_add(self, event: Event) -> bool:
         return event.type.startswith(_ADDING) or self._journal.has_effect(event)
 
@@ -173,14 +177,17 @@ class Execution:
             self._exceed("Limits.max_frame_bytes, as a conversation")
 
     def _exceed(self, limit: str) -> None:
-        self._fail(f"The run went past {limit}.", "limit-exceeded")
+        self._fail_with(past_limit(limit))
 
     def _fail(self, message: str, code: str) -> None:
+        self._fail_with(RunErrorEvent(message=message, code=code))
+
+    def _fail_with(self, error: Event) -> None:
         # No error may follow another.
         if self.recorder.phase > Phase.RUNNING or self._journal.has_failed:
             self._close()
         else:
-            self._close(RunErrorEvent(message=message, code=code))
+            self._close(error)
 
     async def _abandon(self, message: str, code: str) -> None:
         self._close()
@@ -206,21 +213,8 @@ class Execution:
         if event and journal.has_ended:
             self._ending = self._count, event
         if was_open and journal.has_ended:
-            self._usage = member(event, "usage") or []
             self.recorder.advance(Phase.ANSWERED)
         elif self._catch_up and journal.run_id == run_id:
             snapshots, self._catch_up = self._catch_up, []
             for snapshot in snapshots:
                 self._add(snapshot, journal.read(snapshot))
-
-
-def ended(
-    run: CurrentRun, ending: Event | None, usage: list[TokenUsage], began_at: float
-) -> EndedRun:
-    """Sum up a run by its last event. Without one, its client has left."""
-    outcome: Any = "failed" if ending else "cancelled"
-    if ending and ending.type == "RUN_FINISHED":
-        outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
-    ids = run.owner, run.agent_id, run.thread_id, run.run_id
-    code = member(ending, "code")
-    return EndedRun(*ids, outcome, code, usage, monotonic() - began_at)

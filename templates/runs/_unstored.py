@@ -10,14 +10,12 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from .._json import load_json
-from .._values import member
 from .._wire.forwarding import event_from
-from ..models import Event, RunAgentInput, TokenUsage
+from ..models import Event, RunAgentInput
 from ..server._host import answer
 from ..server._http import serve_http
 from ..server._relay import AnyAgent, Settings, data_of
-from ._current import CURRENT, CurrentRun, EndedRun
-from ._execution import ended
+from ._current import CurrentRun, EndedRun, ended, running
 from ._threads import ThreadInfo, Threads
 
 
@@ -40,7 +38,6 @@ class UnstoredRun(Response):
         self._threads = threads
         self._on_end = on_end
         self._ending: Event | None = None
-        self._usage: list[TokenUsage] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def noting(message: Message) -> None:
@@ -48,21 +45,20 @@ class UnstoredRun(Response):
                 event = event_from(load_json(data_of(frame), self._limits))
                 if event.type in ("RUN_FINISHED", "RUN_ERROR"):
                     self._ending = event
-                    self._usage = member(event, "usage") or self._usage
+                    self._current.reported.note_ending(event)
             await send(message)
 
         run, key, began = self._current, str(uuid4()), monotonic()
         # With no Accept, nothing is negotiated.
         sse_only: Scope = {**scope, "headers": []}
-        token = CURRENT.set(run)
         try:
-            await serve_http(*self._run, sse_only, receive, noting, thread_key=key)
+            with running(run):
+                await serve_http(*self._run, sse_only, receive, noting, thread_key=key)
         except HTTPException as refusal:
             await (await answer(refusal, scope))(scope, receive, send)
         else:
-            self._on_end(ended(run, self._ending, self._usage, began))
+            self._on_end(ended(run, self._ending, began))
         finally:
-            CURRENT.reset(token)
             now = datetime.now(UTC)
             ids = run.thread_id, run.agent_id, key
             await self._threads.purge(ThreadInfo(*ids, None, False, False, now, now))

@@ -11,6 +11,7 @@ from ._endpoint import Endpoint
 from ._failures import ErrorHandler
 from ._host import Guarded, GuestApp
 from ._relay import Agent, AnyAgent, Settings
+from ._reported_usage import add_usage
 from ._request import RequestRefused, input_reader, normal_origin, read_input
 from ._response import AgentResponse, openapi
 from .writer._answers import Answer, Approval, ToolAnswer
@@ -26,6 +27,7 @@ __all__ = [
     "RunWriter",
     "SubagentWriter",
     "ToolAnswer",
+    "add_usage",
     "agent_app",
     "input_reader",
     "openapi",

@@ -1,0 +1,49 @@
+"""What an application takes from its clients, and what it refuses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._limits import Limits
+from ..models import RunAgentInput
+from ._callbacks import call_back
+from ._current import CurrentRun, running
+from ._journal import Journal
+from ._log import Log
+from ._merging import has_news
+from ._start import Start, prepare
+from ._threads import Loaded
+from ._trust import Trust
+
+BeforeRunHook = Callable[[RunAgentInput], object]
+
+
+@dataclass(frozen=True)
+class Admission:
+    """Judges each request, before anything is stored."""
+
+    trust: Trust = Trust()
+    before_run: BeforeRunHook | None = None
+
+    def has_news(self, thread: Journal, request: RunAgentInput) -> bool:
+        """Tell whether a request brings anything that the thread has not taken."""
+        return has_news(thread, request)
+
+    async def admit(
+        self,
+        current: CurrentRun,
+        request: RunAgentInput,
+        log: Log,
+        loaded: Loaded,
+        limits: Limits,
+        lease_seconds: float,
+    ) -> Start:
+        """Raises `Refused`, or the `HTTPException` of `before_run`."""
+        start = await prepare(current, request, log, loaded, limits, lease_seconds)
+        await self.screen(current, start.request)
+        return start
+
+    async def screen(self, current: CurrentRun, request: RunAgentInput) -> None:
+        """Show `before_run` the request as the agent would get it."""
+        if self.before_run:
+            with running(current):
+                await call_back(self.before_run, request)

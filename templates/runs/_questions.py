@@ -1,0 +1,100 @@
+"""Judges a request's answers against the thread's open questions, and records them."""
+
+import copy
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from .._codec import encode
+from .._contract import check_answer
+from .._errors import EncodeError, show
+from .._values import member
+from ..models import Interrupt, Message, ResumeEntry
+from ..server._refusals import Refused, check_approval
+
+Answered = list[tuple[Interrupt, ResumeEntry]]
+
+
+def match_answers(questions: list[Interrupt], answers: list[ResumeEntry]) -> Answered:
+    """Raises `Refused`, unless there is no answer, or a sound one for each question."""
+    unanswered = {question.id: question for question in questions}
+    answered: Answered = []
+    for answer in answers:
+        question = unanswered.pop(answer.interrupt_id, None)
+        if question is None or (answer.status == "resolved" and _has_expired(question)):
+            raise Refused(
+                f"The interrupt {show(answer.interrupt_id)} is not open: it has been"
+                " answered, has expired, or was never asked. Reload to catch up.",
+                code="INTERRUPT_NOT_OPEN",
+            )
+        answered.append((question, answer))
+    if answers and unanswered:
+        raise Refused(
+            f"The interrupt {show(next(iter(unanswered)))} is open too. Answer or cancel"
+            " it in the same request.",
+            code="INVALID_ANSWER",
+        )
+    for question, answer in answered:
+        if answer.status == "resolved":
+            _check_form(question, answer)
+    return answered
+
+
+def calls_asked_about(question: Interrupt, waiting: Collection[str]) -> Collection[str]:
+    """A question that names no call may be about any that waits."""
+    return [question.tool_call_id] if question.tool_call_id else waiting
+
+
+def may_let_run(answer: ResumeEntry) -> bool:
+    """Only the agent knows what it takes for a yes, so all but a plain no counts."""
+    is_no = answer.payload is False or member(answer.payload, "approved") is False
+    return answer.status == "resolved" and not is_no
+
+
+def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
+    """Give each approved call the arguments that its user chose, where that was offered."""
+    edits = {
+        question.tool_call_id: encode(edit).decode()
+        for question, answer in answered
+        if member(question.response_schema, "properties", "editedArgs") is not None
+        and may_let_run(answer)
+        and isinstance(edit := member(answer.payload, "editedArgs"), dict)
+    }
+    edited = list(messages)
+    # Some models use a call's id again, and the question is about the latest.
+    for index in reversed(range(len(messages)) if edits else ()):
+        message = messages[index]
+        if message.role == "assistant" and any(
+            call.id in edits for call in message.tool_calls or ()
+        ):
+            edited[index] = message = copy.deepcopy(message)
+            for call in message.tool_calls or ():
+                call.function.arguments = edits.pop(call.id, call.function.arguments)
+    return edited
+
+
+def _check_form(question: Interrupt, answer: ResumeEntry) -> None:
+    if _is_approval(question, answer):
+        check_approval(answer)
+    try:
+        check_answer(question.reason, answer.payload)
+    except EncodeError as error:
+        message = f"The answer to {show(question.id)} is invalid: {error}"
+        raise Refused(message, code="INVALID_ANSWER") from None
+
+
+def _is_approval(question: Interrupt, answer: ResumeEntry) -> bool:
+    """Go by the question's schema. Without one, go by an answer about a call."""
+    if schema := question.response_schema:
+        is_flag = member(schema, "properties", "approved", "type") == "boolean"
+        return is_flag and "approved" in (schema.get("required") or ())
+    given = (member(answer.payload, key) for key in ("approved", "editedArgs"))
+    return bool(question.tool_call_id) and any(value is not None for value in given)
+
+
+def _has_expired(question: Interrupt) -> bool:
+    with suppress(ValueError):
+        # RFC 3339 allows a small "z", and Python does not.
+        time = datetime.fromisoformat((question.expires_at or "").upper())
+        return time.replace(tzinfo=time.tzinfo or UTC) <= datetime.now(UTC)
+    return False
