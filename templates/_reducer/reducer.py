@@ -1,5 +1,6 @@
 """A thread: what each event does to it, what users see of it, and the reducer."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
@@ -84,14 +85,22 @@ class Store:
                 stage(explicit)
         return explicit_events
 
-    def add_effect(self, cls: Any, effect: Effect, thread: "ThreadView") -> None:
-        kind = next((k for k, known in EVENT_CLASSES.items() if known is cls), None)
-        if kind is None or kind in self.stages or kind in CHUNK_KINDS:
-            raise TypeError(
-                f"effects: {cls!r} is no event class, or has its own effect"
-            )
-        self.stages[kind] = [partial(self._apply_effect, effect, thread)]
-        self.made_for[kind] = []
+    def with_effects(self, effects: Effects, thread: "ThreadView") -> "Store":
+        """Return a store of the same thread that also has these effects.
+
+        They refer to this one, which does not refer to them, so there is no cycle.
+        """
+        extended = copy.copy(self)
+        extended.stages = dict(self.stages)
+        for cls, effect in effects.items():
+            kind = next((k for k, known in EVENT_CLASSES.items() if known is cls), None)
+            if kind is None or kind in self.stages or kind in CHUNK_KINDS:
+                raise TypeError(
+                    f"effects: {cls!r} is no event class, or has its own effect"
+                )
+            extended.stages[kind] = [partial(self._apply_effect, effect, thread)]
+            self.made_for[kind] = []
+        return extended
 
     def _apply_effect(self, effect: Effect, thread: "ThreadView", event: Event) -> None:
         """What it makes is no part of the stream, so it opens and closes nothing there."""
@@ -132,9 +141,11 @@ class ThreadView:
         on_warning: WarningHandler | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self._store = Store(messages, state, on_warning or WarningLog(), limits)
-        for cls, effect in (effects or {}).items():
-            self._store.add_effect(cls, effect, self)
+        if effects:
+            plain = ThreadView(messages, state, on_warning=on_warning, limits=limits)
+            self._store: Store = plain._store.with_effects(effects, plain)
+        else:
+            self._store = Store(messages, state, on_warning or WarningLog(), limits)
         self._set_up()
 
     def _set_up(self) -> None:
