@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._problems import Problem, failure, quote, suggest
+from .._problems import CodegenError, Problem, failure, quote, suggest
 from .._resources import BUNDLED_SCHEMAS
 from . import keywords
 from .parsing import parse_file
 from .places import Document, Place
+from .sdk_names import FIELD_ALIASES, FORMER_NAMES
 
 _BASE = re.compile(
     r"(\d+\.\d+)|urn:agui-codegen:schema:(.+)|https?://ag-ui\.com/spec/(.+)/schema\.json"
@@ -59,6 +60,8 @@ def laid_over(document: Document, version: str) -> Fork:
         if "$ref" in inner:
             inner.schema["$ref"] = _local(inner.get("$ref"), version, definitions)
     new = {name: place for name, place in own.items() if name not in definitions}
+    if problems := list(_sdk_name_problems(new)):
+        raise CodegenError(*problems)
     for name, place in own.items():
         if name in new:
             definitions[name] = place.schema
@@ -68,6 +71,18 @@ def laid_over(document: Document, version: str) -> Fork:
     content = {k: v for k, v in root.schema.items() if k not in keywords.CONTAINERS}
     content |= {key: base[key] for key in ("$schema", "$ref", "$defs")}
     return Fork(content, warnings)
+
+
+def _sdk_name_problems(new: dict[str, Place]) -> Iterator[Problem]:
+    """Such a definition would extend nothing, and take a name from the SDK's users."""
+    meanings = FORMER_NAMES | {
+        alias: f"{name}.{key}" for alias, (name, key) in FIELD_ALIASES.items()
+    }
+    for name, place in new.items():
+        if meant := meanings.get(name):
+            message = f"{name} is the official SDK's other name for {meant}"
+            remedy = f"extend {meant}, or give a definition of your own another name"
+            yield Problem(str(place), message, remedy)
 
 
 def _version_in(reference: str) -> str | None:

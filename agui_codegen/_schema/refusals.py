@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 
 from .._problems import Problem, quote, suggest
 from . import keywords
+from .json_types import JSON_TYPES
 from .patterns import to_python
 from .places import Place
 
@@ -37,5 +38,18 @@ def unknown(place: Place, seen: Container[str]) -> Iterator[tuple[str, Problem]]
             and not keyword.startswith("x-")
         ):
             message = f"the keyword {quote(keyword)} is unknown, and asserts nothing"
-            remedy = suggest(keyword, keywords.ASSERTIONS, "nothing needs doing")
+            remedy = _remedy_for(keyword, place)
             yield keyword, Problem(str(place.at(keyword)), message, remedy)
+
+
+def _remedy_for(keyword: str, place: Place) -> str:
+    value = place.get(keyword)
+    is_schema = isinstance(value, dict) and any(k in keywords.UNDERSTOOD for k in value)
+    if keyword == "example" or not (is_schema or value in ({}, *JSON_TYPES)):
+        return suggest(keyword, keywords.ASSERTIONS, "nothing needs doing")
+    if place.definitions and "properties" not in place:
+        move = 'if it is a definition, move it into "$defs"'
+    else:
+        move = 'if it is a field, move it into "properties"'
+    guess = suggest(keyword, ("type", "properties", *keywords.HOLD_ONE), "")
+    return f"{move}; or {guess}" if guess else move

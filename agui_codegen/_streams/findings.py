@@ -44,6 +44,7 @@ REMEDIES = {
     "invalid-payload": "Send what the project's payload allows, or change the payload.",
     "invalid-arguments": "Send deltas that add up to one JSON value, each part once.",
     "missing-target": "Create the target first, or pass --input if it is in the history.",
+    "call-reused": "Give each tool call an id that no other run of the thread has.",
     "tool-renamed": "Give each tool call an id of its own.",
     "id-conflict": "Give each message an id of its own.",
     "http-status": "Answer a POST with 200. Check the URL, --header and --input.",

@@ -102,11 +102,31 @@ def test_an_overlay_keeps_its_bases_version_and_a_fields_type_is_no_event(tmp_pa
             overlay(TextMessageStartEvent={"properties": {"role": {"enum": ["x"]}}}),
             "TextMessageRole instead",
         ),
+        (overlay(TextInputContent={"properties": {"x": STRING}}), "extend TextPart,"),
+        (overlay(InputContentSource={"oneOf": [STRING]}), "extend PartSource,"),
+        (overlay(ResumeStatus={"enum": ["x"]}), "extend ResumeEntry.status,"),
     ],
 )
 def test_a_faulty_overlay_is_refused(tmp_path, fork, said):
     with pytest.raises(CodegenError, match=said):
         load_protocol(save(tmp_path / "fork.json", fork))
+
+
+@pytest.mark.parametrize(
+    ("fork", "home"),
+    [
+        (overlay(UserMessage={"language": STRING}), "properties"),
+        (overlay(UserMessage={"minimumAge": "integer"}), "properties"),
+        (
+            overlay(ToolCall={"properties": {}, "meta": {"$ref": "#Metadata"}}),
+            "properties",
+        ),
+        (overlay() | {"UserMessage": {"properties": {"language": STRING}}}, "$defs"),
+    ],
+)
+def test_a_warning_says_where_a_stray_field_belongs(tmp_path, fork, home):
+    [warning] = load_protocol(save(tmp_path / "fork.json", fork)).model.warnings
+    assert f'move it into "{home}"' in warning.remedy
 
 
 @pytest.mark.every_backend

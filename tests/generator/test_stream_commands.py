@@ -226,6 +226,16 @@ def test_an_id_of_an_earlier_run_that_is_used_otherwise(bindings, recorded):
     ]
 
 
+@pytest.mark.parametrize("parent", [{"parentMessageId": "other"}, {}])
+def test_a_call_id_that_a_later_run_uses_again(bindings, recorded, parent):
+    answer = event("TOOL_CALL_RESULT", messageId="t", toolCallId="c", content="ok")
+    chunk = event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="tool", delta="[2]")
+    for again in call("c", "[2]", **parent), [chunk | parent]:
+        events = [*run(*call("c", "[1]"), answer), *run(*again)]
+        found = validate_recording(bindings, recorded(json_lines(events)))
+        assert [finding.code for finding in found] == ["call-reused"]
+
+
 def test_replay_shows_how_each_run_ended(bindings, recorded):
     helper = event("SUBAGENT_STARTED", subagentRunId="s", name="helper")
     events = [START, helper, ERROR, *({**e, "runId": "r2"} for e in run())]

@@ -108,3 +108,23 @@ def test_type_checkers_name_what_a_dispatcher_lacks(built, contract, tmp_path, c
     assert re.search(r'(?s)"Made".*on_raw', said)
     assert re.search(r"(?s)NeverMade.*on_custom_note", said)
     assert "2 errors" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("on_run_end", "did you mean on_run_finished?"),
+        ("on_run_start", "did you mean on_run_started?"),
+        ("on_step_end", "did you mean on_step_finished?"),
+        ("on_subagent_end", "did you mean on_subagent_finished?"),
+        ("on_text_message_stop", "did you mean on_text_message_end?"),
+        ("on_text_message_delta", "did you mean on_text_message_content?"),
+        ("on_tool_call_delta", "did you mean on_tool_call_args?"),
+        ("on_tool_call_finished", "did you mean on_tool_call_end?"),
+        ("on_run_result", "handles no event"),
+        ("on_activity_end", "handles no event"),
+    ],
+)
+def test_a_suggested_handler_is_for_the_same_stage(agui, name, ending):
+    with pytest.warns(UserWarning, match=f"{re.escape(ending)}$"):
+        type("Handlers", (agui.Dispatcher,), {name: lambda self, event: None})

@@ -181,6 +181,15 @@ def test_a_request_settles_the_ids_and_what_is_pending(agui):
     assert faults(agui, earlier, producer=True, request=request) == ["id-mismatch"]
 
 
+def test_a_run_can_fail_after_a_chunk_was_refused(agui):
+    chunk = event("TEXT_MESSAGE_CHUNK", messageId="m", delta="early")
+    verifier = agui.Verifier()
+    with pytest.raises(agui.SequenceError):
+        verifier.check(agui.decode_event(chunk))
+    verifier.check(agui.decode_event(ERROR))
+    verifier.close()
+
+
 def test_one_wrong_run_id_is_one_fault(agui):
     request = agui.RunAgentInput(thread_id="t", run_id="r", messages=[])
     events = [{**START, "runId": "wrong"}, FINISH]
