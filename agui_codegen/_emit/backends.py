@@ -2,10 +2,10 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from .._schema.model import Array, Constraints, Node, Record, Scalar
+from .._schema.model import Array, Constraints, Field, Node, Record, Scalar
 from .._schema.names import camel_case
 from .._schema.patterns import properties_in, to_python
 from .source import call, literal
@@ -43,8 +43,23 @@ class Backend(ABC):
     is_engine = False
     """Whether the library decodes by the classes' annotations, which must then be exact."""
 
+    enum_bases = "StrEnum"
+    shares_attribution = True
+    """Whether the events that have `subagent_run_id` get it from a private base."""
+
+    has_closed_classes = True
+    """Whether only an open object's class has room for undeclared members."""
+
     @abstractmethod
     def bases(self, parent: str | None, is_open: bool) -> list[str]: ...
+
+    def class_options(self, name: str, fields: Collection[FieldFacts]) -> list[str]:
+        """Return the keywords that follow a class's bases, given its own fields."""
+        return []
+
+    def class_lines(self, name: str, fields: Collection[Field]) -> list[str]:
+        """Return what a class's body has after its fields, given all of them."""
+        return []
 
     def default(self, field: FieldFacts) -> str | None:
         return field.default
@@ -98,7 +113,7 @@ class _Msgspec(Backend):
         return call("msgspec.field", [], **options) if options else field.default
 
 
-class _Pydantic(Backend):
+class Pydantic(Backend):
     name = "pydantic"
     validates_in_constructor = True
 
@@ -114,12 +129,16 @@ class _Pydantic(Backend):
                 return annotation if field.required else f"{annotation} | None"
         return None
 
+    def aliases(self, field: FieldFacts) -> dict[str, str]:
+        # Not `alias`, which type checkers would take for the keyword.
+        names = ("validation_alias", "serialization_alias") if field.needs_alias else ()
+        return dict.fromkeys(names, literal(field.key))
+
+    def field_options(self, field: FieldFacts) -> dict[str, str]:
+        return _pydantic_constraints(field.resolved) | self.aliases(field)
+
     def default(self, field: FieldFacts) -> str | None:
-        options = _pydantic_constraints(field.resolved)
-        if field.needs_alias:
-            # Not `alias`, which type checkers would take for the keyword.
-            key = literal(field.key)
-            options |= {"validation_alias": key, "serialization_alias": key}
+        options = self.field_options(field)
         if field.absent:
             return call(field.imported("nullable"), [], **options)
         if not options and (field.required or not field.constant):
@@ -161,5 +180,5 @@ def _pydantic_constraints(node: Node | Record) -> dict[str, str]:
 
 
 BACKENDS: dict[str, Backend] = {
-    backend.name: backend for backend in (_Pydantic(), _Msgspec(), _Dataclasses())
+    backend.name: backend for backend in (Pydantic(), _Msgspec(), _Dataclasses())
 }

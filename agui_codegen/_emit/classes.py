@@ -82,7 +82,8 @@ class ClassWriter:
                     else schema
                 )
                 plans[name]["plan"] = self._alias_plan(definition, definition.body)
-        self._share_attribution(schemas, plans)
+        if self._backend.shares_attribution:
+            self._share_attribution(schemas, plans)
         types = get_data_model_types(
             DataModelType.DataclassesDataclass,
             PythonVersion.PY_311,
@@ -205,6 +206,7 @@ class ClassWriter:
         name, backend = definition.name, self._backend
         is_open = record.is_open and not self._layout.is_base(name)
         bases = backend.bases(self._layout.parents.get(name), is_open)
+        bases += backend.class_options(name, [self._facts(name, f) for f in own])
         extra_members = "dict[str, Any] | None"
         if self._exact and name in self._exact:
             bases = self._exact.bases(name)
@@ -231,7 +233,10 @@ class ClassWriter:
                 if name in self._layout.written_back
                 else ""
             ),
-            "conversion": self._conversion(name, record, own),
+            "lines": [
+                *backend.class_lines(name, record.fields.values()),
+                *self._conversion(name, record, own),
+            ],
             "parameters": (
                 self._parameters(name, record, is_open) if takes_dicts else []
             ),
@@ -252,32 +257,30 @@ class ClassWriter:
             f"    {convert}(self, {attributes})",
         ]
 
-    def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
-        constant = self._layout.constant(name, field) or self._layout.preset(field)
-        resolved = self._model.resolve(field.node)
-        imported = self._layout.imported
-        is_nullable = self._layout.tells_null_from_absent(field)
-        # Private, or pyright would have the root import this constant twice.
-        absent = "_ABSENT" if is_nullable else None
-        facts = FieldFacts(
+    def _facts(self, name: str, field: Field) -> FieldFacts:
+        return FieldFacts(
             field.key,
             field.attribute,
             field.required,
-            constant,
-            resolved,
-            absent,
-            imported,
+            self._layout.constant(name, field) or self._layout.preset(field),
+            self._model.resolve(field.node),
+            # Private, or pyright would have the root import this constant twice.
+            "_ABSENT" if self._layout.tells_null_from_absent(field) else None,
+            self._layout.imported,
         )
+
+    def _field_plan(self, name: str, field: Field) -> dict[str, Any]:
+        facts = self._facts(name, field)
         parent = self._layout.parents.get(name, "")
         restated = field.key in self._layout.inherited(name)
         is_expected = self._layout.is_tag(parent, field.key)
         is_event_type = field.key == "type" and name in self._layout.event_types
-        annotation = f"Literal[{constant}]" if is_event_type else HINT
+        annotation = f"Literal[{facts.constant}]" if is_event_type else HINT
         if whole := self._backend.annotation(facts):
             # In a pattern, the template must not take it for the placeholder.
             annotation = whole.replace(HINT, rf"\x{ord(HINT[0]):02x}{HINT[1:]}")
-        if is_nullable:
-            annotation += f" | {imported('Absent')}"
+        if facts.absent:
+            annotation += f" | {self._layout.imported('Absent')}"
         default = self._backend.default(facts)
         if self._exact and name in self._exact:
             annotation, default = self._exact.declare(name, field, annotation, default)
@@ -300,7 +303,9 @@ class ClassWriter:
             )
             default = "" if field.required and not constant else " = ..."
             parameters.append(f"{field.attribute}: {annotation}{default}")
-        return parameters + ["extra_members: dict[str, Any] | None = ..."] * is_open
+        if is_open and self._backend.has_closed_classes:
+            parameters.append("extra_members: dict[str, Any] | None = ...")
+        return parameters
 
     def _parameter_type(self, field: Field) -> str:
         names = {
@@ -343,6 +348,7 @@ class ClassWriter:
         members = self._layout.event_members.items() if is_enum else {}.items()
         return {
             "name": definition.name,
+            "bases": self._backend.enum_bases,
             "members": [(member, literal(kind)) for kind, member in members],
             "docstring": docstring(_described(definition.notes), 4 if is_enum else 0),
             "mark": self._mark(definition.name, node),
