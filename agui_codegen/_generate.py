@@ -22,24 +22,6 @@ class Package(NamedTuple):
     files: dict[str, str]
 
 
-class Outcome(NamedTuple):
-    packages: list[Package]
-    bundles: dict[Path, Changes]
-
-    def as_changes(self) -> Changes:
-        """With several packages, each name starts with its package's folder."""
-        parts = [each.changes for each in self.packages]
-        if len(parts) > 1:
-            parts = [_from_here(each.changes, each.folder) for each in self.packages]
-        parts += self.bundles.values()
-        return Changes(
-            tuple(name for part in parts for name in part.changed),
-            tuple(name for part in parts for name in part.missing),
-            tuple(name for part in parts for name in part.stale),
-            "".join(part.diff for part in parts),
-        )
-
-
 def generate(
     schema: str | PathLike[str] | None = None,
     *,
@@ -87,7 +69,7 @@ def generate(
             the bundle that failed, which is made once the package is in place.
     """
     config = None if config is None else Path(config)
-    packages = load_options(config).selected(
+    wanted = load_options(config).selected(
         schema=None if schema is None else fspath(schema),
         out=out,
         backend=backend,
@@ -102,8 +84,12 @@ def generate(
         license_header=license_header,
         field_numbers=field_numbers,
     )
-    python = None if python is None else fspath(python)
-    return run(packages, config, python, check=check).as_changes()
+    packages = generate_packages(wanted, check=check)
+    interpreter = None if python is None else fspath(python)
+    bundles = generate_bundles(packages, config, interpreter, check=check)
+    is_alone = len(packages) == 1
+    parts = [each.changes if is_alone else _from_here(each) for each in packages]
+    return _combined([*parts, *bundles.values()])
 
 
 def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
@@ -112,22 +98,30 @@ def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def run(
-    wanted: Sequence[Options], config: Path | None, python: str | None, *, check: bool
-) -> Outcome:
+def generate_packages(wanted: Sequence[Options], *, check: bool) -> list[Package]:
     """Build every package before writing any, so that a bad schema changes nothing."""
     # Here and below, what `--help` does not need is imported late.
     from ._options.project import check_projects
 
     folders = [_folder_of(options) for options in wanted]
     check_projects(wanted)
-    contracts = _contracts(wanted)
+    if bundled := [options for options in wanted if options.bundle]:
+        from ._bundle.file import check_destinations
+
+        check_destinations(bundled)
     packages = [_package(*pair, check) for pair in zip(wanted, folders, strict=True)]
     if not check:
         with uninterrupted():
             for each in packages:
                 write(each.files, each.changes, each.folder)
-    # Bundles come last, since the application's own types may import the package.
+    return packages
+
+
+def generate_bundles(
+    packages: Sequence[Package], config: Path | None, python: str | None, *, check: bool
+) -> dict[Path, Changes]:
+    """This comes after the packages, since the application's types may import them."""
+    contracts = {p.options.bundle: p.options for p in packages if p.options.bundle}
     bundles = {}
     for path, options in contracts.items():
         try:
@@ -135,7 +129,7 @@ def run(
         except CodegenError:  # A package that is out of date may be the cause.
             if not (check and any(each.changes for each in packages)):
                 raise
-    return Outcome(packages, bundles)
+    return bundles
 
 
 def _folder_of(options: Options) -> Path:
@@ -158,22 +152,6 @@ def _package(options: Options, folder: Path, check: bool) -> Package:
     return Package(options, folder, changes, files)
 
 
-def _contracts(packages: Sequence[Options]) -> dict[Path, Options]:
-    """Return each bundle's file, with the options of a package that has that contract."""
-    contracts: dict[Path, Options] = {}
-    for options in packages:
-        if options.bundle is None:
-            continue
-        from ._bundle.file import check_destination
-
-        check_destination(options.bundle, options)
-        first = contracts.setdefault(options.bundle, options)
-        if first.contract != options.contract:
-            message = f"{first.out} and {options.out} have different contracts"
-            raise failure(options.bundle, message, "give each package its own bundle")
-    return contracts
-
-
 def _bundle(
     path: Path, options: Options, config: Path | None, python: str | None, check: bool
 ) -> Changes:
@@ -187,7 +165,10 @@ def _bundle(
     return changes
 
 
-def _from_here(changes: Changes, folder: Path) -> Changes:
+def _from_here(package: Package) -> Changes:
+    """Return a package's changes, with its folder in front of each name."""
+    folder, changes = package.folder, package.changes
+
     def paths(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(posixpath.normpath((folder / name).as_posix()) for name in names)
 
@@ -196,4 +177,13 @@ def _from_here(changes: Changes, folder: Path) -> Changes:
         paths(changes.missing),
         paths(changes.stale),
         changes.diff,
+    )
+
+
+def _combined(parts: Sequence[Changes]) -> Changes:
+    return Changes(
+        tuple(name for part in parts for name in part.changed),
+        tuple(name for part in parts for name in part.missing),
+        tuple(name for part in parts for name in part.stale),
+        "".join(part.diff for part in parts),
     )

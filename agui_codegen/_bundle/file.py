@@ -1,6 +1,7 @@
 """Compares a bundle with the file that keeps it, and brings that file up to date."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,23 @@ from .._schema.parsing import MAX_BYTES
 from .._writing import replace_file
 
 
-def check_destination(path: Path, options: Options) -> None:
+def check_destinations(packages: Iterable[Options]) -> None:
+    """Check each package's `bundle`. Packages with one contract may share it."""
+    firsts: dict[Path, Options] = {}
+    for options in packages:
+        assert options.bundle is not None
+        _check_destination(options.bundle, options)
+        first = firsts.setdefault(options.bundle.resolve(), options)
+        if first.contract != options.contract:
+            message = f"{first.out} and {options.out} have different contracts"
+            raise failure(options.bundle, message, "give each package its own bundle")
+
+
+def _check_destination(path: Path, options: Options) -> None:
     """Only a bundle is replaced, and never one that the contract is made from."""
-    if _is_no_plain_file(path):
+    if _is_pipe(path) or path.is_dir():
         raise failure(path, "a bundle is kept in a file", "name one, as contract.json")
-    if pipe := next(filter(_is_no_plain_file, options.inputs), None):
+    if pipe := next(filter(_is_pipe, options.inputs), None):
         message = "it must be a file, since the bundle reads it again"
         raise failure(display_name(pipe), message, "save it as one")
     if path.resolve() in map(Path.resolve, options.inputs):
@@ -53,8 +66,9 @@ def write_bundle(bundle: dict[str, Any], path: Path) -> None:
         raise failure(path, f"cannot write it: {error.strerror}", remedy) from None
 
 
-def _is_no_plain_file(path: Path) -> bool:
-    return path == STDIN or (path.exists() and not path.is_file())
+def _is_pipe(path: Path) -> bool:
+    """Stdin and devices count too."""
+    return path == STDIN or (path.exists() and not (path.is_file() or path.is_dir()))
 
 
 def _text_at(path: Path) -> str | None:

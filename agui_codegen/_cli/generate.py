@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from .._features import EXTRA_NAMES, PART_NAMES
-from .._generate import run
+from .._generate import generate_bundles, generate_packages
 from .._options import BACKEND_NAMES, load_options
+from .._terminal import print_status
 from .common import (
     FINDINGS,
     config_option,
@@ -90,16 +91,22 @@ def generate(
     An option that is not given comes from [tool.agui-codegen] in pyproject.toml.
     To name several parts or features, use commas, or repeat the option.
     """
-    packages = load_options(config).selected(
+    wanted = load_options(config).selected(
         schema=one_schema(schema_argument, schema),
         only=only or None,
         extras=extras or None,
         **given,
     )
-    outcome = run(packages, config, python, check=check)
-    if check:
-        report_drift(outcome)
-    else:
-        report_writing(outcome, config)
-    warn_if_uv_has_the_sdk(outcome, config)
-    return FINDINGS if check and outcome.as_changes() else 0
+    packages = generate_packages(wanted, check=check)
+    if not check:
+        report_writing(packages, config)
+    warn_if_uv_has_the_sdk(packages, config)
+    bundles = generate_bundles(packages, config, python, check=check)
+    drift = {path: changes for path, changes in bundles.items() if changes}
+    if not check:
+        for path in drift:
+            print_status(f"Wrote the contract to {path}.")
+    elif drift or any(package.changes for package in packages):
+        report_drift(packages, drift)
+        return FINDINGS
+    return 0

@@ -3,111 +3,100 @@
 import os
 import shlex
 import tomllib
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .._generate import Outcome, Package
+from .._generate import Package
 from .._options import SDK_PROJECT, find_config, requirements
+from .._output import Changes
 from .._problems import Problem, quote
 from .._terminal import counted, print_message, print_result, print_status
 from .._writing import is_outside, path_of, project_folder
 
 _FOR_A_DROP_IN = """
-uv installs the official SDK unless yours is a direct dependency. Put this in {host}:
+uv installs the official SDK unless yours is a direct dependency.
+Run `uv add {argument}`, or add these lines to {host}:
 
 [project]
-dependencies = ["{name}"]  # Beside your others.
+dependencies = ["{name}"]
 
 [tool.uv.sources]
 {name} = {{ path = {path}, editable = true }}
 
-With pip: {pip}"""
+With pip: pip install -e {argument}"""
+_OUT_OF_DATE = "{} is out of date. Run this command without --check."
 
 
-def report_drift(outcome: Outcome) -> None:
-    if not outcome.as_changes():
-        return
-    for package in outcome.packages:
-        changes = package.changes
+def report_drift(packages: Sequence[Package], bundles: Mapping[Path, Changes]) -> None:
+    for package in packages:
+        changes, folder = package.changes, package.folder
         if not changes:
-            print_status(f"{package.folder} is up to date.")
-        elif set(changes.missing) >= {n for n in package.files if not is_outside(n)}:
-            print_result(
-                f"missing: {package.folder} ({counted(len(changes.missing), 'file')})"
-            )
+            print_status(f"{folder} is up to date.")
+            continue
+        if all(name in changes.missing or is_outside(name) for name in package.files):
+            print_result(f"missing: {folder} ({counted(len(changes.missing), 'file')})")
         else:
             print_result(changes.diff.rstrip("\n"))
-    for changes in filter(None, outcome.bundles.values()):
+        print_status(_OUT_OF_DATE.format(folder))
+    for path, changes in bundles.items():
         print_result(changes.diff.rstrip("\n"))
-    behind = [each.folder for each in outcome.packages if each.changes]
-    behind += [path for path, changes in outcome.bundles.items() if changes]
-    for path in behind:
-        print_status(f"{path} is out of date. Run this command without --check.")
+        print_status(_OUT_OF_DATE.format(path))
 
 
-def report_writing(outcome: Outcome, config: Path | None) -> None:
-    for package in outcome.packages:
-        _report_files(package)
-    for path, changes in outcome.bundles.items():
-        if changes:
-            print_status(f"Wrote the contract to {path}.")
-    for package in outcome.packages:
-        written = {*package.changes.changed, *package.changes.missing}
+def report_writing(packages: Sequence[Package], config: Path | None) -> None:
+    for package in packages:
+        written = [*package.changes.changed, *package.changes.missing]
+        _report_files("Wrote {} to {}.", "Wrote {}.", written, package.folder)
+        stale = package.changes.stale
+        _report_files("Removed {} from {}.", "Removed {}.", stale, package.folder)
         # These are the files that list the requirements.
         if "__init__.py" in written or any(map(is_outside, written)):
             for line in _how_to_install(package, config).splitlines():
                 print_status(line)
 
 
-def _report_files(package: Package) -> None:
-    changes, folder = package.changes, package.folder
-    written = [*changes.changed, *changes.missing]
-    for verb, names, word in ("Wrote", written, "to"), (
-        "Removed",
-        changes.stale,
-        "from",
-    ):
-        if inside := [name for name in names if not is_outside(name)]:
-            print_status(f"{verb} {counted(len(inside), 'file')} {word} {folder}.")
-        for name in filter(is_outside, names):
-            print_status(f"{verb} {path_of(folder, name)}.")
+def _report_files(several: str, one: str, names: Sequence[str], folder: Path) -> None:
+    if inside := [name for name in names if not is_outside(name)]:
+        print_status(several.format(counted(len(inside), "file"), folder))
+    for name in filter(is_outside, names):
+        print_status(one.format(path_of(folder, name)))
 
 
 def _how_to_install(package: Package, config: Path | None) -> str:
-    options = package.options
-    if options.project is None:
-        needed = shlex.join(requirements(options))
+    if package.options.project is None:
+        needed = shlex.join(requirements(package.options))
         return f"The package needs: pip install {needed}" if needed else ""
-    folder = project_folder(package.folder)
-    # Without the dot, pip and uv would take a bare name for a project on PyPI.
-    path = shlex.quote(os.path.join(os.curdir, folder))
-    if not options.drop_in:
-        return f"Install it with: uv add {path}, or pip install {path}"
+    argument = _as_argument(package)
+    if not package.options.drop_in:
+        return f"Install it with `uv add {argument}` or `pip install {argument}`."
     host = _host_project(config)
+    path = Path(os.path.relpath(project_folder(package.folder), host.parent))
     return _FOR_A_DROP_IN.format(
-        host=host,
-        name=SDK_PROJECT,
-        path=quote(Path(os.path.relpath(folder, host.parent)).as_posix()),
-        pip=f"pip install -e {path}",
+        argument=argument, host=host, name=SDK_PROJECT, path=quote(path.as_posix())
     )
 
 
-def warn_if_uv_has_the_sdk(outcome: Outcome, config: Path | None) -> None:
+def warn_if_uv_has_the_sdk(packages: Sequence[Package], config: Path | None) -> None:
+    for package in (each for each in packages if each.options.drop_in):
+        lock = _host_project(config).with_name("uv.lock")
+        if _has_the_sdk(lock):
+            remedy = f"run `uv add {_as_argument(package)}`"
+            problem = Problem(str(lock), "it has the official SDK, not yours", remedy)
+            print_message(f"warning: {problem}")
+
+
+def _has_the_sdk(lock: Path) -> bool:
     """A drop-in's version has a label, and the official SDK's has none."""
-    lock = _host_project(config).with_name("uv.lock")
-    for package in (each for each in outcome.packages if each.options.drop_in):
-        with suppress(OSError, ValueError, KeyError):  # uv may not be in use.
-            locked = tomllib.loads(lock.read_text("utf-8"))["package"]
-            if any(
-                p["name"] == SDK_PROJECT and "+" not in p["version"] for p in locked
-            ):
-                path = shlex.quote(
-                    os.path.join(os.curdir, project_folder(package.folder))
-                )
-                message = "it has the official SDK, not your drop-in"
-                print_message(
-                    f"warning: {Problem(str(lock), message, f'run `uv add {path}`')}"
-                )
+    try:
+        locked = tomllib.loads(lock.read_text("utf-8"))["package"]
+        return any(p["name"] == SDK_PROJECT and "+" not in p["version"] for p in locked)
+    except (OSError, ValueError, KeyError):  # uv may not be in use.
+        return False
+
+
+def _as_argument(package: Package) -> str:
+    """Without the dot, pip and uv would look for a project of that name on PyPI."""
+    return shlex.quote(os.path.join(os.curdir, project_folder(package.folder)))
 
 
 def _host_project(config: Path | None) -> Path:
