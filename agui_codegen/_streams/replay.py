@@ -7,7 +7,7 @@ from .bindings import Bindings
 from .findings import Finding
 from .payloads import PayloadCheck
 from .recording import Recording
-from .turns import turns_of, with_activities
+from .turns import Turn, turns_of, with_activities
 from .validation import CUT_SHORT
 
 _SHOWN_WARNINGS = 50
@@ -49,23 +49,23 @@ def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
     return replay
 
 
-def _replay_turn(bindings: Bindings, recording: Recording, replay: Replay) -> None:
+def _replay_turn(bindings: Bindings, turn: Turn, replay: Replay) -> None:
     agui = bindings.agui
-    line, is_cut = recording.first_line, False
+    line, is_cut = turn.first_line, False
     warnings: dict[str, Finding] = {}
 
     def note(warning: Any) -> None:
         if len(warnings) < _SHOWN_WARNINGS:
             finding = Finding(
-                recording.name, line, warning.code, warning.message, warning.path, False
+                turn.name, line, warning.code, warning.message, warning.path, False
             )
             warnings.setdefault(warning.message, finding)
 
     replay.consumer = consumer = agui.Consumer(*bindings.start, on_warning=note)
     payloads = PayloadCheck(bindings, consumer, knows_state=bool(bindings.request))
-    errors = recording.faults[:1]
+    errors = turn.faults[:1]
     try:
-        for frame in recording.frames:
+        for frame in turn.frames:
             if (
                 errors
                 and errors[0].line <= frame.line
@@ -88,7 +88,7 @@ def _replay_turn(bindings: Bindings, recording: Recording, replay: Replay) -> No
         code, message = error.code, str(error)
         if is_cut and code == "invalid-json":
             code, message = "truncated", CUT_SHORT
-        errors = errors or [Finding(recording.name, line, code, message)]
+        errors = errors or [Finding(turn.name, line, code, message)]
     replay.runs.append(run := consumer.run)
     if errors and run.status != "failed":  # The consumer never saw a fault of framing.
         run.status = "truncated"

@@ -14,7 +14,7 @@ from .findings import Finding
 from .guessing import guess_event
 from .payloads import BAD_PAYLOAD, PayloadCheck
 from .recording import END_MARKER, Frame, Recording
-from .turns import turns_of, with_activities
+from .turns import Turn, turns_of, with_activities
 
 CUT_SHORT = "expected the rest of this event, but the stream ended"
 
@@ -47,13 +47,12 @@ def _may_open_or_close(frame: Frame) -> bool:
 
 
 class _Validation:
-    def __init__(
-        self, bindings: Bindings, recording: Recording, asked: list[Any]
-    ) -> None:
+    def __init__(self, bindings: Bindings, turn: Turn, asked: list[Any]) -> None:
         self.findings: list[Finding] = []
         self._agui = agui = bindings.agui
-        self._recording = recording
-        self._line = self._run_line = recording.first_line
+        self._turn = turn
+        self._line = self._run_line = turn.first_line
+        self._last_frame_line = 0
         self._is_cut = False
         self._gaps = 0
         """Unreadable events that may have opened or closed an item, in this run.
@@ -88,7 +87,7 @@ class _Validation:
         return list(self._reducer.run.interrupts)
 
     def check(self, frame: Frame) -> None:
-        self._line = frame.line
+        self._line = self._last_frame_line = frame.line
         if frame.text.strip() == END_MARKER and self._reducer.run.status != "running":
             return
         event = self._decode(frame)
@@ -114,11 +113,16 @@ class _Validation:
         try:
             self._verifier.close()
         except self._agui.TruncatedStreamError as error:
-            faults = [*self._recording.faults, *self.findings]
+            faults = [*self._turn.faults, *self.findings]
             is_explained = (faults and not self._has_read_one) or any(
                 fault.code == "truncated" for fault in faults
             )
-            if not (is_explained or self._gaps or self._recording.is_unfinished):
+            # A fault of framing may have kept the rest from being read.
+            is_unread = any(
+                f.line > self._last_frame_line and f.code != "invalid-sse"
+                for f in self._turn.faults
+            )
+            if not (is_explained or self._gaps or is_unread):
                 self._line = last_line
                 self._report(error.code, error.message)
 
@@ -226,5 +230,5 @@ class _Validation:
         self, code: str, message: str, path: str = "", is_fault: bool = True
     ) -> None:
         self.findings.append(
-            Finding(self._recording.name, self._line, code, message, path, is_fault)
+            Finding(self._turn.name, self._line, code, message, path, is_fault)
         )

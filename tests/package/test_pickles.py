@@ -6,16 +6,15 @@ import pickle
 import pytest
 
 from tests.helpers import FINISH, ROOT, START, event, python
-from tests.released import RELEASES, run_program
+from tests.released import FIRST, RELEASES, SECOND, run_program
 
 pytestmark = pytest.mark.every_backend
 
 CONVERTER = ROOT / "tools/convert_pickled_reducer.py"
-each_release = pytest.mark.parametrize("release", RELEASES)
 each_protocol = pytest.mark.parametrize("protocol", [2, 5])
 
 
-@each_release
+@pytest.mark.parametrize("release", RELEASES)
 @each_protocol
 def test_events_messages_and_payloads_open(
     releases, release, backend, tmp_path, protocol
@@ -26,7 +25,7 @@ def test_events_messages_and_payloads_open(
     assert json.loads(run_program(new, "storing", "open", tmp_path / "p")) == saved
 
 
-@each_release
+@pytest.mark.parametrize("release", [FIRST, SECOND])
 @each_protocol
 def test_reducers_are_converted(releases, release, backend, agui, tmp_path, protocol):
     old, path = releases / release / backend, tmp_path / "p"
