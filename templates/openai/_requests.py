@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .._codec import to_wire
+from .._engine import REFUSALS, dump
 from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog, show
 from .._json import load_json
 from .._limits import DEFAULT_LIMITS
@@ -146,8 +147,8 @@ def _instructions(history: list[Data]) -> Iterator[Data]:
 
 
 def _name(message: Data) -> Data:
-    name = message.get("name", "")
-    return {"name": name} if _ACCEPTED_NAME.fullmatch(name) else {}
+    name = message.get("name")
+    return {"name": name} if name and _ACCEPTED_NAME.fullmatch(name) else {}
 
 
 def _results(history: list[Data]) -> dict[tuple[int, int], Data]:
@@ -219,6 +220,9 @@ def _missing(part: Data, warn: WarningHandler) -> Data:
 
 def _without_half_characters(messages: list[Data]) -> list[Any]:
     """A run may be stopped in the middle of an emoji, and UTF-8 has no form for that."""
+    with suppress(*REFUSALS):
+        dump(messages)
+        return messages
     units = json.dumps(messages, ensure_ascii=False).encode("utf-16", "surrogatepass")
     whole: list[Any] = json.loads(units.decode("utf-16", "replace"))
     return whole
