@@ -9,7 +9,7 @@ from ._callbacks import call_back
 from ._current import CurrentRun, running
 from ._journal import Journal
 from ._log import Log
-from ._merging import has_news
+from ._merging import has_news, merge
 from ._start import Start, prepare
 from ._threads import Loaded
 from ._trust import Trust
@@ -26,7 +26,7 @@ class Admission:
 
     def has_news(self, thread: Journal, request: RunAgentInput) -> bool:
         """Tell whether a request brings anything that the thread has not taken."""
-        return has_news(thread, request)
+        return has_news(thread, request, self.trust)
 
     async def admit(
         self,
@@ -38,7 +38,10 @@ class Admission:
         lease_seconds: float,
     ) -> Start:
         """Raises `Refused`, or the `HTTPException` of `before_run`."""
-        start = await prepare(current, request, log, loaded, limits, lease_seconds)
+        turn = merge(loaded.journal, request, self.trust)
+        start = await prepare(
+            current, request, turn, log, loaded, limits, lease_seconds
+        )
         await self.screen(current, start.request)
         return start
 

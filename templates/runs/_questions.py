@@ -11,6 +11,7 @@ from .._errors import EncodeError, show
 from .._values import member
 from ..models import Interrupt, Message, ResumeEntry
 from ..server._refusals import Refused, check_approval
+from ..server.writer._answers import approval_id
 
 Answered = list[tuple[Interrupt, ResumeEntry]]
 
@@ -85,6 +86,8 @@ def _check_form(question: Interrupt, answer: ResumeEntry) -> None:
 
 def _is_approval(question: Interrupt, answer: ResumeEntry) -> bool:
     """Go by the question's schema. Without one, go by an answer about a call."""
+    if question.id == approval_id(question.tool_call_id or ""):
+        return True
     if schema := question.response_schema:
         is_flag = member(schema, "properties", "approved", "type") == "boolean"
         return is_flag and "approved" in (schema.get("required") or ())

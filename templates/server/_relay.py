@@ -30,7 +30,7 @@ from .._values import member
 from .._wire.bindings import SSE
 from .._wire.forwarding import event_from, has_unknown, whole_event
 from .._wire.sse import encode_sse
-from ..models import Event, RunAgentInput
+from ..models import Event, RunAgentInput, RunErrorEvent
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
     ErrorHandler,
@@ -40,7 +40,9 @@ from ._failures import (
     refusal_frame,
     sole_cause,
 )
+from ._refusals import Refused
 from ._shutdown import on_shutdown
+from .writer._answers import read_approvals
 from .writer._provisional import SentLedger
 
 
@@ -244,7 +246,7 @@ class Relay:
     async def _run_agent(self) -> None:
         events = None
         try:
-            events = aiter(self._agent(self._request_for_agent()))
+            events = self._start_agent()
             await self._pass_on(events)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
             self._failure = sole_cause(error)
@@ -261,6 +263,14 @@ class Relay:
                 await close_events(events)
             except Exception:
                 logger.exception("%s failed to clean up", self._name())
+
+    def _start_agent(self) -> AsyncIterator[Any]:
+        """A malformed approval reaches no agent, which might take it for a yes or a no."""
+        try:
+            read_approvals(self._request)
+        except Refused as refusal:
+            return _only(RunErrorEvent(message=str(refusal), code=refusal.code))
+        return aiter(self._agent(self._request_for_agent()))
 
     async def _pass_on(self, events: AsyncIterator[Any]) -> None:
         turn_end = monotonic() + _TURN_SECONDS
@@ -338,6 +348,10 @@ class Relay:
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
+
+
+async def _only(event: Event) -> AsyncIterator[Event]:
+    yield event
 
 
 def data_of(written: bytes) -> bytes:

@@ -29,7 +29,7 @@ const { CopilotKitCore } = await import("@copilotkit/core");
 globalThis.window = { location: { origin: base }, addEventListener() {}, removeEventListener() {} };
 
 const question = { id: "q", role: "user", content: "ask" };
-const answers = (agent) => agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved" }));
+const answers = (agent) => agent.pendingInterrupts.map(({ id }) => ({ interruptId: id, status: "resolved", payload: { approved: true } }));
 const view = ({ messages, state, pendingInterrupts }) => structuredClone({ messages, state, pendingInterrupts });
 const heard = (agent, hook) => new Promise((resolve) => agent.subscribe({ [hook]: () => void resolve() }));
 

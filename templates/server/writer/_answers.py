@@ -1,13 +1,16 @@
 """Reads what a request says to the questions and the calls of the run before."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 from ... import models
+from ..._codec import encode
 from ..._json import load_json
 from ..._limits import DEFAULT_LIMITS
 from ..._shapes import as_json
 from ..._values import member
+from .._refusals import check_approval
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,11 @@ class Approval(Answer):
     """The answer to `ask_approval`, with the call that it is about."""
 
     call: models.ToolCall
+    """It has the user's edits, if there are any."""
 
     @property
     def arguments(self) -> Any:
-        """The user's edited arguments, or else the call's. Bad JSON is a `DecodeError`."""
-        edited = _member(self.payload, "editedArgs")
-        if edited is not None:
-            return edited
+        """The call's arguments, as data. Bad JSON is a `DecodeError`."""
         return load_json(self.call.function.arguments or "{}", DEFAULT_LIMITS)
 
 
@@ -59,16 +60,17 @@ def read_answers(request: models.RunAgentInput) -> dict[str, Answer]:
 
 
 def read_approvals(request: models.RunAgentInput) -> list[Approval]:
+    """Raises `Refused` for an answer that is malformed."""
+    entries = {entry.interrupt_id: entry for entry in member(request, "resume") or ()}
     waiting: dict[str, models.ToolCall] = {}
-    for message in request.messages:
+    for message in request.messages if entries else ():
         if isinstance(message, models.ToolMessage):
             waiting.pop(message.tool_call_id, None)
         waiting |= _calls(message)
-    answers = read_answers(request)
     return [
-        Approval(answer.is_cancelled, answer.payload, call)
+        _approval(entry, call)
         for call in waiting.values()
-        if (answer := answers.get(approval_id(call.id)))
+        if (entry := entries.get(approval_id(call.id)))
     ]
 
 
@@ -85,6 +87,15 @@ def read_tool_answers(request: models.RunAgentInput) -> list[ToolAnswer]:
         elif isinstance(message, models.AssistantMessage):
             answers.clear()
     return answers
+
+
+def _approval(entry: models.ResumeEntry, call: models.ToolCall) -> Approval:
+    check_approval(entry)
+    is_cancelled = entry.status != "resolved"
+    if not is_cancelled and (edit := _member(entry.payload, "editedArgs")) is not None:
+        call = copy.deepcopy(call)
+        call.function.arguments = encode(edit).decode()
+    return Approval(is_cancelled, entry.payload, call)
 
 
 def _calls(message: models.Message) -> dict[str, models.ToolCall]:

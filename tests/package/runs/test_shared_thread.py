@@ -245,11 +245,12 @@ def test_an_edit_reaches_the_thread_only_with_replace(world):
     for prompt in ("say 0", "say 1", "pay 2"):
         list(client.run(prompt))
     edited = {"id": client.messages[0].id, "role": "user", "content": "say more"}
-    client.messages, client.state = [edited, client.messages[1]], {}
-    list(client.run("say 3", replace=True, forwarded_props={"mine": 1}))
+    client.messages, client.state = [edited], {}
+    list(client.run(replace=True, forwarded_props={"mine": 1}))
+    list(client.run("say 3"))
     thread = world.connected()
     assert prompts_of(thread.messages) == ["say more", "say 3"]
-    assert (thread.state, thread.interrupts) == ({"seen": ["say 3"]}, [])
+    assert (thread.state, thread.interrupts) == ({"seen": ["say 3", "say more"]}, [])
     client.messages = []
     list(client.run("say 4"))
     assert prompts_of(client.messages) == ["say more", "say 3", "say 4"]

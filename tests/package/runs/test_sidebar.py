@@ -31,6 +31,7 @@ class Site:
             dict.fromkeys(agents, self.agent),
             owner=lambda request: request.headers["user"],
             store=store,
+            suggest=self.agent,
             on_delete=self.purge,
             on_run_end=self.ended.append,
             shutdown_timeout=0,
@@ -281,7 +282,7 @@ async def test_a_suggestion_stores_nothing_and_shares_no_memory(site, runs):
     site.before_purge = look
     text = (await site.say("t", "Ideas", route="suggest")).text
     [key] = seen.keys() - memory.keys()
-    assert seen[key] == runs.CurrentRun("u", "a", "t", "Ideas")
+    assert seen[key] == runs.CurrentRun("u", "a", "t", "Ideas", is_suggestion=True)
     assert "RUN_FINISHED" in text
     assert key not in text
     refused = await site.say("s", "Refuse", route="suggest")
@@ -300,7 +301,7 @@ def test_a_hook_that_fails_after_a_suggestion_is_logged(agui, runs, tmp_path, ca
         yield agui.RunFinishedEvent(**ids)
 
     store = runs.SQLiteStore(tmp_path / "s")
-    with host(runs, agent, store, on_run_end=lambda run: 1 / 0) as http:
+    with host(runs, agent, store, suggest=agent, on_run_end=lambda run: 1 / 0) as http:
         assert "RUN_FINISHED" in http.post("/agent/a/suggest", json=ask()).text
     assert "on_run_end failed" in caplog.text
 
@@ -316,7 +317,8 @@ def test_a_suggestion_is_billed_and_ends_when_its_client_leaves(agui, runs, tmp_
         yield agui.RunFinishedEvent(**ids, usage=[agui.TokenUsage(input_tokens=7)])
 
     store = runs.SQLiteStore(tmp_path / "s")
-    with host(runs, agent, store, on_run_end=ended.put, on_delete=purged.put) as http:
+    hooks = {"on_run_end": ended.put, "on_delete": purged.put}
+    with host(runs, agent, store, suggest=agent, **hooks) as http:
         http.post("/agent/a/suggest", json=ask(), headers={"accept": PROTOBUF})
         run = ended.get(timeout=30)
         assert (run.owner, run.outcome, run.usage[0].input_tokens) == (

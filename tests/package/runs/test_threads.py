@@ -18,6 +18,7 @@ from tests.package.runs.test_routes import ask, events, host
 from tests.servers import serving, wait_for
 
 STOPPED = "The call was stopped before it gave a result."
+MAY_HAVE_RUN = "The call was approved, and then cut short. It may have taken effect."
 TOOLS = [{"name": "tool", "description": "", "parameters": {}}]
 
 
@@ -74,7 +75,7 @@ def test_a_tab_that_is_behind_erases_nothing(serve, open_store, agent, view):
 
 def test_a_tab_that_is_current_sets_the_state_and_gets_no_snapshot(tab):
     tab.send("think")
-    for tab.state in {"x": 2}, {}:
+    for tab.state in {"x": 2}, {"y": 3}:
         wanted = {**tab.state, "b": 1}
         tab.send("b")
         assert tab.reloaded().state == wanted
@@ -118,7 +119,8 @@ def test_more_is_replaced_only_by_name_and_stays_replaced(tab):
     assert (stale.shows, stale.state) == (turns(*"cd"), dict.fromkeys("cd", 1))
 
 
-def test_instructions_are_for_one_run(tab, agent):
+def test_trusted_instructions_are_for_one_run(runs, serve, agent):
+    tab = serve(trust=runs.Trust(instructions=True))
     for name in "ab":
         tab.messages = [m for m in tab.messages if m["role"] != "system"]
         tab.messages.insert(0, message(name, "system", f"rule {name}"))
@@ -201,11 +203,14 @@ def test_an_echo_is_no_result_after_a_failure_either(tab, agent):
     assert tab.post(RUN, request) == tab.post(RUN, request) == "agent_error"
     agent.fails = False
     tab.send(ECHO, "a")
-    assert agent.saw == ["pay", "(call)", STOPPED, "a"]
+    assert agent.saw == ["pay", "(call)", MAY_HAVE_RUN, "a"]
 
 
 @pytest.mark.parametrize(("sent", "seen"), [(tool_message(), ["done"]), (ECHO, [])])
-def test_a_frontend_tool_gives_its_result_with_the_answer(tab, agent, sent, seen):
+def test_a_trusted_tool_gives_its_result_with_the_answer(
+    runs, serve, agent, sent, seen
+):
+    tab = serve(trust=runs.Trust(tools=["tool"]))
     tab.send("pay")
     tab.send(messages=[sent], resume=[APPROVE], tools=TOOLS)
     assert agent.saw == ["pay", "(call)", *seen]

@@ -1,0 +1,173 @@
+"""Suggestions: runs that belong to no thread, and end when their client leaves."""
+
+import asyncio
+import copy
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from time import monotonic
+from uuid import uuid4
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
+
+from .._errors import DecodeError
+from .._json import load_json
+from .._values import member
+from .._wire.bindings import SSE
+from .._wire.forwarding import event_from
+from .._wire.sse import encode_sse
+from ..models import Event, RunAgentInput
+from ..server._host import answer
+from ..server._http import serve_http
+from ..server._relay import AnyAgent, Settings, data_of
+from ..server.writer._run import RunWriter
+from ._current import CurrentRun, ended, refused, running
+from ._limits import RunLimits, past_limit
+from ._state import accepted_state
+from ._threads import ThreadInfo, Threads
+from ._trust import is_instruction
+from ._worker import Worker
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """Serves `/suggest`, with the agent that was given for it."""
+
+    agent: AnyAgent | None
+    worker: Worker
+    threads: Threads
+    settings: Settings
+    limits: RunLimits
+
+    async def respond(self, current: CurrentRun, sent: RunAgentInput) -> Response:
+        """Raises `Refused`, or the `HTTPException` of `before_run`."""
+        # No thread vouches for the call that it would approve.
+        if member(sent, "resume"):
+            raise DecodeError("/resume: a suggestion answers nothing", path="/resume")
+        if self.agent is None:
+            run = RunWriter(sent)
+            frames = encode_sse(run.start()) + encode_sse(run.finish())
+            return Response(frames, media_type=SSE)
+        admission, request = self.worker.admission, copy.copy(sent)
+        if not admission.trust.instructions:
+            request.messages = [m for m in sent.messages if not is_instruction(m)]
+        if sent.state is not None:
+            request.state = accepted_state(admission.trust, {}, sent.state)
+        as_given = copy.copy(request)
+        as_given.thread_id = key = str(uuid4())
+        await admission.screen(current, as_given)
+        return _Suggestion(self, self.agent, current, request, key)
+
+
+class _Suggestion(Response):
+    """Its agent gets a new thread key, under which the app then purges its memory."""
+
+    def __init__(
+        self,
+        served: Suggestions,
+        agent: AnyAgent,
+        current: CurrentRun,
+        request: RunAgentInput,
+        key: str,
+    ) -> None:
+        super().__init__()
+        self._served, self._agent = served, agent
+        self._current, self._request, self._key = current, request, key
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            with self._served.worker.room_for_run():
+                await self._run(scope, receive, send)
+        except HTTPException as refusal:
+            await (await answer(refusal, scope))(scope, receive, send)
+        if self.background:
+            await self.background()
+
+    async def _run(self, scope: Scope, receive: Receive, send: Send) -> None:
+        served, current, began_at = self._served, self._current, monotonic()
+        stream = _LimitedStream(receive, send, served, current)
+        # With no Accept, nothing is negotiated.
+        sse_only: Scope = {**scope, "headers": []}
+        try:
+            with running(current):
+                await serve_http(
+                    self._agent,
+                    self._request,
+                    served.settings,
+                    sse_only,
+                    stream.receive,
+                    stream.send,
+                    thread_key=self._key,
+                )
+            await stream.tell_of_excess()
+        except HTTPException as refusal:
+            if run := refused(current, refusal, began_at):
+                served.worker.report(run)
+            raise
+        except BaseException:
+            served.worker.report(ended(current, stream.ending, began_at))
+            raise
+        else:
+            served.worker.report(ended(current, stream.ending, began_at))
+        finally:
+            now = datetime.now(UTC)
+            ids = current.thread_id, current.agent_id, self._key
+            await served.threads.purge(ThreadInfo(*ids, None, False, False, now, now))
+
+
+class _LimitedStream:
+    """Holds a response to `RunLimits`. Past one, it tells the relay that the client left."""
+
+    def __init__(
+        self, receive: Receive, send: Send, served: Suggestions, current: CurrentRun
+    ) -> None:
+        self.ending: Event | None = None
+        self._receive, self._send = receive, send
+        self._json_limits, self._reported = served.settings.limits, current.reported
+        self._bytes_left = served.limits.max_bytes
+        self._deadline = monotonic() + served.limits.max_seconds
+        self._waiting: asyncio.Timeout | None = None
+        self._is_cut = False
+
+    async def receive(self) -> Message:
+        if not self._is_cut:
+            try:
+                with suppress(TimeoutError):
+                    seconds = self._deadline - monotonic()
+                    async with asyncio.timeout(seconds) as self._waiting:
+                        return await self._receive()
+            finally:
+                self._waiting = None
+            self._cut("RunLimits.max_seconds")
+        return {"type": "http.disconnect"}
+
+    async def send(self, message: Message) -> None:
+        frame: bytes = message.get("body", b"")
+        if frame.startswith(b"data: "):
+            self._follow(data_of(frame))
+        if not self._is_cut or message["type"] == "http.response.start":
+            await self._send(message)
+
+    async def tell_of_excess(self) -> None:
+        """End a stream that was cut, which the relay has left open."""
+        if self._is_cut and self.ending:
+            with suppress(OSError):
+                body = encode_sse(self.ending)
+                await self._send({"type": "http.response.body", "body": body})
+
+    def _follow(self, data: bytes) -> None:
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0:
+            self._cut("RunLimits.max_bytes")
+        event = event_from(load_json(data, self._json_limits))
+        if event.type in ("RUN_FINISHED", "RUN_ERROR"):
+            self._reported.note_ending(event)
+            self.ending = self.ending if self._is_cut else event
+
+    def _cut(self, limit: str) -> None:
+        if self.ending is None:
+            self._is_cut, self.ending = True, past_limit(limit)
+            if self._waiting:
+                self._waiting.reschedule(0)
