@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any
 
 
-def _described(
-    payload_class: Any, kind: str, name: str, reference: str
-) -> dict[str, Any]:
+def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, Any]:
     cause = "import"
     try:
         importlib.import_module(reference.partition(":")[0])
         cause = "name"
         pkgutil.resolve_name(reference)
         cause = "type"
-        payload = payload_class(name, reference)
-        schema = payload.schema if kind == "tool" else payload.written_schema
-        answer = {"parameters": schema, "description": payload.description}
+        payload = table[kind, name]
+        if kind not in ("tool", "answer"):  # An agent need only read those.
+            payload.check_writable()
+        answer = {"parameters": payload.json_schema()}
+        if kind == "tool":
+            answer["description"] = payload.definition()[0]
         json.dumps(answer, allow_nan=False)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's code
         message = f"{type(error).__name__}: {error}"
@@ -39,8 +40,8 @@ def _main() -> None:
     exchange = Path(sys.argv.pop())
     question = json.loads(exchange.read_text())
     sys.path[:0] = question["path"]
-    module = importlib.import_module(question["package"] + ".payloads._by_type")
-    answers = [_described(module.TypePayload, *each) for each in question["types"]]
+    module = importlib.import_module(question["package"] + ".payloads._table")
+    answers = [_described(module.PAYLOADS, *each) for each in question["types"]]
     exchange.write_text(json.dumps(answers))
     os._exit(0)  # A thread that the project started must not be waited for.
 

@@ -16,7 +16,12 @@ from .._problems import failure
 from .places import Document, Place, pointer_to
 
 ID_PREFIX = "urn:agui-codegen:bundle:"
-GROUPS = {"custom": "custom", "activity": "activities", "tool": "tools"}
+GROUPS = {
+    "custom": "custom",
+    "activity": "activities",
+    "answer": "answers",
+    "tool": "tools",
+}
 """The member of the payloads' table for each kind that has names."""
 
 _INDEX = "/anyOf/1/properties"

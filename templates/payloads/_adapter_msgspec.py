@@ -5,6 +5,9 @@ from typing import Any
 
 import msgspec
 
+from ._describe_msgspec import describe
+from ._two_way_schema import Description
+
 LIBRARY = "msgspec"
 REFUSALS = TypeError, ValueError, msgspec.MsgspecError
 
@@ -15,26 +18,15 @@ Fault = tuple[list[str | int], str, bool]
 class Adapter:
     def __init__(self, kind: Any) -> None:
         self._kind = kind
-        self.computed_keys = set[str]()  # A struct reads all that it writes.
         self.load = msgspec.json.Decoder(kind).decode
-        self.schema()  # The decoder takes any class, and then refuses every value of it.
+        self.describe()  # The decoder takes any class, and then refuses every value of it.
 
     def dump(self, value: object, only: set[str] | None = None) -> Any:
         data = msgspec.to_builtins(value, str_keys=True)
         return data if only is None else {k: data[k] for k in data if k in only}
 
-    def schema(self) -> dict[str, Any]:
-        try:
-            return msgspec.json.schema(self._kind)
-        except TypeError as error:
-            # It first advises hooks, which cannot be given here.
-            raise TypeError(str(error).rpartition("\n")[2]) from None
-
-    def written_schema(self) -> dict[str, Any]:
-        return self.schema()
-
-    def check_names(self) -> None:
-        """A struct's field has only one name on the wire."""
+    def describe(self) -> Description:
+        return describe(self._kind)
 
 
 def faults_of(error: Exception, data: Any) -> list[Fault]:

@@ -1,14 +1,14 @@
 """Reads and writes the application's own types with pydantic."""
 
 from collections import defaultdict
-from functools import cached_property
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails
 
 from .._json import Json
+from ._describe_pydantic import describe
+from ._two_way_schema import Description
 
 LIBRARY = "pydantic"
 REFUSALS = TypeError, ValueError, PydanticUserError
@@ -31,69 +31,8 @@ class Adapter:
             value, mode="json", by_alias=True, include=only, warnings="error"
         )
 
-    def schema(self) -> dict[str, Any]:
-        return self._adapter.json_schema()
-
-    def written_schema(self) -> dict[str, Any]:
-        """Return the schema with the computed fields too, which may be absent."""
-        self.check_names()
-        schema = self.schema()
-        written = self._adapter.json_schema(
-            mode="serialization", schema_generator=_AnySchema
-        )
-        for own, other in _field_tables(schema, written):
-            own |= {key: it for key, it in other.items() if it.get("readOnly")}
-        if definitions := written.get("$defs"):
-            schema["$defs"] = definitions | schema.get("$defs", {})
-        return schema
-
-    def check_names(self) -> None:
-        """Raise `TypeError` if a field is written under a name that is not read."""
-        for read, written in self._fields:
-            unwritten = read.keys() - written.keys()
-            unread = written.keys() - read.keys() - self.computed_keys
-            if unwritten and unread:
-                raise TypeError(
-                    f"it reads {', '.join(sorted(unwritten))} but writes"
-                    f" {', '.join(sorted(unread))}; give each field one name on the"
-                    " wire, as Field(alias=...) does"
-                )
-
-    @cached_property
-    def computed_keys(self) -> set[str]:
-        """The fields that are written but never read."""
-        return {
-            key
-            for read, written in self._fields
-            for key in written.keys() - read.keys()
-            if written[key].get("readOnly")
-        }
-
-    @cached_property
-    def _fields(self) -> list[tuple[Any, Any]]:
-        read, written = (
-            self._adapter.json_schema(mode=mode, schema_generator=_AnySchema)
-            for mode in ("validation", "serialization")
-        )
-        return _field_tables(read, written)
-
-
-class _AnySchema(GenerateJsonSchema):
-    def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> Any:
-        return {}
-
-    def emit_warning(self, kind: str, detail: str) -> None:
-        """A default that has no JSON form does not matter here."""
-
-
-def _field_tables(read: Any, written: Any) -> list[tuple[Any, Any]]:
-    """Return the fields of each class, as it is read and as it is written."""
-    ours, theirs = ({"": it, **it.get("$defs", {})} for it in (read, written))
-    return [
-        (ours[name].get("properties", {}), theirs[name].get("properties", {}))
-        for name in ours
-        if name in theirs
-    ]
+    def describe(self) -> Description:
+        return describe(self._adapter)
 
 
 def faults_of(error: Exception, data: Any) -> list[Fault]:

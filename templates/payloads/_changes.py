@@ -34,6 +34,19 @@ def with_changes(held: Json, as_read: Json, new: Json) -> Json:
     return new
 
 
+def overlaid(data: Json, written: Json) -> Json:
+    """Spell all that is known as in `written`, and keep the rest of `data`."""
+    if isinstance(data, dict) and isinstance(written, dict):
+        return data | {key: overlaid(data.get(key), it) for key, it in written.items()}
+    if (
+        isinstance(data, list)
+        and isinstance(written, list)
+        and len(data) == len(written)
+    ):
+        return list(map(overlaid, data, written))
+    return written
+
+
 def _items_with_changes(held: list[Json], as_read: list[Json], new: list[Json]) -> Json:
     """An item may have moved. A changed one is known by a member, or else by its place."""
     places = defaultdict[object, list[int]](list)

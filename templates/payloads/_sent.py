@@ -39,7 +39,7 @@ def check_answer(reason: str, answer: object) -> None:
 
 def check_state(state: object, stored: Json) -> None:
     """Check a client's state. Unknown fields that `stored` has too are no breach."""
-    _check("state", "state", state, stored)
+    _check("state", "state", {} if state is None else state, stored)
 
 
 def check_written(event: Any, held: Documents) -> Documents:

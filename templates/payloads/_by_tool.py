@@ -1,0 +1,83 @@
+"""A tool that is one of the application's own functions, or a type of its arguments."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+from .._errors import WarningHandler
+from .._json import Json
+from ._by_type import TypePayload, with_type_at_root
+from ._docstrings import read_docstring
+from ._functions import Function, function_of
+from ._two_way_schema import Schema, without_marks
+
+
+class ToolPayload(TypePayload):
+    """A function's arguments are a dict of keywords."""
+
+    def definition(self) -> tuple[str, Schema]:
+        """Return the description and the parameters that a model is given."""
+        schema = with_type_at_root(without_marks(self._description.read))
+        return self._describe(schema), schema
+
+    def json_schema(self) -> Schema:
+        schema = super().json_schema()
+        self._describe(schema)
+        return schema
+
+    def _describe(self, schema: Schema) -> str:
+        """Move each parameter's description into the schema, and return the tool's."""
+        fields, function = schema.get("properties", {}), self._function
+        docstring = function.docstring if function else schema.get("description", "")
+        with self._explained():
+            description, notes = read_docstring(docstring)
+        if function:
+            schema.pop("title", None)
+            schema.pop("description", None)
+            for field in dataclasses.fields(function.parameters):
+                metadata = getattr(field.type, "__metadata__", ())
+                notes |= {field.name: it for it in metadata if isinstance(it, str)}
+        elif not notes or notes.keys() - fields.keys():
+            return docstring  # Aliases hide which fields the notes are about.
+        else:
+            schema["description"] = description
+        for name in notes.keys() & fields.keys():
+            fields[name].setdefault("description", notes[name])
+        return description
+
+    def _read(self, data: Json, warn: WarningHandler | None, defaults: bool) -> Any:
+        value = super()._read(data, warn, defaults)
+        return value.__dict__ if self._function else value
+
+    def _dump(self, value: Any) -> Any:
+        if self._function:
+            return self._adapter.dump(self._type(**value), only=set(value))
+        return super()._dump(value)
+
+    @cached_property
+    def _function(self) -> Function | None:
+        target = self._target
+        with self._explained():
+            function = function_of(target)
+            # The generator imports nothing, so it took the variable's name for the tool's.
+            is_named_after_it = self._reference.endswith(
+                (f":{self.name}", f".{self.name}")
+            )
+            if (
+                function
+                and is_named_after_it
+                and function.name not in (None, self.name)
+            ):
+                raise TypeError(
+                    f"its decorator names it {function.name}; write"
+                    f' tools."{function.name}" = "{self._reference}"'
+                )
+        return function
+
+    @cached_property
+    def _type(self) -> Any:
+        return self._function.parameters if self._function else self._target
+
+    @cached_property
+    def _class(self) -> type | None:
+        return None if self._function else super()._class

@@ -1,0 +1,204 @@
+"""Has pydantic describe a type, and mends what its own schemas leave out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+
+from ._two_way_schema import (
+    UNSTATED,
+    VALIDATED,
+    Description,
+    Schema,
+    alternatives,
+    subschemas,
+    target_of,
+)
+
+_CLASSES = "model", "dataclass", "typed-dict"
+_VALIDATORS = "function-before", "function-wrap", "function-plain"
+_NOT_READ_BACK = {
+    "json": "a Json field, which is read as text and written parsed; use its inner type",
+    "generator": "an Iterable field, which can be written only once; use a list",
+}
+
+
+def describe(adapter: TypeAdapter[Any]) -> Description:
+    description = Description({}, {})
+    description.read = _Generator(description).whole(adapter, "validation")
+    description.written = _Generator(description).whole(adapter, "serialization")
+    _require_tags(description.read)
+    return description
+
+
+class _Generator(GenerateJsonSchema):
+    """It follows pydantic's core schema, and notes the problems that it meets."""
+
+    def __init__(self, description: Description) -> None:
+        super().__init__()
+        self._description = description
+        self._classes: list[tuple[str, Any]] = [("it", {})]
+        """The name and the configuration of each class that is being described."""
+
+    def whole(self, adapter: TypeAdapter[Any], mode: JsonSchemaMode) -> Schema:
+        return self.generate(adapter.core_schema, mode)
+
+    def generate_inner(self, schema: Any) -> Schema:
+        kind = schema["type"]
+        if kind in _CLASSES:
+            name = getattr(schema.get("cls"), "__name__", "it")
+            self._classes.append((name, schema.get("config", {})))
+        if self.mode == "validation":
+            self._check_type(schema)
+            if "fields" in schema and kind != "dataclass":
+                schema = self._under_written_names(schema)
+        described = super().generate_inner(schema)
+        if self.mode == "serialization":
+            self._check_fields(schema, described)
+        elif kind in _VALIDATORS:
+            described = {**described, VALIDATED: True}
+        if kind in _CLASSES:
+            self._classes.pop()
+        return described
+
+    def dict_schema(self, schema: Any) -> Schema:
+        """pydantic says nothing of most keys, nor of those that miss a pattern."""
+        described = super().dict_schema(schema)
+        for values in described.pop("patternProperties", {}).values():
+            described["additionalProperties"] = values or True
+        if "keys_schema" in schema:
+            described["propertyNames"] = self.generate_inner(schema["keys_schema"])
+        return described
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        described = super().tagged_union_schema(schema)
+        if callable(schema["discriminator"]):  # Data may fit several of its members.
+            return {"anyOf": described["oneOf"]}
+        return described
+
+    def ser_schema(self, schema: Any) -> Schema | None:
+        """pydantic takes a serializer with no return type to change nothing."""
+        described, function = super().ser_schema(schema), schema.get("function")
+        function = getattr(function, "func", function)
+        if function is str:
+            return {"type": "string"}
+        if function is None or described is not None:
+            return described
+        if not str(getattr(function, "__module__", "")).startswith("pydantic"):
+            return {}
+        if "secret" in function.__name__:
+            self._unwritable(
+                "has a secret, which is written as asterisks; give that field a default"
+                " and exclude=True, or a serializer"
+            )
+        return None
+
+    def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> Schema:
+        return {UNSTATED: True}
+
+    def emit_warning(self, kind: str, detail: str) -> None:
+        """A default that has no JSON form does not matter here."""
+
+    def _check_type(self, schema: Any) -> None:
+        config = self._classes[-1][1]
+        encodings = {config.get(f"{way}_json_bytes", "utf8") for way in ("ser", "val")}
+        if schema["type"] == "bytes" and len(encodings) > 1:
+            self._unwritable(
+                "reads bytes in one encoding and writes another; set ser_json_bytes"
+                " and val_json_bytes alike"
+            )
+        if schema["type"] in _NOT_READ_BACK and "serialization" not in schema:
+            self._unwritable(f"has {_NOT_READ_BACK[schema['type']]}")
+
+    def _under_written_names(self, schema: Any) -> Any:
+        """Of the names that a field is read under, keep the one that is written."""
+        fields: dict[str, Any] = {}
+        for name, field in _fields_of(schema).items():
+            written = field.get("serialization_alias") or name
+            paths = list(_read_paths(name, field, self._classes[-1][1]))
+            is_read = [written] in paths
+            fields[name] = {**field, "validation_alias": written} if is_read else field
+            if not (is_read or field.get("serialization_exclude")):
+                self._unwritable(
+                    f"reads {'.'.join(map(str, paths[0]))} but writes {written}; give"
+                    " each field one name on the wire, as Field(alias=...) does"
+                )
+            if field.get("init") is False:
+                self._description.computed_keys.add(written)
+            if field.get("serialization_exclude_if") and _is_required(field):
+                self._unwritable(f"needs {name}, but may exclude it; give it a default")
+        is_listed = isinstance(schema["fields"], list)
+        return {**schema, "fields": list(fields.values()) if is_listed else fields}
+
+    def _check_fields(self, schema: Any, described: Schema) -> None:
+        for field in schema.get("computed_fields", ()):
+            key = field.get("alias") or field["property_name"]
+            self._description.computed_keys.add(key)
+        if "properties" not in described or schema["type"] in ("model", "dataclass"):
+            return
+        owner, config = self._classes[-1]
+        for name, field in _fields_of(schema).items():
+            if not self.field_is_present(field) or "serialization_exclude_if" in field:
+                continue
+            stated = described["properties"].get(field.get("serialization_alias", name))
+            if stated is None:
+                if (
+                    _is_required(field)
+                    or config.get("extra_fields_behavior") == "forbid"
+                ):
+                    self._description.unstated.append(
+                        f"{owner}.{name} is sent, but is kept out of the schema;"
+                        " remove SkipJsonSchema"
+                    )
+            elif stated.get("default", ...) is None and self._refuses_null(stated):
+                self._description.unstated.append(
+                    f"{owner}.{name} defaults to None, which its type lacks; add `| None`"
+                )
+
+    def _refuses_null(self, schema: Schema) -> bool:
+        return all(form.get("type", "null") != "null" for form in alternatives(schema))
+
+    def _unwritable(self, problem: str) -> None:
+        self._description.unwritable.append(f"{self._classes[-1][0]} {problem}")
+
+
+def _fields_of(schema: Any) -> dict[str, Any]:
+    fields: Any = schema.get("fields", {})
+    return fields if hasattr(fields, "items") else {it["name"]: it for it in fields}
+
+
+def _is_required(field: Any) -> bool:
+    return field["schema"]["type"] != "default" and field.get("required", True)
+
+
+def _read_paths(name: str, field: Any, config: Any) -> Iterator[list[str | int]]:
+    """An alias is a key, a path, or a list of paths."""
+    alias: Any = field.get("validation_alias")
+    if alias and config.get("validate_by_alias", True):
+        if isinstance(alias, str):
+            yield [alias]
+        else:
+            yield from alias if isinstance(alias[0], list) else [alias]
+    if not alias or config.get("validate_by_name"):
+        yield [name]
+
+
+def _require_tags(whole: Schema) -> None:
+    """A union needs its tag to choose a member, even if each member has a default."""
+    definitions = whole.get("$defs", {})
+
+    def require(tag: str, schema: Schema) -> None:
+        target = target_of(schema, definitions)
+        if (members := alternatives(target)) != [target]:
+            for member in members:
+                require(tag, member)
+        elif tag in target.get("properties", ()):
+            required = {tag, *target.get("required", ())}
+            target["required"] = [
+                key for key in target["properties"] if key in required
+            ]
+
+    for schema in subschemas(whole):
+        if "discriminator" in schema:
+            require(schema["discriminator"]["propertyName"], schema)

@@ -1,0 +1,34 @@
+"""Reads the parameters of a tool from a docstring in Google, NumPy or Sphinx style."""
+
+import re
+from typing import Any
+
+_HEADING = re.compile(r"\n+(\w[\w ]*:)\n+(?= )")
+
+
+def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
+    """Return the description without its parameters, and what it says of each."""
+    if "\n" not in docstring:
+        return docstring, {}
+    try:
+        import griffe  # Here, since it takes longer than the whole package.
+    except ImportError as error:
+        raise ImportError("its docstring is read by griffelib; install that") from error
+    # griffe wants a blank line above a heading, and none below.
+    parsed = griffe.Docstring(_HEADING.sub(r"\n\n\1\n", docstring))
+    style, _ = griffe.infer_docstring_style(parsed)
+    sections: list[Any] = griffe.parse(parsed, style, warnings=False) if style else []
+    texts, notes = list[str](), dict[str, str]()
+    for section in sections:
+        match section.kind.value:
+            case "text":
+                texts.append(section.value)
+            case "admonition":
+                texts.append(f"{section.title}: {section.value.description}")
+            case "examples":
+                texts += ["Examples:", *(text for _, text in section.value)]
+            case "parameters" | "other parameters":
+                notes |= {it.name: it.description for it in section.value}
+            case _:
+                pass  # What a function returns and raises is for its Python callers.
+    return ("\n\n".join(texts), notes) if notes else (docstring, {})

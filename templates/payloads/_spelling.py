@@ -1,0 +1,33 @@
+"""Finds what a library reads by converting it, though the type's schema refuses it.
+
+pydantic takes "3" for an integer, and a field under a second name. A front end does not.
+"""
+
+from .._errors import DecodeError
+from .._json import Json
+from .._shapes import ANY, read
+from .._shapes.rules import ruled, rules_with
+from ._two_way_schema import Schema, subschemas, without_marks
+
+# The library has judged these, and rules take them in another form.
+_PATTERNS = "pattern", "patternProperties"
+
+
+class Spelling:
+    def __init__(self, name: str, schema: Schema) -> None:
+        self._name, schema = name, without_marks(schema)
+        for inner in subschemas(schema):
+            for keyword in _PATTERNS:
+                inner.pop(keyword, None)
+            # Whether an unknown field is a breach depends on who sent it.
+            if inner.get("additionalProperties") is False:
+                del inner["additionalProperties"]
+        named = {f"#/$defs/{key}": it for key, it in schema.get("$defs", {}).items()}
+        self._shape = ruled(ANY, rules_with(named)(schema))
+
+    def fault_in(self, data: Json) -> DecodeError | None:
+        try:
+            read(self._shape, data, self._name)
+        except DecodeError as error:
+            return error
+        return None
