@@ -75,6 +75,8 @@ def _numbered(schema: dict[str, Any], number: int) -> Any:
 def _interpreter(python: str | None, project: Path) -> str:
     """Take `--python`, the active virtual environment, the project's `.venv`, or our own."""
     active, local = os.environ.get("VIRTUAL_ENV"), project / ".venv"
+    if active == sys.prefix and "PRE_COMMIT" in os.environ:
+        active = None  # pre-commit activates the hook's, which lacks the project's libraries.
     chosen = str(python or active or (local if local.is_dir() else sys.executable))
     scripts = Path(chosen, "Scripts" if os.name == "nt" else "bin")
     found = shutil.which(chosen) or shutil.which("python", path=scripts)

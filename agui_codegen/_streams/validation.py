@@ -46,6 +46,12 @@ def _may_open_or_close(frame: Frame) -> bool:
     return '"delta"' not in frame.text and bool(_NAMES_AN_ITEM.search(frame.text))
 
 
+def _is_clash(event: Any, warning: Any) -> bool:
+    """Tell whether a reducer's warning is the first about an id that is used again."""
+    is_opener = event.type.endswith(("_START", "TOOL_CALL_CHUNK"))
+    return warning.code == "call-reused" or (is_opener and warning.code in _CLASHES)
+
+
 class _Validation:
     def __init__(self, bindings: Bindings, turn: Turn, asked: list[Any]) -> None:
         self.findings: list[Finding] = []
@@ -168,9 +174,7 @@ class _Validation:
             self._follow_document(event.message_id, getattr(event, "patch", None))
         elif not (self._is_guess or self._is_out_of_order):
             for warning in self._warnings:
-                is_opener = event.type.endswith("_START")
-                is_clash = is_opener and warning.code in _CLASHES
-                if is_clash or event.type == _WARNS_OF_TARGET:
+                if _is_clash(event, warning) or event.type == _WARNS_OF_TARGET:
                     self._report(warning.code, warning.message, warning.path, False)
             if event.type == "TEXT_MESSAGE_START" and not self._warnings:
                 self._check_role(event)
