@@ -17,8 +17,7 @@ class Calls:
         self._conversation = conversation
         self._history = conversation.history
         self._arguments = conversation.arguments
-        self.tracker = Tracker()
-        self.tracker.arguments_of = self._arguments_of
+        self.tracker = Tracker(arguments_of=conversation.arguments_of)
         self.whole: set[str] = set()
         """The calls that a run has finished with, whatever their arguments."""
         self._cut_earlier: set[str] = set()
@@ -135,15 +134,9 @@ class Calls:
     def _warn_of_reuse(
         self, event: models.ToolCallStartEvent | models.ToolCallEndEvent, how: str
     ) -> None:
-        problem = (
-            f"call {show(event.tool_call_id)} has its result, and comes again {how}"
-        )
-        problem += "; the earlier call is overwritten"
+        problem = f"the answered call {show(event.tool_call_id)} comes again {how}"
+        problem += "; it is overwritten"
         self._conversation.warn(event, "call-reused", problem, "/toolCallId")
-
-    def _arguments_of(self, call_id: str) -> str:
-        call = self._conversation.find_call(call_id)
-        return call.function.arguments if call else ""
 
     def _target(
         self, event: models.ToolCallArgsEvent | models.ToolCallEndEvent
