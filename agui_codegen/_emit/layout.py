@@ -57,9 +57,12 @@ class Layout:
         return cls(model, "models", parents, ordered, event_types)
 
     def dependencies(self) -> dict[str, list[str]]:
-        """Return the definitions that each one uses, its parent first."""
-        definitions = self.model.definitions
-        needs = {name: list(references(d.body)) for name, d in definitions.items()}
+        """Return the module's definitions that each one uses, its parent first."""
+        definitions = self.model.own_definitions
+        needs = {
+            name: [used for used in references(definition.body) if used in definitions]
+            for name, definition in definitions.items()
+        }
         for name, parent in self.parents.items():
             needs[name].insert(0, parent)
         return needs

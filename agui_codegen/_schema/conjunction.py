@@ -46,6 +46,14 @@ class Expander:
             self.problems += error.problems if is_reported else ()
             return None
 
+    def own_target(self, place: Place) -> Place | None:
+        """Return a target, if it is found and is not one of the protocol's classes."""
+        target, protocol = (
+            self.target(place, is_reported=False),
+            self._documents.protocol,
+        )
+        return None if protocol and target in protocol.class_names else target
+
     def expand(self, places: Iterable[Place]) -> tuple[Place, ...]:
         """Return the schemas with all that they include, mixins first."""
         return tuple(dict.fromkeys(p for place in places for p in self._expand(place)))

@@ -12,14 +12,23 @@ from .._problems import CodegenError, failure, quote, suggest
 from .._resources import BUNDLED_SCHEMAS
 from . import keywords
 from .dialects import Scope, joined, subschemas
+from .own_protocol import OwnProtocol, official_version
 from .parsing import parse_file, schema_files_in
 from .places import Document, Place, pointer_to
 
 
 class Documents:
-    """Each file is loaded once. `refs` maps a URL, or its prefix, to a file or folder."""
+    """Each file is loaded once. `refs` maps a URL, or its prefix, to a file or folder.
 
-    def __init__(self, refs: Mapping[str, Path] | None = None) -> None:
+    The official URL of AG-UI leads to `protocol`, or without one to the bundled file.
+    """
+
+    def __init__(
+        self,
+        refs: Mapping[str, Path] | None = None,
+        protocol: OwnProtocol | None = None,
+    ) -> None:
+        self.protocol = protocol
         self._refs = dict(refs or {})
         self._by_path: dict[str, Document] = {}
         self._parts: dict[tuple[Document, str], Document] = {}
@@ -66,6 +75,9 @@ class Documents:
         uri = joined(reference.base, address) if address else reference.base
         document = place.document
         if uri not in document.targets:
+            version = official_version(uri)
+            if version and self.protocol and self.protocol.covers(version):
+                return self.protocol.find(fragment, place)
             document = self._document_at(address, uri, reference.base, place)
             uri = uri if uri in document.targets else document.id
         for holder in document, *(document.wrapper or ())[:1]:
@@ -73,7 +85,7 @@ class Documents:
                 holder, uri if holder is document else holder.id, fragment
             )
             if pointer is not None and (target := holder.find(pointer)):
-                return target
+                return self.protocol.in_place_of(target) if self.protocol else target
         known = [
             f"{address}#{pointer_to('', *steps)}"
             for steps, _ in subschemas(document.content)
@@ -98,6 +110,12 @@ class Documents:
             return document
         if is_relative:
             _existing(neighbour, address, place)
+        version = official_version(uri)
+        if version and self.protocol:
+            message = f"it refers to AG-UI {version}, and the protocol is {self.protocol.version}"
+            raise failure(place, message, "use the same version for both")
+        if version in BUNDLED_SCHEMAS:
+            return self.load(BUNDLED_SCHEMAS[version], uri)
         raise failure(
             place,
             f"no local file has the $id {quote(uri)}, and nothing is fetched",

@@ -4,12 +4,15 @@ Every schema is read as a conjunction: itself and all that its `$ref` and `allOf
 include. A union inside one is multiplied out, so that each alternative stands alone.
 What has no type, or would multiply too far, is kept as a rule.
 Whatever has a name is interpreted from a queue, which is how recursion ends.
+
+An inline class is named when it is first reached. So fields and definitions are visited
+in sorted order, and never in the order in which they are written.
 """
 
 import math
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from .._problems import CodegenError, Problem, failure, quote
 from . import keywords
@@ -18,6 +21,7 @@ from .documents import Documents
 from .graph import dependency_order
 from .json_types import JSON_TYPES, excluded_types
 from .model import (
+    IN_PROTOCOL,
     STRING,
     Anything,
     Array,
@@ -37,12 +41,20 @@ from .model import (
 from .names import attribute_name, class_name, distinct_names, pascal_case
 from .naming import Hint, Names, is_anonymous, is_property, name_of
 from .places import Place
-from .rivals import Root, names_of_rivals
+from .rivals import Root, names_of_rivals, schemas_in_use
 from .rule_collector import Rules
 
 MAX_COMBINATIONS = 10_000
 _MOST_MULTIPLIED = 64
 _MOST_RESTATED = 8
+
+
+class _Queued(NamedTuple):
+    definition: Definition
+    """All but its body."""
+
+    place: Place
+    interpret: Callable[[], Node | Record]
 
 
 class Interpreter:
@@ -58,11 +70,25 @@ class Interpreter:
         self._rules = Rules(self._expander)
         self._chosen = dict(chosen_names or {})
         self._naming = Names(self._expander, reserved_names)
-        self._names: dict[Hashable, str] = {}
+        self._protocol = protocol = documents.protocol
+        of_protocol = protocol.class_names.items() if protocol else ()
+        self._names = {key: IN_PROTOCOL + name for key, name in of_protocol}
+        self._made_up: dict[Place, str] = {}
         self._first_named: dict[str, Place] = {}
-        self._queue: deque[tuple[Definition, Callable[[], Node | Record]]] = deque()
+        self._queue: list[_Queued] = []
+        self._written_order: list[str] = []
         self._in_progress: set[Hashable] = set()
         self._combinations = 0
+
+    @property
+    def class_names(self) -> Mapping[Hashable, str]:
+        """The name of each declared schema by its place, and of each inline class."""
+        return self._names
+
+    @property
+    def made_up_names(self) -> dict[Place, str]:
+        """The names of the schemas that could not be called by their own keys."""
+        return self._made_up | self._chosen
 
     def survey(self, root: Place) -> None:
         """Look ahead, so that no inline class takes a name that a later one needs."""
@@ -77,12 +103,11 @@ class Interpreter:
         self.survey(root)
         definitions = root.definitions
         claims = sorted(definitions, key=lambda d: (class_name(d[0]) != d[0], d[0]))
-        names = {
-            place: self._naming.declared(self._chosen.get(place, name))
-            for name, place in claims
-        }
-        for _, place in definitions:
-            self._declare_as(place, names[place])
+        for name, place in claims:
+            self._declare_as(
+                place, self._naming.declared(self._chosen.get(place, name))
+            )
+        self._written_order += [self._names[place] for _, place in definitions]
         self._expander.expand([root])
 
     def declare(self, place: Place, wanted: str) -> str:
@@ -107,14 +132,11 @@ class Interpreter:
         return self._names[place]
 
     def finish(self) -> Model:
-        definitions = {}
+        self._promise_names()
+        definitions: dict[str, Definition] = {}
         while self._queue:
-            definition, interpret = self._queue.popleft()
-            try:
-                definitions[definition.name] = replace(definition, body=interpret())
-            except RecursionError:
-                message = "it is composed of too long a chain of schemas"
-                raise failure(definition.place, message, "flatten it") from None
+            definitions |= self._interpret_queued()
+        definitions = {n: definitions[n] for n in self._written_order} | definitions
         unguarded = {name: list(_unguarded(d.body)) for name, d in definitions.items()}
         _, cycles = dependency_order(unguarded)
         problems = [endless(definitions[name].place) for _, name in sorted(cycles)]
@@ -123,7 +145,35 @@ class Interpreter:
             raise CodegenError(*problems)
         warnings = tuple(self._expander.warnings.values())
         properties = frozenset(self._expander.unicode_properties)
-        return Model(definitions, rule_targets, warnings, properties)
+        of_protocol = self._protocol.seen_from_payloads if self._protocol else {}
+        model = Model(definitions | of_protocol, rule_targets, warnings, properties)
+        return model.reduced_to(definitions)
+
+    def _promise_names(self) -> None:
+        roots = [queued.place for queued in self._queue]
+        in_use, targets = schemas_in_use(self._expander, roots)
+        self._naming.promise(
+            (name for place, name in self._chosen.items() if place in in_use),
+            (target for target in targets if target not in self._chosen),
+        )
+
+    def _interpret_queued(self) -> dict[str, Definition]:
+        """Take a mixin before those that include it, so that it names what it holds."""
+        queue = {queued.definition.name: queued for queued in self._queue}
+        self._queue = []
+        definitions = {}
+        try:
+            mixins = {}
+            for name in queue:
+                parts = self._expander.expand([queue[name].place])
+                mixins[name] = [self._names[p] for p in parts if p in self._names]
+            for name in dependency_order(mixins)[0]:
+                definition, _, interpret = queue[name]
+                definitions[name] = replace(definition, body=interpret())
+        except RecursionError:
+            message = "it is composed of too long a chain of schemas"
+            raise failure(queue[name].place, message, "flatten it") from None
+        return definitions
 
     def _declare_as(self, place: Place, name: str) -> None:
         self._names[place] = name
@@ -131,10 +181,7 @@ class Interpreter:
         notes = replace(notes, description=notes.description or place.get("title", ""))
         definition = Definition(name, Nothing(), notes, str(place), declared=True)
         self._queue.append(
-            (
-                definition,
-                lambda: self._body(place, Hint(name)),
-            )
+            _Queued(definition, place, lambda: self._body(place, Hint(name)))
         )
 
     def _declare_target(self, target: Place, hint: Hint) -> str:
@@ -142,7 +189,7 @@ class Interpreter:
         is_named = not (is_anonymous(target) or self._is_rival_property(target))
         if target in self._names or target in self._chosen or is_named:
             return self.declare(target, name_of(target))
-        name = self._naming.inline(target, hint, None)
+        name = self._made_up[target] = self._naming.inline(target, hint, None)
         self._declare_as(target, name)
         return name
 
@@ -167,7 +214,9 @@ class Interpreter:
             name = self._names[key] = self._naming.inline(place, hint, chosen)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
-            self._queue.append((definition, lambda: interpret(Hint(name))))
+            self._queue.append(
+                _Queued(definition, place, lambda: interpret(Hint(name)))
+            )
         return Ref(self._names[key])
 
     def _body(self, place: Place, hint: Hint) -> Node | Record:
@@ -340,7 +389,7 @@ class Interpreter:
         keys = _field_keys(whole)
         attributes = distinct_names(keys, attribute_name)
         fields = {}
-        for key in keys:
+        for key in sorted(keys):
             places = self._expander.member_schemas(whole.parts, key)
             stated = [
                 p.at("properties", key)
@@ -355,8 +404,11 @@ class Interpreter:
                 notes=notes_of(stated),
                 place=str((stated or whole.parts)[-1]),
             )
-        mixins = tuple(self._names[p] for p in whole.parts[:-1] if p in self._names)
-        return Record(fields, self._map(whole, name), mixins)
+        included = (self._names[p] for p in whole.parts[:-1] if p in self._names)
+        mixins = tuple(n for n in included if not n.startswith(IN_PROTOCOL))
+        return Record(
+            {key: fields[key] for key in keys}, self._map(whole, name), mixins
+        )
 
 
 def _field_keys(whole: Conjunction) -> list[str]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from .._problems import Problem
 
 Constraints: TypeAlias = Mapping[str, Any]
 """Bounds by their keyword. `pattern` and `multipleOf` hold tuples, as they add up."""
+
+IN_PROTOCOL = "_protocol."
+"""What the name of a protocol's definition starts with, in the model of the payloads."""
 
 _USUAL_TAGS = ("type", "role", "op", "kind")
 
@@ -146,6 +149,22 @@ class Model:
     warnings: tuple[Problem, ...] = ()
     unicode_properties: frozenset[str] = frozenset()
     """Those that its patterns name, each as its escape."""
+
+    @property
+    def own_definitions(self) -> dict[str, Definition]:
+        """Those that its module writes, unlike those that payloads take from AG-UI."""
+        named = self.definitions.items()
+        return {name: it for name, it in named if not name.startswith(IN_PROTOCOL)}
+
+    def reduced_to(self, roots: Iterable[str]) -> Model:
+        """Return a model of some definitions, and of all that they use."""
+        used = set(pending := list(roots))
+        for name in pending:
+            new = set(references(self.definitions[name].body)) - used
+            used |= new
+            pending += new
+        kept = {name: it for name, it in self.definitions.items() if name in used}
+        return replace(self, definitions=kept)
 
     def has_rules(self, node: Node) -> bool:
         """Tell whether a node has rules, or an alias that it stands for."""

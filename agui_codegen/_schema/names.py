@@ -127,18 +127,26 @@ class ClassNames:
         self._reserved = frozenset(reserved)
         self._taken: set[str] = set()
         self._last_number: dict[str, int] = {}
+        self._promised: dict[str, str] = {}
+
+    def promise(self, key: str) -> None:
+        """Keep a name for the definition with this key. The first promise holds."""
+        self._promised.setdefault(class_name(key), key)
 
     def is_reserved(self, wanted: str) -> bool:
         return class_name(wanted) in self._reserved or class_name(wanted).endswith("_")
 
     def is_taken(self, wanted: str) -> bool:
-        return class_name(wanted) in self._taken
+        return class_name(wanted) in self._taken or class_name(wanted) in self._promised
 
-    def claim(self, wanted: str) -> str:
+    def claim(self, wanted: str, is_key: bool = False) -> str:
+        """Return a free name. Only a definition's key can take up a promise."""
         name = stem = class_name(wanted)
+        if is_key and self._promised.get(name) == wanted:
+            del self._promised[name]
         if name in self._reserved:
             name = stem = f"{name}_"
-        while name in self._taken:
+        while name in self._taken or name in self._promised:
             self._last_number[stem] = self._last_number.get(stem, 1) + 1
             name = f"{stem}{self._last_number[stem]}"
         self._taken.add(name)

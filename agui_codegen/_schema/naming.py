@@ -63,11 +63,18 @@ class Names:
                     self._wanted[class_name(title)] += 1
                 declared = {inner for _, inner in place.definitions}
                 pending += [(inner, inner in declared) for inner in place.children()]
-                if target := self._expander.target(place, is_reported=False):
+                if target := self._expander.own_target(place):
                     pending.append((target, True))
 
+    def promise(self, chosen: Iterable[str], targets: Iterable[Place]) -> None:
+        """Keep their names for the schemas that have one, whichever is reached first."""
+        keys = {(is_property(t), name_of(t)) for t in targets if not is_anonymous(t)}
+        ranked = sorted(keys, key=lambda it: (it[0], class_name(it[1]) != it[1], it[1]))
+        for key in *sorted(chosen), *(key for _, key in ranked):
+            self._classes.promise(key)
+
     def declared(self, wanted: str) -> str:
-        return self._classes.claim(wanted)
+        return self._classes.claim(wanted, is_key=True)
 
     def inline(self, place: Place, path: Hint, chosen: str | None) -> str:
         """Name a schema that has no name of its own, or only a key such as __schema0."""
@@ -77,7 +84,7 @@ class Names:
             path.steps[0] in path.owner or len(str(path)) > _LONGEST_PLAIN
         )
         if chosen:
-            return self._classes.claim(chosen)
+            return self.declared(chosen)
         if title and self._is_free(title, own_claims=1):
             return self._classes.claim(title)
         if is_clumsy and self._is_free(steps, own_claims=0):

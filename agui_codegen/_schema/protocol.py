@@ -15,6 +15,7 @@ from .documents import Documents
 from .interpreter import Interpreter
 from .model import Model, Ref
 from .overlay import base_version, laid_over
+from .own_protocol import OwnProtocol
 from .places import Document
 
 _STATING = (keywords.ASSERTIONS | {"allOf"}) - {"type"}
@@ -31,6 +32,8 @@ class Protocol:
     """Names the schema in headers, and so is never a path."""
 
     file: str
+    source: OwnProtocol
+    """For the payloads that refer to it."""
 
 
 def schema_path(schema: str | Path) -> Path:
@@ -82,6 +85,9 @@ def protocol_in(
         document.content = fork.content
         version, identity = base, f"(an overlay of {base})"
         warnings += fork.warnings
+        documents.protocol = OwnProtocol(
+            document, version
+        )  # For the files that it uses.
     root = document.root
     declared = dict(root.definitions)
     if "Event" not in declared or "EventType" not in declared:
@@ -106,6 +112,9 @@ def protocol_in(
         version=version,
         identity=document.id or identity,
         file=display_name(document.path),
+        source=OwnProtocol(
+            document, version, interpreter.class_names, model.definitions
+        ),
     )
 
 

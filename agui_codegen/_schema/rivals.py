@@ -31,7 +31,7 @@ def names_of_rivals(
     expander: Expander, roots: Sequence[Root], chosen: Collection[Place]
 ) -> dict[Place, str]:
     """Return a name for each schema that cannot have the one that it asks for."""
-    users, targets = _survey(expander, [root.place for root in roots])
+    users, targets = schemas_in_use(expander, [root.place for root in roots])
     wanted = {
         place: class_name(name_of(place))
         for place in targets
@@ -62,7 +62,7 @@ def names_of_rivals(
     return names | {r.place: r.fallback for r in reversed(roots) if r.place in rivals}
 
 
-def _survey(
+def schemas_in_use(
     expander: Expander, roots: list[Place]
 ) -> tuple[dict[Place, list[Place]], list[Place]]:
     """Return what uses each schema that is in use, and those that a `$ref` names."""
@@ -70,7 +70,7 @@ def _survey(
     targets, pending = [], list(users)
     for place in pending:
         used = place.children(keywords.CONTAINERS)
-        if target := expander.target(place, is_reported=False):
+        if target := expander.own_target(place):
             used.append(target)
             targets.append(target)
         for inner in used:

@@ -9,6 +9,7 @@ from typing import Any
 from ..._schema import keywords
 from ..._schema.graph import dependency_order
 from ..._schema.model import (
+    IN_PROTOCOL,
     STRING,
     Anything,
     Array,
@@ -45,7 +46,7 @@ class ShapeWriter:
 
     def write(self) -> list[Assignment]:
         """Return one assignment for each definition, each after those that it uses."""
-        definitions = self._model.definitions
+        definitions = self._model.own_definitions
         needs = self._layout.dependencies()
         for name, definition in definitions.items():
             if isinstance(definition.body, Record):
@@ -148,7 +149,9 @@ class ShapeWriter:
     def _plain_shape(self, node: Node) -> str:
         match node:
             case Ref():
-                is_ready = node.name in self._written
+                is_ready = node.name in self._written or node.name.startswith(
+                    IN_PROTOCOL
+                )
                 return (
                     node.name
                     if is_ready
