@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from .._problems import quote
 from .._schema.model import (
+    IN_PROTOCOL,
     Anything,
     Array,
     Field,
@@ -53,18 +54,22 @@ class Comparison:
         self._visited: set[tuple[str, str]] = set()
         self._in_progress: set[tuple[int, int]] = set()
         self._queue: deque[tuple[str, str, _Site]] = deque()
+        self._in_one_place: set[tuple[str, str]] = set()
+        """The old and the new name of each definition that one place uses."""
 
-    def run(self, roots: tuple[str, str] | None = None) -> list[Change]:
-        old, new = self._old.definitions, self._new.definitions
-        if roots:
-            self._accounted_for |= set(roots)
-            self._enqueue(*roots, _site(roots[1], new[roots[1]].place))
+    def run(self, roots: Collection[tuple[str, str]] = ()) -> list[Change]:
+        """Return the changes. `roots` pairs the old and new name of each payload."""
+        old, new = self._old.own_definitions, self._new.own_definitions
+        for before, after in roots:
+            self._accounted_for |= {before, after}
+            self._enqueue(before, after, _site(after, new[after].place))
         mixins = _mixins(self._old) | _mixins(self._new)
         for name in sorted(old.keys() & new.keys() - mixins):
             if old[name].declared and new[name].declared:
                 self._enqueue(name, name, _site(name, new[name].place))
         while self._queue:
             self._definitions(*self._queue.popleft())
+        self._other_renamings({before for before, after in roots if before == after})
         unexplained = (old.keys() ^ new.keys()) - mixins - self._accounted_for
         for name in unexplained:
             definition = old.get(name) or new[name]
@@ -76,6 +81,30 @@ class Comparison:
                     f"definition {verb}",
                 )
         return self._changes
+
+    def _other_renamings(self, kept_roots: set[str]) -> None:
+        """Report an inline class that gave way, and a name that went to another class."""
+        kept = kept_roots | {old for old, new in self._in_one_place if old == new}
+        for old, new in self._in_one_place:
+            before, namesake = self._old.definitions[old], self._new.definitions.get(
+                old
+            )
+            if old == new or old.startswith(IN_PROTOCOL):
+                continue
+            if before.declared:
+                is_renamed = (
+                    namesake is not None
+                    and old not in kept
+                    and _pointer(namesake.place) != _pointer(before.place)
+                )
+            else:
+                is_renamed = isinstance(before.body, Record)
+            if is_renamed:
+                self._rename(old, new)
+
+    def _rename(self, old: str, new: str) -> None:
+        site = _site(old, self._new.definitions[new].place)
+        self._add("definition-renamed", site, f"renamed to {new}")
 
     def _add(
         self,
@@ -141,21 +170,13 @@ class Comparison:
             old.name not in self._new.definitions
             and new.name not in self._old.definitions
         )
-        # An inline object is renamed too when a new definition takes its name.
-        is_displaced = (
-            not before.declared
-            and not after.declared
-            and old.name in self._new.definitions
-            and self._new.definitions[old.name].declared
-        )
-        is_renamed = is_renamed or is_displaced
+        self._in_one_place.add((old.name, new.name))
         if old.name != new.name and not is_renamed:
             return False
         own_site = _site(new.name, after.place) if after.declared else site
         if is_renamed and (before.declared or isinstance(before.body, Record)):
             self._accounted_for |= {old.name, new.name}
-            renamed_site = _site(old.name, after.place)
-            self._add("definition-renamed", renamed_site, f"renamed to {new.name}")
+            self._rename(old.name, new.name)
         self._enqueue(old.name, new.name, own_site)
         return True
 
@@ -302,7 +323,7 @@ class Comparison:
         )
         pairs = []
         # Equal nodes may differ in a format, which only their repr shows.
-        for are_alike in _are_identical, operator.eq:
+        for are_alike in _are_identical, operator.eq, self._have_same_fields:
             for before in list(gone):
                 if found := [node for node in come if are_alike(before, node)]:
                     pairs.append((before, found[0]))
@@ -313,6 +334,14 @@ class Comparison:
         for verb, nodes in ("removed", gone[len(come) :]), ("added", come[len(gone) :]):
             for node in nodes:
                 self._variant(verb, kind, node, site)
+
+    def _have_same_fields(self, old: Node, new: Node) -> bool:
+        before, after = self._old.resolve(old), self._new.resolve(new)
+        return (
+            isinstance(before, Record)
+            and isinstance(after, Record)
+            and before.fields.keys() == after.fields.keys()
+        )
 
     def _variant(self, verb: str, kind: Kind, node: Node, site: _Site) -> None:
         name = (
@@ -415,7 +444,11 @@ def _are_identical(old: Node, new: Node) -> bool:
 
 
 def _site(place: str, location: str) -> _Site:
-    return _Site(place, location.rpartition("#")[2])
+    return _Site(place, _pointer(location))
+
+
+def _pointer(location: str) -> str:
+    return location.rpartition("#")[2]
 
 
 def _in_force(model: Model, field: Field) -> Notes:

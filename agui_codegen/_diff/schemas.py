@@ -6,12 +6,12 @@ from pathlib import Path
 from .._problems import failure, quote
 from .changes import PAYLOAD_BREAKS, Change
 from .compare import Comparison
-from .sides import Contract, Payload, Tools, read_side
+from .sides import Contract, Payload, PayloadSet, read_side
 
 _KINDS: dict[type, str] = {
     Contract: "an AG-UI schema",
     Payload: "a payload's schema",
-    dict: "a file of tools",
+    PayloadSet: "a file of tools",
 }
 _SUBJECTS = {
     "state": "the state's type",
@@ -20,8 +20,6 @@ _SUBJECTS = {
     "tool": "tool {}",
     "answer": "the answer to {}",
 }
-
-_Named = dict[tuple[str, str], Payload]
 
 
 def compare_schemas(
@@ -33,8 +31,8 @@ def compare_schemas(
         changes = list(_contracts(before, after))
     elif isinstance(before, Payload) and isinstance(after, Payload):
         changes = list(_payloads(before, after))
-    elif isinstance(before, dict) and isinstance(after, dict):
-        changes = list(_tools(before, after))
+    elif isinstance(before, PayloadSet) and isinstance(after, PayloadSet):
+        changes = list(_payload_sets(before, after))
     else:
         message = f"this is {_KINDS[type(after)]}, and {old} is {_KINDS[type(before)]}"
         remedy = "give two of a kind, or point into one, as in file.json#/$defs/Trip"
@@ -48,32 +46,38 @@ def _payloads(old: Payload, new: Payload) -> Iterator[Change]:
     # Under one name, so that the classes inside the two are named alike.
     name = old.name if old.name == old.titled_name else new.name
     (before, old_root), (after, new_root) = old.interpret(name), new.interpret(name)
-    yield from Comparison(before, after, None).run((old_root, new_root))
+    yield from Comparison(before, after, None).run([(old_root, new_root)])
     if old.titled_name == old.name != new.name == new.titled_name:
-        yield _change("definition-renamed", old.name, new, f"renamed to {new.name}")
+        yield _renamed(old.name, new.name, str(new.place))
 
 
 def _contracts(old: Contract, new: Contract) -> Iterator[Change]:
     events = old.protocol.events.keys() ^ new.protocol.events.keys()
     yield from Comparison(old.protocol.model, new.protocol.model, events).run()
-    yield from _named(old.payloads, new.payloads)
+    yield from _payload_sets(old.payloads, new.payloads)
 
 
-def _tools(old: Tools, new: Tools) -> Iterator[Change]:
-    return _named(*({("tool", k): v for k, v in it.items()} for it in (old, new)))
-
-
-def _named(old: _Named, new: _Named) -> Iterator[Change]:
-    for key, payload in (old | new).items():
-        if key in old and key in new:
-            yield from _payloads(old[key], payload)
-            continue
-        (kind, name), verb = key, "removed" if key in old else "added"
+def _payload_sets(old: PayloadSet, new: PayloadSet) -> Iterator[Change]:
+    kept = sorted(old.classes.keys() & new.classes.keys())
+    pairs = [(old.classes[key], new.classes[key]) for key in kept]
+    before = old.model.reduced_to(name for name, _ in pairs)
+    after = new.model.reduced_to(name for _, name in pairs)
+    yield from Comparison(before, after, None).run(pairs)
+    for old_name, new_name in pairs:
+        if old_name != new_name:
+            yield _renamed(old_name, new_name, after.definitions[new_name].place)
+    for kind, name in old.classes.keys() ^ new.classes.keys():
+        side, verb = (old, "removed") if (kind, name) in old.classes else (new, "added")
         code = f"{'tool' if kind == 'tool' else 'payload'}-{verb}"
         subject = _SUBJECTS[kind].format(quote(name))
-        yield _change(code, payload.name, payload, f"{subject} {verb}")
+        root = side.model.definitions[side.classes[kind, name]]
+        yield _change(code, root.name, root.place, f"{subject} {verb}")
 
 
-def _change(code: str, place: str, payload: Payload, message: str) -> Change:
-    pointer = str(payload.place).rpartition("#")[2]
+def _renamed(old: str, new: str, location: str) -> Change:
+    return _change("definition-renamed", old, location, f"renamed to {new}")
+
+
+def _change(code: str, place: str, location: str, message: str) -> Change:
+    pointer = location.rpartition("#")[2]
     return Change(code, place, pointer, message, PAYLOAD_BREAKS[code])

@@ -98,6 +98,15 @@ class Interpreter:
         """Name after its payload each definition that shares its name with another."""
         self._chosen |= names_of_rivals(self._expander, roots, self._chosen)
 
+    def declare_payloads(
+        self, roots: Mapping[tuple[str, str], Root]
+    ) -> dict[tuple[str, str], str]:
+        """Declare a module's payloads, by kind and name, and return their classes."""
+        for root in roots.values():
+            self.survey(root.place)
+        self.name_rivals(list(roots.values()))
+        return {key: self.declare(it.place, it.wanted) for key, it in roots.items()}
+
     def declare_all(self, root: Place) -> None:
         """Declare a file's definitions. A name that is already Python's is served first."""
         self.survey(root)

@@ -11,8 +11,16 @@ from typing import NamedTuple
 from . import keywords
 from .conjunction import Expander
 from .names import class_name, pascal_case
-from .naming import is_anonymous, is_property, name_of
+from .naming import is_anonymous, is_property, name_of, title_of
 from .places import Place
+
+_NOUNS = {
+    "state": "State",
+    "custom": "Value",
+    "activity": "Content",
+    "tool": "Arguments",
+    "answer": "Answer",
+}
 
 
 class Root(NamedTuple):
@@ -25,6 +33,13 @@ class Root(NamedTuple):
 
     fallback: str
     """What the class is called after its payload, as in `SearchArguments`."""
+
+
+def root_of(kind: str, name: str, place: Place) -> Root:
+    fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
+    has_key = place.pointer and not is_anonymous(place)
+    wanted = name_of(place) if has_key else title_of(place) or fallback
+    return Root(place, name, wanted, fallback)
 
 
 def names_of_rivals(
