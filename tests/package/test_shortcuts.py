@@ -7,6 +7,7 @@ from datetime import date
 from enum import StrEnum
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from ag_ui import core
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -19,6 +20,7 @@ from tests.package.codec.test_passes import (
     second_pass_only,
     takes,
 )
+from tests.random_streams import random_case
 
 pytestmark = pytest.mark.every_backend
 
@@ -163,3 +165,30 @@ def test_a_member_is_found_wherever_getattr_finds_it(agui):
     for holder in Chunk(added=2), SimpleNamespace(**found), found, OrderedDict(found):
         assert [member(holder, key) for key in (*found, "absent")] == [1, 2, None]
         assert member(holder, "absent", "below") is None
+
+
+def test_a_client_passes_over_only_what_it_has_no_use_for(agui, api, monkeypatch):
+    version = submodule(agui, "client._version").ThreadVersion
+
+    def views(case):
+        headers = {"content-type": "text/event-stream"}
+        answer = httpx.Response(200, headers=headers, content=sse(case.events))
+        http = httpx.Client(transport=httpx.MockTransport(lambda request: answer))
+        client = api.Client(
+            "http://127.0.0.1",
+            messages=case.messages,
+            state=case.state,
+            http_client=http,
+        )
+        try:
+            for _ in client.run():
+                yield agui.to_wire([client.messages, client.pending_tool_calls])
+        except agui.AguiError as error:
+            yield type(error)
+
+    cases = [random_case(random.Random(seed), legal=True) for seed in range(40)]
+    quick = [list(views(case)) for case in cases]
+    everything = property(lambda self: set(agui.EventType), lambda self, types: None)
+    monkeypatch.setattr(version, "observed_types", everything, raising=False)
+    assert quick == [list(views(case)) for case in cases]
+    assert sum(map(len, quick)) > 300
