@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
@@ -142,13 +141,13 @@ def _folder_of(options: Options) -> Path:
 def _package(options: Options, folder: Path, check: bool) -> Package:
     """Files are compared by what they say, so a check formats only those that differ."""
     from ._emit.package import build_package, read_protocol
-    from ._emit.project import project_files
+    from ._emit.project import warn_of_gaps
     from ._emit.rendering import format_source
 
     protocol = read_protocol(options.schema, options.sources)
-    files = build_package(protocol, replace(options, project=None), formatted=not check)
-    files |= project_files(options)
+    files = build_package(protocol, options, formatted=not check)
     changes = compare(files, folder, format_source if check else str)
+    warn_of_gaps(protocol, options)
     return Package(options, folder, changes, files)
 
 

@@ -1,7 +1,8 @@
-"""Writes the pyproject.toml with which a package installs."""
+"""Writes the pyproject.toml with which a package installs, and says what it will lack."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
@@ -11,7 +12,10 @@ from .._options import Options, requirements
 from .._options.project import project_version
 from .._problems import Problem, quote
 from .._resources import VERSION
+from .._schema.protocol import Protocol
+from .._terminal import one_line
 from .._writing import path_in_project, project_file_name
+from .drop_in import new_required_fields
 from .rendering import render
 
 logger = logging.getLogger("agui_codegen")
@@ -22,7 +26,6 @@ def project_files(options: Options) -> dict[str, str]:
     if options.project is None or options.out is None:
         return {}
     package = path_in_project(options.out)
-    _warn_of_undeclared_imports(options, options.out.resolve().name)
     text = project_file(
         options.project,
         package,
@@ -58,15 +61,26 @@ def optional_libraries(features: Iterable[Feature]) -> dict[str, Sequence[str]]:
     return {extra: needs for f in features for extra, needs in f.optional.items()}
 
 
-def _warn_of_undeclared_imports(options: Options, package: str) -> None:
-    modules = (
-        reference.partition(":")[0] for reference in options.payloads.own.values()
-    )
-    others = sorted({module.partition(".")[0] for module in modules} - {package})
+def warn_of_gaps(protocol: Protocol, options: Options) -> None:
+    """Warn of what would fail only once the project is installed and in use."""
+    for problem in _gaps(protocol, options):
+        logger.warning("warning: %s", one_line(problem))
+
+
+def _gaps(protocol: Protocol, options: Options) -> Iterator[Problem]:
+    if options.project is None or options.out is None:
+        return
+    imported = {re.split("[.:]", text)[0] for text in options.payloads.own.values()}
+    others = ", ".join(sorted(imported - {options.out.resolve().name}))
     if others and options.project_dependencies is None:
-        problem = Problem(
+        yield Problem(
             "project-dependencies",
-            f"the payloads import {', '.join(others)}, which the project does not require",
+            f"the payloads import {others}, which the project does not require",
             "list what provides them, or set it to [] if the application does",
         )
-        logger.warning("warning: %s", problem)
+    for field in new_required_fields(protocol) if options.drop_in else ():
+        yield Problem(
+            field,
+            "it is required, and a framework that is written for the SDK will not pass it",
+            "make it optional",
+        )

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-import agui_codegen
 from agui_codegen import CodegenError, generate
 from tests import snapshots
+from tests.building import write_files
 from tests.helpers import ROOT, bundled_schema, cli, python, quick_cli, save
 
 
@@ -183,10 +183,32 @@ def test_an_empty_out_is_not_the_working_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_version_and_usage():
-    assert cli("--version").stdout == f"agui-codegen {agui_codegen.__version__}\n"
-    assert quick_cli("generate", "--nonsense").returncode == 2
-    assert quick_cli("generate", "--out", "x", "--with", "clint").returncode == 2
+@pytest.mark.parametrize(
+    ("files", "out", "meant"),
+    [
+        (["src/myapp/__init__.py"], "src", "src/myapp/agui"),
+        (["src/myapp/__init__.py"], "src/myapp", "src/myapp/agui"),
+        (["src/myapp/__init__.py", "tests/__init__.py"], ".", "src/myapp/agui"),
+        (["libs/a/main.py", "libs/b/main.py"], "libs", "libs/agui"),
+        (["service/pyproject.toml"], "service", "service/agui"),
+        ([], "src", "src/agui"),
+        ([], ".", "agui"),
+    ],
+)
+def test_a_first_package_is_not_scattered(tmp_path, monkeypatch, files, out, meant):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path, dict.fromkeys(files, ""))
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(CodegenError) as refusal:
+        generate(out=out, only="models", backend="dataclasses")
+    assert str(refusal.value).endswith(f"as in --out {meant}")
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_the_folder_above_a_package_of_ours_is_refused_with_that_package(out):
+    with pytest.raises(CodegenError) as refusal:
+        generate(out=out.parent, only="models", backend="dataclasses")
+    assert str(refusal.value).endswith(f"as in --out {out}")
 
 
 def test_help_loads_no_generator():

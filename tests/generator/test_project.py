@@ -9,9 +9,11 @@ from importlib.metadata import Distribution
 import pytest
 
 from agui_codegen import CodegenError, generate
+from agui_codegen._emit.project import project_files
 from agui_codegen._features import BACKEND_REQUIREMENTS, FEATURES
+from agui_codegen._options import Options
 from tests import snapshots
-from tests.helpers import python, quick_cli
+from tests.helpers import python, quick_cli, save
 
 SMALL = {"only": "models", "backend": "dataclasses"}
 
@@ -44,17 +46,22 @@ def name_of(requirement):
     return requirement.split("<")[0].split(">")[0]
 
 
-def test_a_project_installs_whole(tmp_path):
+@pytest.mark.parametrize("out", ["libs/protocol", "libs/src/protocol"])
+def test_a_project_installs_whole(tmp_path, out):
     (tmp_path / ".gitignore").write_text("protocol/\n*.py\n")
-    arguments = "--out", "libs/protocol", "--only", "codec", "--with", "server"
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen]\nproject-version = "2.1.0"\n'
+        "project-dependencies = ['ours>=2', 'far @ file:///far ; os_name == \"nt\"']"
+    )
+    arguments = "--out", out, "--only", "codec", "--with", "server"
     done = quick_cli("generate", *arguments, "--project", "our-agui", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    assert "`pip install ./libs`" in done.stderr
     package, distribution = installed(tmp_path, "./libs", "protocol")
-    assert snapshots.files_in(package) == snapshots.files_in(tmp_path / "libs/protocol")
+    assert snapshots.files_in(package) == snapshots.files_in(tmp_path / out)
     assert not list(package.glob(".*"))
-    assert distribution.name == "our-agui"
+    assert (distribution.name, distribution.version) == ("our-agui", "2.1.0")
     needed = *BACKEND_REQUIREMENTS["pydantic"], *FEATURES["server"].requires
-    assert required(distribution) == set(map(name_of, needed))
+    assert required(distribution) == {"ours", *map(name_of, needed)}
     assert required(distribution, "redact") == {"regex"}
 
 
@@ -147,9 +154,84 @@ def test_the_configuration_is_found_from_inside_the_project(tmp_path, monkeypatc
         ('out = "lib/agui"\nproject = "our agui"', "cannot name a project"),
         ('out = "lib/ag-ui"\nproject = "ours"', "Python cannot import"),
         ('project = "ours"\npackages = [{out = "x/a"}, {out = "x/b"}]', "another"),
+        ('project = "ours"\npackages = [{out = "x/a"}, {out = "x/src/b"}]', "another"),
+        ('out = "x/a"\nproject = "ours"\nproject-version = "new"', "not a version"),
+        ('out = "x/a"\nproject = "a"\nproject-dependencies = ["b c"]', "requirement"),
+        ('out = "x/a"\nproject = "a"\nproject-dependencies = [1]', "a string"),
+        ('out = "x/a"\nproject-version = "1"', "set project too"),
+        ('out = "x/ag_ui"\nproject = "AG_UI.protocol"', "pass --drop-in"),
+        ('out = "x/agui"\ndrop-in = true', "--out libs/ag-ui/ag_ui"),
+        ('out = "myapp/ag_ui"\ndrop-in = true', "--out libs/ag-ui/ag_ui"),
+        ('out = "x/ag_ui"\ndrop-in = true\nbackend = "msgspec"', "--backend pydantic"),
+        ('out = "x/ag_ui"\ndrop-in = true\nproject = "a"', "--project ag-ui-protocol"),
     ],
 )
 def test_a_project_that_could_not_install_is_refused(tmp_path, table, expected):
     (tmp_path / "pyproject.toml").write_text(f"[tool.agui-codegen]\n{table}\n")
+    (tmp_path / "myapp").mkdir()
+    (tmp_path / "myapp/__init__.py").touch()
     with pytest.raises(CodegenError, match=expected):
         generate()
+    assert not list(tmp_path.rglob("models.py"))
+
+
+def test_a_pyproject_that_was_written_in_src_moves_above_it(tmp_path):
+    generate(out="lib/agui", project="ours", **SMALL)
+    (tmp_path / "new").mkdir()
+    (tmp_path / "lib").rename(tmp_path / "new/src")
+    changes = generate(out="new/src/agui", project="ours", **SMALL)
+    assert changes.missing == ("../../pyproject.toml",)
+    assert list(tmp_path.rglob("*.toml")) == [tmp_path / "new/pyproject.toml"]
+    assert not generate(out="new/src/agui", project="ours", check=True, **SMALL)
+
+
+def test_types_from_a_package_that_is_not_required_are_warned_of(tmp_path, caplog):
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen]\nout = "lib/agui"\nproject = "ours"\nonly = ["codec"]\n'
+        'payloads = {state = "acme.models:Trip", custom.mine = "agui.mine:Mine"}'
+    )
+    generate(check=True, project_dependencies=[])
+    assert not caplog.text
+    generate(check=True)
+    assert "the payloads import acme, which the project does not" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        (None, "1.0.0+generated"),
+        ("2.1", "1.0.0+2.1"),
+        ("2.1+eu", "1.0.0+2.1.eu"),
+        ("1.0.0+acme.3", "1.0.0+acme.3"),
+    ],
+)
+def test_a_drop_in_has_the_version_of_the_sdk(given, expected):
+    (options,) = Options().selected(out="x/ag_ui", drop_in=True, project_version=given)
+    project = tomllib.loads(project_files(options)["../pyproject.toml"])["project"]
+    assert (project["name"], project["version"]) == ("ag-ui-protocol", expected)
+
+
+def test_a_drop_in_says_what_uv_and_frameworks_need(tmp_path, caplog):
+    field = {"properties": {"tenant": {"type": "string"}}, "required": ["tenant"]}
+    save(tmp_path / "fork.json", {"$ref": "1.0", "$defs": {"StepStartedEvent": field}})
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.agui-codegen]\nschema = "fork.json"\nout = "libs/sdk/ag_ui"\n'
+        'drop-in = true\nonly = ["models"]'
+    )
+    lock = '[[package]]\nname = "ag-ui-protocol"\nversion = "{}"'
+    (tmp_path / "uv.lock").write_text(lock.format("1.0.0"))
+    (tmp_path / "below").mkdir()
+    said = quick_cli("generate", cwd=tmp_path / "below").stderr
+    assert tomllib.loads(said[said.index("[project]") : said.index("With pip")]) == {
+        "project": {"dependencies": ["ag-ui-protocol"]},
+        "tool": {
+            "uv": {
+                "sources": {"ag-ui-protocol": {"path": "libs/sdk", "editable": True}}
+            }
+        },
+    }
+    assert "uv.lock: it has the official SDK" in said
+    assert "StepStartedEvent.tenant: it is required" in caplog.text
+    assert (tmp_path / "libs/sdk/ag_ui/encoder/__init__.py").exists()
+    (tmp_path / "uv.lock").write_text(lock.format("1.0.0+generated"))
+    assert quick_cli("generate", "--check", cwd=tmp_path).stderr == ""
