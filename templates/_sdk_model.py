@@ -26,8 +26,6 @@ class GeneratedBaseModel(BaseModel):
         extra="allow",
         alias_generator=to_camel,
         populate_by_name=True,
-        validate_by_alias=True,
-        validate_by_name=True,
         defer_build=True,  # Until `build_classes`.
     )
 
