@@ -7,12 +7,14 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from ... import _schema as schema
 from ..._codec import to_wire
 from ..._wire.forwarding import event_from, restated, whole_event
 from ...models import Event
 from .._failures import sole_cause
 from ._masks import JsonMask, Rule, TextMask
 from ._stage import DELTAS, Middleware, Stage, middleware, without_raw
+from ._undeclared import with_undeclared_masked
 from ._values import masked, masked_payload, masked_unknown
 
 _RELEASING = ("RUN_FINISHED", "RUN_ERROR", "SUBAGENT_FINISHED", "SUBAGENT_ERROR")
@@ -58,6 +60,7 @@ class _Redactor(Stage):
         key = family, wire.get("toolCallId" if family == "TOOL_CALL" else "messageId")
         text = wire.pop("delta") if event.type in DELTAS else None
         clean = (masked_unknown if event.type == "RAW" else masked)(self._rule, wire)
+        clean = with_undeclared_masked(self._rule, schema.Event, wire, clean)
         if family in _FAMILIES and phase != "RESULT":
             if key not in self._items:
                 kind = DELTAS[_FAMILIES.index(family)]

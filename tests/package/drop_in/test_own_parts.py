@@ -8,6 +8,7 @@ from starlette.testclient import TestClient
 
 from tests import every_event
 from tests.helpers import FINISH, START, Consumed, event, message, submodule
+from tests.servers import serving
 
 REQUEST = {"threadId": "t", "runId": "r", "messages": [message("u")]}
 STEP = event("STEP_STARTED", stepName="s")
@@ -138,9 +139,21 @@ def test_a_consumer_takes_such_objects(agui):
     assert [warning.path for warning in warnings] == ["/messages/0/mood"]
 
 
+def test_the_client_talks_to_the_server(agui):
+    core = submodule(agui, "core")
+    app = submodule(agui, "server").agent_app(with_undeclared(agui))
+    with (
+        serving(app) as address,
+        submodule(agui, "client").Client(f"http://{address}/", on_warning=id) as client,
+    ):
+        events = list(client.run("Hello"))
+    assert isinstance(events[-1], core.RunFinishedEvent)
+    assert client.messages[-1] == core.AssistantMessage(id="m", content="Hi.")
+
+
 def test_a_stored_thread_lacks_what_the_live_stream_has(agui, tmp_path):
     runs = submodule(agui, "runs")
-    store = runs.SqliteStore(tmp_path / "runs.db")
+    store = runs.SQLiteStore(tmp_path / "runs.db")
     with TestClient(runs.runs_app({"a": with_undeclared(agui)}, store=store)) as http:
         live = http.post("/agent/a/run", json=REQUEST)
         stored = http.post("/agent/a/connect", json={**REQUEST, "messages": []})
