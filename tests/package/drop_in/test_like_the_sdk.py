@@ -76,7 +76,7 @@ def test_each_module_has_the_same_names(alike, module):
         alike(lambda m: sorted(m.__all__), module)
     else:
         defined = vars(submodule(ag_ui, module))
-        names = [n for n in defined if n in CLASSES or n.isupper() and n[0] != "_"]
+        names = [n for n in defined if n in CLASSES or (n.isupper() and n[0] != "_")]
 
     def kinds(m):
         values = {name: getattr(m, name) for name in names}
@@ -296,7 +296,9 @@ def test_dicts_that_were_put_in_are_written(alike):
 
 def test_the_retired_part(alike):
     for given in {}, {"url": "u"}, {"id": "", "filename": "f"}:
-        alike(lambda c, g=given: outcome(lambda: c.BinaryInputContent(mime_type="m", **g)))
+        alike(
+            lambda c, g=given: outcome(lambda: c.BinaryInputContent(mime_type="m", **g))
+        )
 
 
 def test_decoded_objects_are_like_validated_ones(agui):

@@ -154,7 +154,8 @@ def test_the_client_talks_to_the_server(agui):
 def test_a_stored_thread_lacks_what_the_live_stream_has(agui, tmp_path):
     runs = submodule(agui, "runs")
     store = runs.SQLiteStore(tmp_path / "runs.db")
-    with TestClient(runs.runs_app({"a": with_undeclared(agui)}, store=store)) as http:
+    app = runs.runs_app({"a": with_undeclared(agui)}, owner=lambda _: "o", store=store)
+    with TestClient(app) as http:
         live = http.post("/agent/a/run", json=REQUEST)
         stored = http.post("/agent/a/connect", json={**REQUEST, "messages": []})
     assert live.text.count('"calm"') == 5
