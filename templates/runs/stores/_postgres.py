@@ -1,43 +1,33 @@
-"""A store for many hosts: PostgreSQL, through psycopg 3. `Store` explains each method."""
+"""A store for many hosts: PostgreSQL, through psycopg 3. `Store` explains each method.
+
+Readers poll. NOTIFY would make all workers commit one at a time, and behind a pooler
+LISTEN would stay on a connection that goes on to serve other applications.
+"""
 
 import asyncio
 import json
 import os
 import re
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
+from ._postgres_pool import Connection, Pool
 from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
-from ._store import (
-    FORMAT_VERSION,
-    Outage,
-    Phase,
-    Run,
-    StoreError,
-    ThreadKey,
-    newer_format,
-)
+from ._store import FORMAT_VERSION, Outage, Phase, Run, StoreError, newer_format
 
 _T = TypeVar("_T")
 
-_CONNECTIONS = 8
-_LISTEN_SECONDS = 0.1  # How soon the listener stops, or connects again.
-_DEFAULTS = {
-    "connect_timeout": 5,
-    "keepalives_idle": 5,
-    "keepalives_interval": 1,
-    "keepalives_count": 5,
-    "tcp_user_timeout": 10_000,
-    "target_session_attrs": "read-write",
-}
+# A worker that freezes must not keep its locks. A pipeline would defeat that timeout.
+_BEGIN = """BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '10s';
+    SET LOCAL lock_timeout = '200ms'"""
+_TRIES_FOR_A_LOCK = 10  # Each is short, so that other calls get the connection between.
 _DIALECT = {
+    "instr(lines, ?)": "position(? IN lines)",
     "?": "%s",
     "clock()": "date_part('epoch', clock_timestamp())",
     "BLOB": "bytea",
@@ -69,42 +59,44 @@ _APPEND = f"""
     added AS (
         INSERT INTO batches SELECT thread, number, length, decode(lines, 'hex')
         FROM moved WHERE count > 0)
-    SELECT place, length, phase, is_stopping, pg_notify(?, thread) FROM moved"""
+    SELECT place, length, phase, is_stopping FROM moved"""
+_CHANGED = """
+    SELECT place - 1 FROM jsonb_array_elements(?::jsonb) WITH ORDINALITY AS asked(run, place)
+    WHERE run IS DISTINCT FROM (
+        SELECT jsonb_build_array(thread, number, token, length, phase, is_stopping)
+        FROM runs WHERE thread = run->>0 AND number = (run->>1)::bigint)"""
 
 
 class PostgresStore(SqlStore):
-    """Keeps threads in a schema of their own, which is made on first use."""
+    """Keeps threads in a schema of their own, which is made on first use.
 
-    def __init__(self, url: str, *, schema: str = "agui") -> None:
+    `connections` is the most that one worker opens. It closes those that are idle.
+    """
+
+    def __init__(self, url: str, *, schema: str = "agui", connections: int = 5) -> None:
+        super().__init__("PostgreSQL")
         try:
             self._psycopg: Any = import_module("psycopg")
         except ImportError as error:
             raise ImportError("PostgresStore needs psycopg[binary]") from error
         if not 0 < len(schema.encode()) < 64 or "\0" in schema:
             raise ValueError(f"schema must be a name of 1 to 63 bytes; got {schema!r}")
+        if type(connections) is not int or connections < 1:
+            raise ValueError(f"connections must be 1 or more; got {connections!r}")
         try:
-            self._options = _DEFAULTS | self._psycopg.conninfo.conninfo_to_dict(url)
+            options = self._psycopg.conninfo.conninfo_to_dict(url)
         except self._psycopg.Error:  # Its message may hold the password.
             raise ValueError("url must be like postgresql://user@host/name") from None
-        # A pooler may not keep prepared statements.
-        self._options |= {"client_encoding": "utf8", "prepare_threshold": None}
         self._schema = schema
-        self._reset()
-
-    def _reset(self) -> None:
-        # psycopg_pool would hide why it cannot connect, and back off past a lease.
-        self._pool = ThreadPoolExecutor(_CONNECTIONS, "agui-runs")
-        self._idle: list[_Session] = []
-        self._waiting = WeakValueDictionary[str, Future[None]]()
-        self._listener: threading.Thread | None = None
-        self._closed, self._process = threading.Event(), os.getpid()
+        self._new_pool = partial(Pool, self._psycopg, options, connections, self.pulse)
+        self._pool = self._new_pool()
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
-        if self._process != os.getpid():  # What was open before a fork is the parent's.
-            self._reset()
-        job = self._pool.submit(self._execute, self._idle, step, writes)
         try:
-            return await asyncio.wrap_future(job)
+            for _ in range(_TRIES_FOR_A_LOCK - 1):
+                with suppress(self._psycopg.errors.LockNotAvailable):
+                    return await self._submit(step, writes)
+            return await self._submit(step, writes)
         except self._psycopg.Error as error:
             if error.sqlstate:
                 may_pass = error.sqlstate.startswith(_PASSING_STATES)
@@ -129,119 +121,71 @@ class PostgresStore(SqlStore):
             }
             for place, (key, run, batch) in enumerate(appends)
         ]
-        values = json.dumps(asked), len(asked), self._schema
+        values = json.dumps(asked), len(asked)
         results: list[Run | None] = [None] * len(asked)
         rows = await self.execute(lambda db: db(_APPEND, *values), False)
-        for place, length, phase, is_stopping, _ in rows:
+        for place, length, phase, is_stopping in rows:
             _, run, batch = appends[int(place)]
             state = length, Phase(phase), bool(is_stopping), batch.lease_seconds
             results[place] = Run(run.number, run.token, *state)
         return results
 
-    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
-        changed = Future[None]()
-        changed.set_running_or_notify_cancel()  # No reader can cancel it for the rest.
-        changed = self._waiting.setdefault(key.thread, changed)
-        current = await self.find_run(key, run.number)
-        if not current or current[:4] != run[:4]:
-            return
-        if not self._listener:
-            self._listener = threading.Thread(
-                target=self._listen, args=[self._closed], daemon=True
-            )
-            self._listener.start()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.wrap_future(changed), seconds)
+    async def find_changed(self, expected: str, /) -> list[int]:
+        rows = await self.execute(lambda db: db(_CHANGED, expected), False)
+        return [place for (place,) in rows]
 
     async def aclose(self) -> None:
-        pool, idle, listener = self._pool, self._idle, self._listener
-        is_own = self._process == os.getpid()
-        self._closed.set()
-        self._reset()
-        if is_own:
-            await asyncio.to_thread(pool.shutdown)
-            _close_all(idle)
-            if listener:
-                await asyncio.to_thread(listener.join)
+        self._own_pool().close()
+        self._pool = self._new_pool()
 
-    def _connect(self) -> Any:
-        return self._psycopg.connect(**self._options, autocommit=True)
+    def _own_pool(self) -> Pool:
+        if self._pool.process != os.getpid():  # It is the parent's, from before a fork.
+            self.pulse.forget()
+            self._pool = self._new_pool()
+        return self._pool
 
-    def _execute(
-        self, idle: list["_Session"], step: Callable[[Session], _T], writes: bool
-    ) -> _T:
-        try:
-            session, is_new = idle.pop(), False
-        except IndexError:
-            session, is_new = _Session(self._connect(), self._schema), True
-        try:
-            if is_new:
-                session.transact(self._prepare)
-            result = session.transact(step) if writes else step(session)
-        except BaseException:
-            session.db.close()
-            _close_all(idle)  # After a failover, the address leads to another server.
-            raise
-        idle.append(session)
-        return result
+    async def _submit(self, step: Callable[[Session], _T], writes: bool) -> _T:
+        def job(connection: Connection) -> _T:
+            def db(statement: str, *values: object) -> list[Any]:
+                return connection.execute(_native(statement, self._schema), values)
+
+            if not connection.is_prepared:
+                self._prepare(db)
+                connection.is_prepared = True
+            return _transact(db, step) if writes else step(db)
+
+        return await asyncio.wrap_future(self._own_pool().submit(job))
 
     def _prepare(self, db: Session) -> None:
-        """Check the format, or create the tables, which one worker wins."""
-        schema = self._schema
-        db("SELECT pg_advisory_xact_lock(hashtext('agui'), hashtext(?))", schema)
-        query = """SELECT relname FROM pg_namespace LEFT JOIN pg_class
-            ON relnamespace = pg_namespace.oid AND relname = ? WHERE nspname = ?"""
-        if not (found := db(query, "agui_format", schema)):
+        """Check the format. It takes no lock and writes nothing, once the tables exist."""
+        if "agui_format" not in self._found(db):
+            _transact(db, self._create)
+        [(version,)] = db("SELECT max(version) FROM agui_format")
+        if version != FORMAT_VERSION:
+            raise newer_format(f"PostgreSQL's schema {self._schema}", version)
+
+    def _create(self, db: Session) -> None:
+        """Create the tables, which one worker wins."""
+        db("SELECT pg_advisory_xact_lock(hashtext('agui'), hashtext(?))", self._schema)
+        if not (found := self._found(db)):
             db("CREATE SCHEMA {schema}")
-        if not (found and found[0][0]):
+        if "agui_format" not in found:
             for statement in *TABLES, "CREATE TABLE agui_format (version INTEGER)":
                 db(statement)
             db("INSERT INTO agui_format VALUES (?)", FORMAT_VERSION)
-        [(version,)] = db("SELECT max(version) FROM agui_format")
-        if version != FORMAT_VERSION:
-            raise newer_format(f"PostgreSQL's schema {schema}", version)
 
-    def _listen(self, closed: threading.Event) -> None:
-        """Wake all of this worker's readers, over one connection."""
-        while not closed.is_set():
-            with suppress(self._psycopg.Error), self._connect() as db:
-                _Session(db, self._schema)("LISTEN {schema}")
-                with suppress(KeyError):  # Nobody has listened for those who wait.
-                    while True:
-                        self._waiting.popitem()[1].set_result(None)
-                while not closed.is_set():
-                    for notice in db.notifies(timeout=_LISTEN_SECONDS):
-                        if changed := self._waiting.pop(notice.payload, None):
-                            changed.set_result(None)
-            closed.wait(_LISTEN_SECONDS)
+    def _found(self, db: Session) -> list[str | None]:
+        """Return nothing if there is no schema, else its table `agui_format` or None."""
+        query = """SELECT relname FROM pg_namespace LEFT JOIN pg_class
+            ON relnamespace = pg_namespace.oid AND relname = ? WHERE nspname = ?"""
+        return [name for (name,) in db(query, "agui_format", self._schema)]
 
 
-class _Session:
-    def __init__(self, db: Any, schema: str) -> None:
-        self.db, self._schema = db, schema
-        self._pipeline: Any = None
-
-    def __call__(self, statement: str, *values: object) -> list[Any]:
-        cursor = self.db.execute(_native(statement, self._schema), values, binary=True)
-        if not statement.lstrip().startswith(("SELECT", "WITH")):
-            return []
-        if self._pipeline:
-            self._pipeline.sync()
-        return list(cursor.fetchall())
-
-    def notify(self, key: ThreadKey) -> None:
-        self.db.execute("SELECT pg_notify(%s, %s)", (self._schema, key.thread))
-
-    def transact(self, step: Callable[[Session], _T]) -> _T:
-        """Only a statement whose rows are needed costs a round trip."""
-        with self.db.pipeline() as self._pipeline:
-            self("BEGIN ISOLATION LEVEL READ COMMITTED")
-            # A worker that freezes must not keep its locks.
-            self("SET LOCAL idle_in_transaction_session_timeout = '10s'")
-            result = step(self)
-            self("COMMIT")
-        self._pipeline = None
-        return result
+def _transact(db: Session, step: Callable[[Session], _T]) -> _T:
+    db(_BEGIN)
+    result = step(db)
+    db("COMMIT")
+    return result
 
 
 @lru_cache(256)
@@ -251,9 +195,3 @@ def _native(statement: str, schema: str) -> str:
         statement = statement.replace(word, native)
     quoted = schema.replace('"', '""').replace("%", "%%")
     return _TABLE.sub("{schema}.", statement).format(schema=f'"{quoted}"')
-
-
-def _close_all(idle: list[_Session]) -> None:
-    with suppress(IndexError):  # Another thread may take the last.
-        while True:
-            idle.pop().db.close()

@@ -1,24 +1,31 @@
 """The tables and transactions of a store on SQL. `Store` explains each method."""
 
+import asyncio
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from types import CoroutineType
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from ._sharing import Append, SharedWrites
+from ._sharing import Append
 from ._store import (
     BATCHES_A_PAGE,
+    BYTES_A_PAGE,
     WORKER_LOST,
     Batch,
     Batches,
     Checkpoint,
     Claim,
+    Outage,
     Phase,
     Pieces,
     Run,
     Thread,
     ThreadKey,
+    packed_among,
 )
+from ._watching import WatchedStore
 
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
@@ -48,16 +55,26 @@ _THREADS = f"""
     SELECT owner, threads.key, label, name, is_archived, created_at, updated_at, {_RUN}
     FROM threads JOIN runs ON thread = threads.key AND number = latest_run"""
 _THIS_RUN = "thread = ? AND number = ? AND token = ?"
-_DIGESTS_A_QUERY = 500
+_PAGE = f"""
+    WITH next AS (
+        SELECT thread, run, last, length(lines) AS size FROM batches JOIN runs USING (thread)
+        WHERE {_THIS_RUN} AND run = number AND last > ? AND last <= ?
+        ORDER BY last LIMIT {BATCHES_A_PAGE}),
+    placed AS (SELECT *, sum(size) OVER (ORDER BY last) - size AS ahead FROM next)
+    SELECT last, (SELECT lines FROM batches b
+        WHERE b.thread = p.thread AND b.run = p.run AND b.last = p.last)
+    FROM placed p WHERE ahead < {BYTES_A_PAGE} ORDER BY last"""
+# No statement is long, so that a large call is not taken for a silent store.
+_ROWS_A_STATEMENT = 300
+_BYTES_A_STATEMENT = 1024 * 1024
+_RUNS_A_STATEMENT = 20
+_READER_PAUSE_SECONDS = 0.02  # How soon an event from another worker is seen.
 
 
 class Session(Protocol):
     def __call__(self, statement: str, *values: object) -> list[Any]:
         """Execute SQLite's SQL, with `FOR UPDATE` and `clock()`, and return the rows."""
         ...
-
-    def notify(self, key: ThreadKey) -> None:
-        """Wake those who wait for a thread, once this transaction is committed."""
 
 
 def _step(*, writes: bool, erases: bool = False) -> Callable[
@@ -78,7 +95,7 @@ def _step(*, writes: bool, erases: bool = False) -> Callable[
     return decorate
 
 
-class SqlStore(SharedWrites):
+class SqlStore(WatchedStore):
     @abstractmethod
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         """Run a step off the event loop: in a transaction, if it writes."""
@@ -123,6 +140,9 @@ class SqlStore(SharedWrites):
     def delete(self, db: Session, key: ThreadKey, run: Run) -> bool:
         if _lock_thread(db, key) not in (None, run.token):
             return False
+        for number in range(_RUNS_A_STATEMENT, run.number, _RUNS_A_STATEMENT):
+            query = "DELETE FROM batches WHERE thread = ? AND run > ? AND run <= ?"
+            db(query, key.thread, number - _RUNS_A_STATEMENT, number)
         db("DELETE FROM threads WHERE key = ?", key.thread)
         return True
 
@@ -135,13 +155,19 @@ class SqlStore(SharedWrites):
 
     @_step(writes=False)
     def pieces(self, db: Session, key: ThreadKey, digests: Sequence[str]) -> Pieces:
-        found: dict[str, bytes] = {}
-        for start in range(0, len(digests), _DIGESTS_A_QUERY):
-            some = digests[start : start + _DIGESTS_A_QUERY]
-            query = f"""SELECT digest, data FROM pieces
-                WHERE thread = ? AND digest IN ({", ".join("?" * len(some))})"""
-            found.update(db(query, key.thread, *some))
-        return found
+        return dict(_on_pieces(db, "SELECT digest, data", key, digests))
+
+    @_step(writes=False)
+    def piece_sizes(
+        self, db: Session, key: ThreadKey, digests: Sequence[str]
+    ) -> Mapping[str, int]:
+        return dict(_on_pieces(db, "SELECT digest, length(data)", key, digests))
+
+    @_step(writes=False)
+    def packed_events(self, db: Session, key: ThreadKey) -> list[bytes]:
+        query = """SELECT lines FROM batches
+            WHERE thread = ? AND (substr(lines, 1, 1) = ? OR instr(lines, ?) > 0)"""
+        return packed_among(lines for (lines,) in db(query, key.thread, b"#", b"\n#"))
 
     @_step(writes=False)
     def find_run(self, db: Session, key: ThreadKey, wanted: str | int) -> Run | None:
@@ -154,31 +180,25 @@ class SqlStore(SharedWrites):
     ) -> tuple[Run, Batches] | None:
         if not (current := _run(db, _THIS_RUN, *_ids(key, run))):
             return None
-        query = f"""SELECT last, lines FROM batches JOIN runs USING (thread)
-            WHERE {_THIS_RUN} AND run = number AND last > ? AND last <= ?
-            ORDER BY last LIMIT {BATCHES_A_PAGE}"""
         has_more = after < current.length
-        batches = db(query, *_ids(key, run), after, current.length) if has_more else []
+        batches = db(_PAGE, *_ids(key, run), after, current.length) if has_more else []
         return current, batches
 
-    @_step(writes=True)
-    def claim(self, db: Session, claim: Claim) -> bool:
-        key, run, previous = claim.key, claim.run, claim.previous
-        if previous is None:
-            query = """INSERT INTO threads VALUES (?, ?, ?, NULL, NULL, 0, clock(), 0, 0)
-                ON CONFLICT DO NOTHING"""
-            db(query, key.thread, key.owner, claim.agent)
-        if (latest := _lock_thread(db, key)) != (
-            previous.run.token if previous else ""
-        ):
-            return latest == run.token
-        query = """UPDATE threads SET label = ?, name = coalesce(name, ?), latest_run = ?,
-            updated_at = clock() WHERE key = ?"""
-        db(query, claim.label, claim.name, run.number, key.thread)
-        query = "INSERT INTO runs VALUES (?, ?, ?, ?, 0, 0, 0, clock() + ?)"
-        db(query, key.thread, run.number, claim.run_key, run.token, run.lease_left)
-        _keep(db, key, Checkpoint(run.number, 0, claim.checkpoint), claim.pieces)
-        return True
+    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+        await self.watch(key, run, asyncio.Event(), seconds, _READER_PAUSE_SECONDS)
+
+    async def claim(self, claim: Claim, /) -> bool:
+        def step(db: Session) -> bool:
+            is_claimed = _claim(db, claim)
+            if is_given_up.is_set():  # Nobody would execute the run, so roll back.
+                raise Outage("the claim was given up")
+            return is_claimed
+
+        is_given_up = threading.Event()
+        try:
+            return await self.execute(step, True)
+        finally:
+            is_given_up.set()
 
     @_step(writes=True)
     def withdraw(
@@ -188,7 +208,6 @@ class SqlStore(SharedWrites):
         _lock_thread(db, key)
         if not (run := _lock_run(db, key, claim.run)) or run.is_free:
             return
-        db.notify(key)
         if previous is None:
             db("DELETE FROM threads WHERE key = ?", key.thread)
             return
@@ -242,10 +261,10 @@ class SqlStore(SharedWrites):
         self, db: Session, key: ThreadKey, run: Run, digests: set[str]
     ) -> None:
         if (current := _lock_run(db, key, run)) and not current.is_free:
-            for (one,) in db("SELECT digest FROM pieces WHERE thread = ?", key.thread):
-                if one not in digests:
-                    query = "DELETE FROM pieces WHERE thread = ? AND digest = ?"
-                    db(query, key.thread, one)
+            rows = db("SELECT digest FROM pieces WHERE thread = ?", key.thread)
+            _on_pieces(
+                db, "DELETE", key, [one for (one,) in rows if one not in digests]
+            )
 
 
 def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
@@ -286,6 +305,35 @@ def _lock_run(db: Session, key: ThreadKey, run: Run) -> Run | None:
     return _run(db, f"{_THIS_RUN} FOR UPDATE", *_ids(key, run))
 
 
+def _on_pieces(
+    db: Session, action: str, key: ThreadKey, digests: Sequence[str]
+) -> list[Any]:
+    rows: list[Any] = []
+    for start in range(0, len(digests), _ROWS_A_STATEMENT):
+        some = digests[start : start + _ROWS_A_STATEMENT]
+        marks = ", ".join("?" * len(some))
+        query = f"{action} FROM pieces WHERE thread = ? AND digest IN ({marks})"
+        rows += db(query, key.thread, *some)
+    return rows
+
+
+def _claim(db: Session, claim: Claim) -> bool:
+    key, run, previous = claim.key, claim.run, claim.previous
+    if previous is None:
+        query = """INSERT INTO threads VALUES (?, ?, ?, NULL, NULL, 0, clock(), 0, 0)
+            ON CONFLICT DO NOTHING"""
+        db(query, key.thread, key.owner, claim.agent)
+    if (latest := _lock_thread(db, key)) != (previous.run.token if previous else ""):
+        return latest == run.token
+    query = """UPDATE threads SET label = ?, name = coalesce(name, ?), latest_run = ?,
+        updated_at = clock() WHERE key = ?"""
+    db(query, claim.label, claim.name, run.number, key.thread)
+    query = "INSERT INTO runs VALUES (?, ?, ?, ?, 0, 0, 0, clock() + ?)"
+    db(query, key.thread, run.number, claim.run_key, run.token, run.lease_left)
+    _keep(db, key, Checkpoint(run.number, 0, claim.checkpoint), claim.pieces)
+    return True
+
+
 def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
     length, phase = run.length + len(batch.events), max(run.phase, batch.phase)
     if batch.events:
@@ -297,17 +345,32 @@ def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
     db(query, length, int(phase), batch.lease_seconds, *_ids(key, run))
     if phase >= Phase.FREE:
         db("UPDATE threads SET updated_at = clock() WHERE key = ?", key.thread)
-    db.notify(key)
     return run._replace(length=length, phase=phase, lease_left=batch.lease_seconds)
 
 
 def _keep(
     db: Session, key: ThreadKey, checkpoint: Checkpoint | None, pieces: Pieces
 ) -> None:
-    for digest, data in pieces.items():
-        query = "INSERT INTO pieces VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        db(query, key.thread, digest, data)
+    for rows in _in_portions(key, pieces):
+        marks = ", ".join(["(?, ?, ?)"] * len(rows))
+        db(f"INSERT INTO pieces VALUES {marks} ON CONFLICT DO NOTHING", *chain(*rows))
     if checkpoint:
         query = """INSERT INTO checkpoints VALUES (?, ?, ?, ?) ON CONFLICT (thread) DO
             UPDATE SET run = excluded.run, after = excluded.after, data = excluded.data"""
         db(query, key.thread, *checkpoint)
+
+
+def _in_portions(
+    key: ThreadKey, pieces: Pieces
+) -> Iterator[list[tuple[str, str, bytes]]]:
+    """Yield the rows of pieces, as many at a time as one statement takes."""
+    rows: list[tuple[str, str, bytes]] = []
+    size = 0
+    for digest, data in pieces.items():
+        rows.append((key.thread, digest, data))
+        size += len(data)
+        if len(rows) == _ROWS_A_STATEMENT or size >= _BYTES_A_STATEMENT:
+            yield rows
+            rows, size = [], 0
+    if rows:
+        yield rows

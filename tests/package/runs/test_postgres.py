@@ -56,7 +56,6 @@ async def test_any_text_is_kept(agui, postgres_url, schema):
 async def test_a_schema_may_have_any_name(drive, admin, name):
     async with drive(schema=name) as one:
         claim = await one.begin()
-        await one.store.wait(claim.key, claim.run, 600)  # Until it listens.
         reader = asyncio.create_task(one.store.wait(claim.key, claim.run, 600))
         await asyncio.sleep(0.05)
         await one.append(claim, 0, b"a")
@@ -144,17 +143,13 @@ async def test_a_locked_run_holds_up_no_other(drive, admin, schema, table, colum
         assert (await waiting).length == 1
 
 
-async def test_readers_are_woken_after_their_connection_drops(drive, admin, schema):
-    async with drive() as one, drive() as other:
+async def test_readers_are_woken_after_their_connection_drops(drive, admin):
+    async with drive() as one:
         claim = await one.begin()
-        await other.store.wait(claim.key, claim.run, 600)
-        reader = asyncio.create_task(other.store.wait(claim.key, claim.run, 600))
+        reader = asyncio.create_task(one.store.wait(claim.key, claim.run, 600))
         await asyncio.sleep(0.05)
-        query = (
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = %s"
-        )
-        assert admin.execute(query, [f'LISTEN "{schema}"']).fetchall() == [(True,)]
-        await one.append(claim, 0, b"a")
+        admin.execute("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()""")
         await asyncio.wait_for(reader, 30)
 
 

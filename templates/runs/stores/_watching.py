@@ -1,0 +1,133 @@
+"""Asks one question for all who wait, so that a run or a reader that waits costs little."""
+
+import asyncio
+import json
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import Context
+from math import inf
+from time import monotonic
+from typing import NamedTuple
+
+from ._deadline import Deadline
+from ._pulse import Pulse
+from ._sharing import SharedWrites
+from ._store import Batch, Run, StoreError, ThreadKey, logger
+
+_HOLDER_PAUSE_SECONDS = 0.25  # How soon a stop from another worker is heard.
+_PAUSE_SECONDS_A_WAITER = 0.00025  # A longer question is asked less often.
+_RENEWALS_A_LEASE = 10
+
+
+class _Waiter(NamedTuple):
+    key: ThreadKey
+    run: Run
+    woken: asyncio.Event
+
+
+class _Group(NamedTuple):
+    """Waiters who can share their questions."""
+
+    loop: asyncio.AbstractEventLoop
+    pause: float
+    lease_seconds: float = inf
+
+
+class WatchedStore(SharedWrites):
+    def __init__(self, name: str) -> None:
+        self.pulse = Pulse(name)
+        self._groups: dict[_Group, tuple[set[_Waiter], asyncio.Task[None]]] = {}
+
+    @abstractmethod
+    async def find_changed(self, expected: str, /) -> Sequence[int]:
+        """Return the places of the runs that are not as expected, or are gone.
+
+        `expected` is a JSON array of `[thread, number, token, length, phase, is_stopping]`.
+        """
+
+    async def hold(
+        self, key: ThreadKey, run: Run, lease_seconds: float, woken: asyncio.Event, /
+    ) -> None:
+        group = _Group(asyncio.get_running_loop(), _HOLDER_PAUSE_SECONDS, lease_seconds)
+        await self._wait_in(group, _Waiter(key, run, woken))
+
+    async def watch(
+        self,
+        key: ThreadKey,
+        run: Run,
+        woken: asyncio.Event,
+        seconds: float,
+        pause: float,
+    ) -> None:
+        """Wait a while for an event, which is set if a look after each pause finds news."""
+        group = _Group(asyncio.get_running_loop(), pause)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wait_in(group, _Waiter(key, run, woken))
+
+    async def _wait_in(self, group: _Group, waiter: _Waiter) -> None:
+        if group not in self._groups:
+            waiters = set[_Waiter]()
+            # It serves many requests, so it takes the context of none.
+            task = asyncio.create_task(self._poll(group, waiters), context=Context())
+            task.add_done_callback(lambda _: self._disband(group))
+            self._groups[group] = waiters, task
+        waiters, _ = self._groups[group]
+        waiters.add(waiter)
+        try:
+            await waiter.woken.wait()
+        finally:
+            waiters.discard(waiter)
+
+    def _disband(self, group: _Group) -> None:
+        """Whoever still waits then asks the store alone, and hears what is wrong."""
+        waiters, _ = self._groups.pop(group)
+        for waiter in waiters:
+            waiter.woken.set()
+
+    async def _poll(self, group: _Group, waiters: set[_Waiter]) -> None:
+        renewal_seconds, renewed_at = (
+            group.lease_seconds / _RENEWALS_A_LEASE,
+            monotonic(),
+        )
+        while True:
+            pause = group.pause + len(waiters) * _PAUSE_SECONDS_A_WAITER
+            await asyncio.sleep(min(pause, renewal_seconds))
+            if not (asked := list(waiters)):
+                return
+            try:
+                async with Deadline(self.pulse):
+                    if monotonic() >= renewed_at + renewal_seconds:
+                        renewed_at = monotonic()
+                        changed = await self._renew(asked, group.lease_seconds)
+                    else:
+                        changed = await self._look(asked)
+            except StoreError as error:
+                logger.warning("%s", error)
+                return
+            for waiter in waiters.intersection(changed):
+                waiter.woken.set()
+
+    async def _look(self, waiters: list[_Waiter]) -> list[_Waiter]:
+        expected = [_state(key, run) for key, run, _ in waiters]
+        return [waiters[n] for n in await self.find_changed(json.dumps(expected))]
+
+    async def _renew(self, waiters: list[_Waiter], seconds: float) -> list[_Waiter]:
+        """Append nothing to each run, and return the waiters whose run has changed."""
+        appends = [
+            (key, run, Batch(run.length, [], run.phase, seconds, None, {}))
+            for key, run, _ in waiters
+        ]
+        return [
+            waiter
+            for waiter, run in zip(
+                waiters, await self.append_together(appends), strict=True
+            )
+            if not run or _state(waiter.key, run) != _state(waiter.key, waiter.run)
+        ]
+
+
+def _state(key: ThreadKey, run: Run) -> tuple[str, int, str, int, int, int]:
+    stop = int(run.is_stopping)
+    return key.thread, run.number, run.token, run.length, run.phase, stop
