@@ -75,8 +75,11 @@ def compare(
     _check_nothing_is_in_the_way(files, present, folder)
     diffs = {}
     for name, text in files.items():
-        if name in present and _differ(present[name], text):
-            new = lay_out(text) if name.endswith(".py") else text
+        if name not in present or not _differ(present[name], text):
+            continue
+        new = lay_out(text) if name.endswith(".py") else text
+        # Asked again, so that a check agrees with `generate` whatever the formatter does.
+        if new == text or _differ(present[name], new):
             diffs[name] = unified_diff(path_of(folder, name), present[name], new)
     missing = [name for name in files if name not in present]
     stale = [name for name in present if name not in files]

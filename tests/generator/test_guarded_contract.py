@@ -72,6 +72,16 @@ def test_a_model_that_does_not_import_is_an_error_and_the_contract_stays(clone):
     assert load(clone / "web/contract.json") == before
 
 
+def test_under_pre_commit_the_projects_environment_imports_the_models(
+    clone, monkeypatch
+):
+    (clone / ".venv").mkdir()
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    monkeypatch.setenv("PRE_COMMIT", "1")
+    with pytest.raises(CodegenError, match=r"\.venv: no Python is there"):
+        generate(check=True)
+
+
 def test_layout_is_no_drift_and_a_merge_conflict_is_repaired(tmp_path):
     contract = tmp_path / "contract.json"
     assert "contract.json" in generate(bundle="contract.json", **SMALL).missing
