@@ -102,6 +102,20 @@ class Log:
         self.stored_digests.update(pieces)
         return packed, new
 
+    async def pack_claim(
+        self, text: bytes
+    ) -> tuple[bytes, dict[str, bytes], list[str]]:
+        """Do what `pack` does, and also return which of the pieces the store lacks.
+
+        None is left out for being there: it may be of a claim that is yet withdrawn.
+        """
+        pieces: dict[str, bytes] = {}
+        packed = pack(text, pieces)
+        new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
+        held = await self.ask(self.store.piece_sizes, list(new)) if new else {}
+        self.stored_digests.update(pieces)
+        return packed, new, [digest for digest in new if digest not in held]
+
     async def unpack(self, texts: list[bytes]) -> list[bytes] | None:
         """Return None if the thread has been deleted meanwhile."""
         while any(map(digests_in, texts)):

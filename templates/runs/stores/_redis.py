@@ -177,7 +177,9 @@ class RedisStore(WatchedStore):
             before += old.run.number, old.label, old.name or "", _micro(old.updated_at)
             before += checkpoint or (0, 0, "")
         ids = _ids(claim.key, claim.run)
-        await self._step("withdraw", *ids, claim.run_key, *before)
+        await self._step(
+            "withdraw", *ids, claim.run_key, " ".join(claim.added), *before
+        )
 
     async def append_alone(
         self, key: ThreadKey, run: Run, batch: Batch, /

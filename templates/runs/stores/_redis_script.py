@@ -209,11 +209,12 @@ function steps.claim(n, token, previous, lease, run_key, owner, agent, label, na
     return 1
 end
 
-function steps.withdraw(n, token, run_key, previous, label, name, updated_at, ...)
+function steps.withdraw(n, token, run_key, added, previous, label, name, updated_at, ...)
     local run = find(n, token)
     if not run or run[PHASE] >= FREE then return end
     if not previous then return remove() end
     unset('run:' .. run_key, 'name', 'checkpoint')
+    for digest in added:gmatch('%S+') do unset('piece:' .. digest) end
     unset('token:' .. n, 'length:' .. n, 'phase:' .. n, 'stop:' .. n, 'end:' .. n)
     move('run', previous, 'label', label, 'updated_at', updated_at)
     if name ~= '' then set('name', name) end
@@ -295,6 +296,6 @@ function steps.migrate(old_index, owner, agent, name)
     move('created_at', created_at, 'updated_at', get('updated_at') * 1000)
 end
 
-return steps[step](unpack(ARGV, 4, math.min(#ARGV, 13)))
+return steps[step](unpack(ARGV, 4, math.min(#ARGV, 14)))
 """
 SCRIPT = _CONSTANTS + _STEPS

@@ -200,7 +200,7 @@ class SqlStore(WatchedStore):
         finally:
             is_given_up.set()
 
-    @_step(writes=True)
+    @_step(writes=True, erases=True)
     def withdraw(
         self, db: Session, claim: Claim, checkpoint: Checkpoint | None
     ) -> None:
@@ -214,6 +214,7 @@ class SqlStore(WatchedStore):
         db(f"DELETE FROM runs WHERE {_THIS_RUN}", *_ids(key, run))
         db("DELETE FROM checkpoints WHERE thread = ?", key.thread)
         _keep(db, key, checkpoint, {})
+        _on_pieces(db, "DELETE", key, claim.added)
         query = """UPDATE threads SET label = ?, name = ?, latest_run = ?, updated_at = ?
             WHERE key = ?"""
         before = previous.label, previous.name, previous.run.number, previous.updated_at

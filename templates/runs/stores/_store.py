@@ -118,6 +118,8 @@ class Claim(NamedTuple):
     """For a thread that has none."""
     checkpoint: bytes
     pieces: Pieces
+    added: Sequence[str] = ()
+    """The digests of those pieces that the thread lacks, which `withdraw` removes."""
 
 
 class Batch(NamedTuple):
