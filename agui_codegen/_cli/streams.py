@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,10 @@ def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float |
     raise failure("--timeout", f"{quote(text)} is no time to wait", remedy)
 
 
+def _contract_options(command: Callable[..., int]) -> Callable[..., int]:
+    return schema_option(config_option(package_option(python_option(command))))
+
+
 _events_option = click.option(
     "--events", is_flag=True, help="List the stream event by event."
 )
@@ -90,11 +95,8 @@ _header_option = click.option(
     callback=_seconds,
     help="How long a URL's run may take. By default, 60.",
 )
-@schema_option
 @numbers_option
-@config_option
-@package_option
-@python_option
+@_contract_options
 @quiet_option
 def validate(
     files: tuple[str, ...],
@@ -148,11 +150,8 @@ def validate(
 @_events_option
 @format_option("json")
 @out_option
-@schema_option
 @numbers_option
-@config_option
-@package_option
-@python_option
+@_contract_options
 @quiet_option
 def replay(
     file: Path,
@@ -236,10 +235,7 @@ def replay(
     is_flag=True,
     help="Leave that field out, for an old server that refuses it.",
 )
-@schema_option
-@config_option
-@package_option
-@python_option
+@_contract_options
 @quiet_option
 def run(
     url: str,
