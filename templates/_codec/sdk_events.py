@@ -25,7 +25,8 @@ def read_sdk_event(event: Any) -> Event:
 @lru_cache(1024)
 def _wire_keys(cls: Any) -> dict[str, str] | None:
     """Return each attribute's key, for a class of the SDK itself and no other."""
-    if getattr(sys.modules.get("ag_ui.core"), cls.__name__, None) is not cls:
+    is_official = getattr(sys.modules.get("ag_ui.core"), cls.__name__, None) is cls
+    if not is_official:
         return None
     return {name: field.alias or name for name, field in cls.model_fields.items()}
 
