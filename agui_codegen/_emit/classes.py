@@ -17,6 +17,7 @@ from datamodel_code_generator.parser.jsonschema import JsonSchemaParser
 from .._resources import TEMPLATES
 from .._schema.graph import dependency_order
 from .._schema.model import (
+    IN_PROTOCOL,
     Array,
     Definition,
     Field,
@@ -64,11 +65,12 @@ class ClassWriter:
         text = repr(layout.model)
         self._hides_tuple = "attribute='tuple'" in text
         self._later = next(p for n in count() if (p := f"_Later{n}_") not in text)
+        self._in_protocol = f"{self._later}protocol_"
 
     def write(self) -> str:
         schemas: dict[str, Any] = {}
         plans: _Plans = defaultdict(dict)
-        for name, definition in self._model.definitions.items():
+        for name, definition in self._model.own_definitions.items():
             if isinstance(definition.body, Record):
                 own = self._layout.own_fields(name, definition.body)
                 schemas[name] = self._class_schema(name, own)
@@ -84,6 +86,8 @@ class ClassWriter:
                 plans[name]["plan"] = self._alias_plan(definition, definition.body)
         if self._backend.shares_attribution:
             self._share_attribution(schemas, plans)
+        for plan in plans.values():
+            plan["in_protocol"] = self._in_protocol
         types = get_data_model_types(
             DataModelType.DataclassesDataclass,
             PythonVersion.PY_311,
@@ -171,6 +175,10 @@ class ClassWriter:
 
     def _type_schema(self, node: Node, owner: str) -> dict[str, Any]:
         match node:
+            case Ref() if node.name.startswith(IN_PROTOCOL):
+                # A dotted path would lose its module. The template puts that back.
+                name = node.name.replace(IN_PROTOCOL, self._in_protocol)
+                return {"customTypePath": f"later.{name}"}
             case Ref() if (owner, node.name) in self._forward_steps:
                 # A $ref would come out quoted. The template takes the prefix off.
                 return {"customTypePath": f"later.{self._later}{node.name}"}
@@ -385,7 +393,7 @@ def _steps_out_of_order(layout: Layout) -> tuple[set[_Step], set[_Step]]:
     First are those that close a cycle of aliases: Python 3.11 has no recursive alias,
     so they become Any. Second are those of a class, which may name what comes later.
     """
-    definitions = layout.model.definitions
+    definitions = layout.model.own_definitions
     needs = layout.dependencies()
     aliases = {
         n: needs[n] for n, d in definitions.items() if not isinstance(d.body, Record)
