@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any, Literal, cast, overload
 
 from .. import _schema as schema
-from .._codec import first_pass, to_wire
+from .._codec import decode, first_pass, to_wire
 from .._codec import encode_event as encode_json
 from .._errors import (
     DecodeError,
