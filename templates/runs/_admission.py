@@ -1,7 +1,7 @@
 """What an application takes from its clients, and what it refuses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._limits import Limits
 from ..models import RunAgentInput
@@ -21,7 +21,7 @@ BeforeRunHook = Callable[[RunAgentInput], object]
 class Admission:
     """Judges each request, before anything is stored."""
 
-    trust: Trust = Trust()
+    trust: Trust = field(default_factory=Trust)
     before_run: BeforeRunHook | None = None
 
     def has_news(self, thread: Journal, request: RunAgentInput) -> bool:

@@ -4,39 +4,41 @@ import copy
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from .._codec import encode
 from .._contract import check_answer
 from .._errors import EncodeError, show
 from .._values import member
-from ..models import Interrupt, Message, ResumeEntry
+from ..models import Interrupt, Message
 from ..server._refusals import Refused, check_approval
-from ..server.writer._answers import approval_id
+from ..server.writer._answers import Answer, approval_id
 
-Answered = list[tuple[Interrupt, ResumeEntry]]
+Answered = list[tuple[Interrupt, Answer]]
 
 
-def match_answers(questions: list[Interrupt], answers: list[ResumeEntry]) -> Answered:
+def match_answers(questions: list[Interrupt], resume: list[Any]) -> Answered:
     """Raises `Refused`, unless there is no answer, or a sound one for each question."""
     unanswered = {question.id: question for question in questions}
     answered: Answered = []
-    for answer in answers:
-        question = unanswered.pop(answer.interrupt_id, None)
-        if question is None or (answer.status == "resolved" and _has_expired(question)):
+    for entry in resume:
+        question = unanswered.pop(entry.interrupt_id, None)
+        answer = Answer(entry.status != "resolved", entry.payload)
+        if question is None or (not answer.is_cancelled and _has_expired(question)):
             raise Refused(
-                f"The interrupt {show(answer.interrupt_id)} is not open: it has been"
+                f"The interrupt {show(entry.interrupt_id)} is not open: it has been"
                 " answered, has expired, or was never asked. Reload to catch up.",
                 code="INTERRUPT_NOT_OPEN",
             )
         answered.append((question, answer))
-    if answers and unanswered:
+    if answered and unanswered:
         raise Refused(
             f"The interrupt {show(next(iter(unanswered)))} is open too. Answer or cancel"
             " it in the same request.",
             code="INVALID_ANSWER",
         )
     for question, answer in answered:
-        if answer.status == "resolved":
+        if not answer.is_cancelled:
             _check_form(question, answer)
     return answered
 
@@ -46,10 +48,10 @@ def calls_asked_about(question: Interrupt, waiting: Collection[str]) -> Collecti
     return [question.tool_call_id] if question.tool_call_id else waiting
 
 
-def may_let_run(answer: ResumeEntry) -> bool:
+def may_let_run(answer: Answer) -> bool:
     """Only the agent knows what it takes for a yes, so all but a plain no counts."""
     is_no = answer.payload is False or member(answer.payload, "approved") is False
-    return answer.status == "resolved" and not is_no
+    return not (answer.is_cancelled or is_no)
 
 
 def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
@@ -74,9 +76,9 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
     return edited
 
 
-def _check_form(question: Interrupt, answer: ResumeEntry) -> None:
+def _check_form(question: Interrupt, answer: Answer) -> None:
     if _is_approval(question, answer):
-        check_approval(answer)
+        check_approval(question.id, answer.payload)
     try:
         check_answer(question.reason, answer.payload)
     except EncodeError as error:
@@ -84,7 +86,7 @@ def _check_form(question: Interrupt, answer: ResumeEntry) -> None:
         raise Refused(message, code="INVALID_ANSWER") from None
 
 
-def _is_approval(question: Interrupt, answer: ResumeEntry) -> bool:
+def _is_approval(question: Interrupt, answer: Answer) -> bool:
     """Go by the question's schema. Without one, go by an answer about a call."""
     if question.id == approval_id(question.tool_call_id or ""):
         return True

@@ -61,16 +61,16 @@ def read_answers(request: models.RunAgentInput) -> dict[str, Answer]:
 
 def read_approvals(request: models.RunAgentInput) -> list[Approval]:
     """Raises `Refused` for an answer that is malformed."""
-    entries = {entry.interrupt_id: entry for entry in member(request, "resume") or ()}
+    answers = read_answers(request)
     waiting: dict[str, models.ToolCall] = {}
-    for message in request.messages if entries else ():
+    for message in request.messages if answers else ():
         if isinstance(message, models.ToolMessage):
             waiting.pop(message.tool_call_id, None)
         waiting |= _calls(message)
     return [
-        _approval(entry, call)
+        _approval(answer, call)
         for call in waiting.values()
-        if (entry := entries.get(approval_id(call.id)))
+        if (answer := answers.get(approval_id(call.id)))
     ]
 
 
@@ -89,13 +89,13 @@ def read_tool_answers(request: models.RunAgentInput) -> list[ToolAnswer]:
     return answers
 
 
-def _approval(entry: models.ResumeEntry, call: models.ToolCall) -> Approval:
-    check_approval(entry)
-    is_cancelled = entry.status != "resolved"
-    if not is_cancelled and (edit := _member(entry.payload, "editedArgs")) is not None:
-        call = copy.deepcopy(call)
-        call.function.arguments = encode(edit).decode()
-    return Approval(is_cancelled, entry.payload, call)
+def _approval(answer: Answer, call: models.ToolCall) -> Approval:
+    if not answer.is_cancelled:
+        check_approval(approval_id(call.id), answer.payload)
+        if (edit := _member(answer.payload, "editedArgs")) is not None:
+            call = copy.deepcopy(call)
+            call.function.arguments = encode(edit).decode()
+    return Approval(answer.is_cancelled, answer.payload, call)
 
 
 def _calls(message: models.Message) -> dict[str, models.ToolCall]:

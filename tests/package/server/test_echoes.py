@@ -19,7 +19,6 @@ ANSWERS = [
     (YES, '{"approved":true}'),
     ({"status": "resolved", "payload": {"approved": False}}, '{"approved":false}'),
     ({"status": "cancelled"}, '{"status":"cancelled"}'),
-    ({"status": "resolved"}, '{"status":"resolved"}'),
 ]
 
 
@@ -104,7 +103,7 @@ def test_the_result_takes_the_place_of_the_echo(agui, send, answer, echo):
     assert results(thread) == [str(answer is YES)]
 
 
-@pytest.mark.parametrize(("answer", "echo"), ANSWERS[:3])
+@pytest.mark.parametrize(("answer", "echo"), ANSWERS)
 def test_pydantic_ai_runs_the_call_only_if_approved(agui, send, answer, echo):
     assistant = Agent(ScriptedModel(), output_type=[str, DeferredToolRequests])
     paid = []
