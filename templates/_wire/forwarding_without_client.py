@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from .._codec import decode_event, to_wire
+from .. import _schema as schema
+from .._codec import to_wire
 from .._errors import WarningHandler
 from .._limits import Limits
+from .._shapes import read_own
 from ..models import Event, RunAgentInput
 from .versions import decode_input
 
@@ -20,7 +22,8 @@ def request_from(
 
 
 def event_from(wire: Any) -> Event:
-    return decode_event(wire)
+    event: Event = read_own(schema.Event, wire)
+    return event
 
 
 def has_unknown(event: object) -> bool:
