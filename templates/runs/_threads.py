@@ -20,6 +20,7 @@ from ._limits import RunLimits
 from ._log import Log, Page
 from .stores._store import (
     Checkpoint,
+    Outage,
     Phase,
     Run,
     Store,
@@ -112,7 +113,7 @@ class Threads:
         while thread := await self.find(log):
             if thread.run.is_free or thread.run.phase == Phase.RUNNING:
                 break
-            await log.ask(self.store.wait, thread.run, _LONGEST_WAIT_SECONDS)
+            await log.wait(thread.run, _LONGEST_WAIT_SECONDS)
         return thread
 
     async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
@@ -142,7 +143,7 @@ class Threads:
         return Loaded(thread, checkpoint, journal, after)
 
     async def load_latest(self, log: Log) -> Loaded:
-        while not (loaded := await self.load(log, await self.find(log))):
+        while not (loaded := await self.load(log, await self._find_to_read(log))):
             pass
         return loaded
 
@@ -151,7 +152,7 @@ class Threads:
         deadline = monotonic() + wait
         while found := await log.read(run, after):
             run, page = found
-            left = min(deadline - monotonic(), _LONGEST_WAIT_SECONDS)
+            left = deadline - monotonic()
             if page.events or page.is_last:
                 return page
             if self._is_lost(run):
@@ -159,7 +160,10 @@ class Threads:
             elif left <= 0:
                 return page
             else:
-                await log.ask(self.store.wait, run, left)
+                # A lease that lapses wakes nobody.
+                await log.wait(
+                    run, min(left, max(run.lease_left, _LONGEST_WAIT_SECONDS))
+                )
         return None
 
     async def delete(self, thread: Thread) -> None:
@@ -174,7 +178,7 @@ class Threads:
                     return
             else:
                 await self.request_stop(now)
-                await log.ask(self.store.wait, now.run, _LONGEST_WAIT_SECONDS)
+                await log.wait(now.run, _LONGEST_WAIT_SECONDS)
             now = await self._standing(log)
 
     async def purge(self, info: ThreadInfo) -> None:
@@ -224,6 +228,16 @@ class Threads:
         now = await log.ask(self.store.thread)
         if now and now.run[:4] == thread.run[:4]:
             raise Damaged("The store has lost a part of this thread. Delete it.")
+
+    async def _find_to_read(self, log: Log) -> Thread | None:
+        """Do what `find` does, also while the store takes no writes."""
+        thread = await log.ask(self.store.thread)
+        if thread and (self._is_lost(thread.run) or self.has_expired(thread.run)):
+            try:
+                return await self.find(log)
+            except Outage:
+                return None if self.has_expired(thread.run) else thread
+        return thread
 
     async def _standing(self, log: Log) -> Thread | None:
         thread = await log.ask(self.store.thread)
