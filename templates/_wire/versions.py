@@ -142,11 +142,11 @@ class Translator:
     def _translate_parts(self, parts: list[Json], path: str) -> None:
         modern: set[tuple[Json, ...]] = set()
         has_binary = False
-        for index, part in _tagged(parts, "type"):
-            has_binary |= part["type"] == "binary"
-            if part["type"] in _MEDIA_TYPES:
-                self._drop_nulls(part, ("metadata",), f"{path}/{index}")
-                identity = _identity(part)
+        for index, tagged in _tagged(parts, "type"):
+            has_binary |= tagged["type"] == "binary"
+            if tagged["type"] in _MEDIA_TYPES:
+                self._drop_nulls(tagged, ("metadata",), f"{path}/{index}")
+                identity = _identity(tagged)
                 modern.update({identity, (*identity[:-1], None)})
         if not has_binary:
             return
