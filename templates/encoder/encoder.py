@@ -1,7 +1,9 @@
 """The official SDK's way to write an event. Unlike `encode_sse`, it checks nothing."""
 
-from .._official import AGUI_MEDIA_TYPE as AGUI_MEDIA_TYPE
+from .._official import AGUI_MEDIA_TYPE
 from ..models import BaseEvent
+
+__all__ = ["AGUI_MEDIA_TYPE", "EventEncoder"]
 
 
 class EventEncoder:
