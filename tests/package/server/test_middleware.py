@@ -439,3 +439,26 @@ def test_a_server_with_no_client_needs_no_gateway_code(built):
     body = client.post("/", json=request).text
     assert "a [redacted] b" in body and "agent_error" in body and "sql" not in body
     assert not hasattr(submodule(agui, "_wire.forwarding"), "whole_request")
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        call("c", '{"key":"sk', '-1"}'),
+        [snapshot(caller("m", "c", arguments='{"key":"sk-1"}'))],
+    ],
+)
+def test_redact_fails_a_run_that_asks_about_a_masked_call(agui, ware, made):
+    def asking_about(call_id):
+        async def agent(request):
+            question = {"id": "i", "reason": "tool_call", "toolCallId": call_id}
+            outcome = {"type": "interrupt", "interrupts": [question]}
+            plain = call("plain", '{"key": "\\u00e9", "n": 1.0}')
+            for data in START, *made, *plain, {**FINISH, "outcome": outcome}:
+                yield agui.decode_event(data)
+
+        return collect(agui, ware.redact(KEY)(agent))
+
+    assert asking_about("plain")[-1]["type"] == "RUN_FINISHED"
+    with pytest.raises(ValueError, match='call "c", whose arguments redact has masked'):
+        asking_about("c")
