@@ -118,7 +118,8 @@ def _restored(cls: type[BaseModel], name: str, stored: object) -> object:
 
 @cache
 def _adapter(cls: type[BaseModel], name: str) -> TypeAdapter[object]:
-    return TypeAdapter(cls.model_fields[name].annotation)
+    annotation: Any = cls.model_fields[name].annotation
+    return TypeAdapter(annotation)
 
 
 def build_classes(cls: type[BaseModel] = GeneratedBaseModel) -> None:
