@@ -28,6 +28,8 @@ def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, An
         message = f"{type(error).__name__}: {error}"
         if isinstance(error, ModuleNotFoundError):
             cause = "environment"
+        elif cause == "type":
+            message = str(error).replace(reference, "it", 1)
         elif cause == "import":
             frame = traceback.extract_tb(error.__traceback__)[-1]
             is_file = os.path.isfile(frame.filename)

@@ -15,6 +15,7 @@ from .._schema.places import Place
 from .._schema.protocol import protocol_in, schema_path
 from .._schema.tools import read_tools
 from .definitions import Definitions
+from .tuples import spell_tuples
 
 _NOUNS = {
     "custom": "Value",
@@ -63,7 +64,10 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
         for (kind, name), entry in entries.items()
         if kind in _CARRIERS and _CARRIERS[kind][0] in protocol.events
     ]
-    root = bundle_root(protocol.version, of_protocol, table, union if carried else None)
+    in_tuples = spell_tuples(Place(documents.load(path), "", {"$defs": written}))
+    root = bundle_root(
+        protocol.version, of_protocol, table, union if carried else None, in_tuples
+    )
     if carried:
         written[union] = {
             "description": "An event that carries one of the payloads.",

@@ -16,7 +16,7 @@ from .._schema.places import Place
 # The others name a schema or a dialect, or may refer to what is no longer there.
 _KEPT = keywords.UNDERSTOOD - {
     *("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"),
-    *("discriminator", "contentSchema", *keywords.CONTAINERS),
+    *("discriminator", "contentSchema", "tsType", *keywords.CONTAINERS),
 }
 _UNTYPED = keywords.ANNOTATIONS | {"not"}
 

@@ -32,13 +32,19 @@ def reference_to(name: str) -> dict[str, Any]:
 
 
 def bundle_root(
-    version: str, protocol: Iterable[str], table: str, events: str | None
+    version: str,
+    protocol: Iterable[str],
+    table: str,
+    events: str | None,
+    in_tuples: list[str],
 ) -> dict[str, Any]:
     """Return all but the definitions. The arguments after `version` are names of some."""
     index = {
         "protocol": {"anyOf": [reference_to(name) for name in protocol]},
         "payloads": reference_to(table),
     } | ({"payloadEvent": reference_to(events)} if events else {})
+    if in_tuples:
+        index["inTuples"] = {"anyOf": [reference_to(name) for name in in_tuples]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$id": ID_PREFIX + version,

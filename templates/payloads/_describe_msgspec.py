@@ -16,37 +16,47 @@ def describe(kind: Any) -> Description:
     except TypeError as error:
         # It first advises hooks, which cannot be given here.
         raise TypeError(str(error).rpartition("\n")[2]) from None
+    description = Description(schema, schema)
     pending, seen = [(inspect.type_info(kind), schema)], set[tuple[int, int]]()
     for info, place in pending:
         target = target_of(place, schema.get("$defs", {}))
-        if (id(info), id(target)) not in seen:
-            seen.add((id(info), id(target)))
-            pending += _inner_pairs(info, target)
-            if isinstance(info, inspect.DictType) and target.get("type") == "object":
-                _add_keys(info.key_type, target)
-    return Description(schema, schema)
+        if (id(info), id(target)) in seen:
+            continue
+        seen.add((id(info), id(target)))
+        pending += _inner_pairs(info, target)
+        if isinstance(info, inspect.DictType) and target.get("type") == "object":
+            _add_keys(info.key_type, target)
+        elif isinstance(info, inspect.RawType):
+            description.unwritable.append("it has a Raw field; use Any, or its type")
+    return description
 
 
 def _inner_pairs(info: Any, schema: Schema) -> Iterator[tuple[Any, Schema]]:
-    """Pair the types within a type with their schemas."""
+    """Pair the types within a type with their schemas.
+
+    Each member of a union meets each alternative, and fits only its own.
+    """
     if isinstance(info, inspect.Metadata):
         yield info.type, schema
     elif isinstance(info, inspect.UnionType):
         yield from ((it, form) for it in info.types for form in alternatives(schema))
     elif isinstance(info, inspect.DictType):
-        if isinstance(schema.get("additionalProperties"), dict):
-            yield info.value_type, schema["additionalProperties"]
+        yield info.value_type, schema.get("additionalProperties") or {}
     elif isinstance(info, inspect.CollectionType):
-        if schema.get("items"):
-            yield info.item_type, schema["items"]
+        yield info.item_type, schema.get("items") or {}
     elif isinstance(info, inspect.TupleType):
         yield from zip(info.item_types, schema.get("prefixItems", ()), strict=False)
-    elif hasattr(info, "fields") and schema.get("title", "").partition("[")[0] == (
-        info.cls.__name__
-    ):
+    elif hasattr(info, "fields") and _is_schema_of(info.cls, schema):
+        # A tag comes first in an array.
         items = schema.get("prefixItems", [])[-len(info.fields) :]
-        stated = items or [schema["properties"][f.encode_name] for f in info.fields]
-        yield from zip((field.type for field in info.fields), stated, strict=True)
+        members = schema.get("properties", {})
+        stated = items or [members.get(it.encode_name, {}) for it in info.fields]
+        yield from zip((it.type for it in info.fields), stated, strict=False)
+
+
+def _is_schema_of(cls: type, schema: Schema) -> bool:
+    """The title of a generic class has its arguments too."""
+    return bool(schema.get("title", "").partition("[")[0] == cls.__name__)
 
 
 def _add_keys(keys: Any, schema: Schema) -> None:

@@ -18,6 +18,9 @@ from ._two_way_schema import (
 
 _CLASSES = "model", "dataclass", "typed-dict"
 _VALIDATORS = "function-before", "function-wrap", "function-plain"
+_TAG_KEYS = "$tagKeys"
+"""Marks a union with the names that its tag may have."""
+
 _NOT_READ_BACK = {
     "json": "a Json field, which is read as text and written parsed; use its inner type",
     "generator": "an Iterable field, which can be written only once; use a list",
@@ -29,6 +32,7 @@ def describe(adapter: TypeAdapter[Any]) -> Description:
     description.read = _Generator(description).whole(adapter, "validation")
     description.written = _Generator(description).whole(adapter, "serialization")
     _require_tags(description.read)
+    _require_tags(description.written)
     return description
 
 
@@ -45,54 +49,63 @@ class _Generator(GenerateJsonSchema):
         return self.generate(adapter.core_schema, mode)
 
     def generate_inner(self, schema: Any) -> Schema:
-        kind = schema["type"]
-        if kind in _CLASSES:
+        is_class = schema["type"] in _CLASSES
+        if is_class:
             name = getattr(schema.get("cls"), "__name__", "it")
             self._classes.append((name, schema.get("config", {})))
-        if self.mode == "validation":
-            self._check_type(schema)
-            if "fields" in schema and kind != "dataclass":
-                schema = self._under_written_names(schema)
-        described = super().generate_inner(schema)
-        if self.mode == "serialization":
-            self._check_fields(schema, described)
-        elif kind in _VALIDATORS:
-            described = {**described, VALIDATED: True}
-        if kind in _CLASSES:
+        is_read = self.mode == "validation"
+        described = self._as_read(schema) if is_read else self._as_written(schema)
+        if is_class:
             self._classes.pop()
         return described
 
-    def dict_schema(self, schema: Any) -> Schema:
-        """pydantic says nothing of most keys, nor of those that miss a pattern."""
-        described = super().dict_schema(schema)
-        for values in described.pop("patternProperties", {}).values():
-            described["additionalProperties"] = values or True
-        if "keys_schema" in schema:
-            described["propertyNames"] = self.generate_inner(schema["keys_schema"])
+    def _as_read(self, schema: Any) -> Schema:
+        self._check_type(schema)
+        if "fields" in schema and schema["type"] != "dataclass":
+            schema = self._under_written_names(schema)
+        described = self._with_keys(schema, super().generate_inner(schema))
+        if schema["type"] in _VALIDATORS:
+            return {**described, VALIDATED: True}
         return described
 
-    def tagged_union_schema(self, schema: Any) -> Schema:
-        described = super().tagged_union_schema(schema)
-        if callable(schema["discriminator"]):  # Data may fit several of its members.
-            return {"anyOf": described["oneOf"]}
-        return described
-
-    def ser_schema(self, schema: Any) -> Schema | None:
-        """pydantic takes a serializer with no return type to change nothing."""
-        described, function = super().ser_schema(schema), schema.get("function")
-        function = getattr(function, "func", function)
-        if function is str:
-            return {"type": "string"}
-        if function is None or described is not None:
-            return described
-        if not str(getattr(function, "__module__", "")).startswith("pydantic"):
-            return {}
-        if "secret" in function.__name__:
+    def _as_written(self, schema: Any) -> Schema:
+        serializer = schema.get("serialization", {})
+        if "return_schema" in serializer and not _is_pydantics(serializer):
+            # A type that describes itself, such as a URL, would pass over the serializer.
+            metadata = {**schema.get("metadata", {}), "pydantic_js_functions": []}
+            return super().generate_inner({**schema, "metadata": metadata})
+        own = serializer or schema.get("lax_schema", {}).get("serialization", {})
+        if _is_pydantics(own) and "secret" in _function_of(own).__name__:
             self._unwritable(
                 "has a secret, which is written as asterisks; give that field a default"
                 " and exclude=True, or a serializer"
             )
-        return None
+        described = self._with_keys(schema, super().generate_inner(schema))
+        self._check_fields(schema, described)
+        return described
+
+    def _with_keys(self, schema: Any, described: Schema) -> Schema:
+        """pydantic says nothing of most keys of a map, nor of those that miss a pattern."""
+        if "keys_schema" in schema and described.get("type") == "object":
+            for values in described.pop("patternProperties", {}).values():
+                described["additionalProperties"] = values or True
+            described["propertyNames"] = self.generate_inner(schema["keys_schema"])
+        return described
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        described, tag = super().tagged_union_schema(schema), schema["discriminator"]
+        if callable(tag):  # Data may fit several of its members.
+            return {"anyOf": described["oneOf"]}
+        keys = [tag] if isinstance(tag, str) else [path[0] for path in tag]
+        return {**described, _TAG_KEYS: keys}
+
+    def ser_schema(self, schema: Any) -> Schema | None:
+        """pydantic takes a serializer with no return type to change nothing."""
+        described, function = super().ser_schema(schema), _function_of(schema)
+        if function is str:
+            return {"type": "string"}
+        is_untyped = function and described is None and not _is_pydantics(schema)
+        return {} if is_untyped else described
 
     def handle_invalid_for_json_schema(self, schema: object, error_info: str) -> Schema:
         return {UNSTATED: True}
@@ -163,6 +176,17 @@ class _Generator(GenerateJsonSchema):
         self._description.unwritable.append(f"{self._classes[-1][0]} {problem}")
 
 
+def _function_of(serializer: Any) -> Any:
+    function = serializer.get("function")
+    return getattr(function, "func", function)  # It may be a partial.
+
+
+def _is_pydantics(serializer: Any) -> bool:
+    """The serializers of pydantic's own types write what those types' schemas say."""
+    module = getattr(_function_of(serializer), "__module__", None) or ""
+    return module.partition(".")[0] in ("pydantic", "pydantic_extra_types")
+
+
 def _fields_of(schema: Any) -> dict[str, Any]:
     fields: Any = schema.get("fields", {})
     return fields if hasattr(fields, "items") else {it["name"]: it for it in fields}
@@ -200,5 +224,5 @@ def _require_tags(whole: Schema) -> None:
             ]
 
     for schema in subschemas(whole):
-        if "discriminator" in schema:
-            require(schema["discriminator"]["propertyName"], schema)
+        for key in schema.pop(_TAG_KEYS, ()):
+            require(key, schema)

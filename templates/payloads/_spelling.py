@@ -19,9 +19,6 @@ class Spelling:
         for inner in subschemas(schema):
             for keyword in _PATTERNS:
                 inner.pop(keyword, None)
-            # Whether an unknown field is a breach depends on who sent it.
-            if inner.get("additionalProperties") is False:
-                del inner["additionalProperties"]
         named = {f"#/$defs/{key}": it for key, it in schema.get("$defs", {}).items()}
         self._shape = ruled(ANY, rules_with(named)(schema))
 

@@ -19,9 +19,9 @@ UNSTATED = "$unstated"
 
 _INNER = "items", "additionalProperties", "propertyNames"
 _TIMES = "date-time", "date", "time", "duration"
-_KEY_FORMS: dict[object, Schema] = {
-    "integer": {"pattern": "^-?[0-9]+$"},
-    "number": {"pattern": r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"},
+_TEXT_FORMS: dict[object, Schema] = {
+    "integer": {"pattern": "^[-+]?[0-9]+$"},
+    "number": {"pattern": r"^[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"},
     "boolean": {"enum": ["true", "false"]},
 }
 
@@ -46,7 +46,9 @@ class Description:
 def two_way_schema(description: Description) -> Schema:
     """Return the schema, and add to the description's problems."""
     merger = _Merger(description)
-    root = merger.merged(description.read, description.written, "it")
+    root = merger.merged(
+        description.read, description.written, description.read.get("title", "it")
+    )
     definitions = {
         name: merger.merged(
             merger.read.get(name, schema), merger.written.get(name, schema), name
@@ -103,7 +105,7 @@ def _as_keys(schema: Schema, definitions: Schema) -> Schema:
         return {k: v for k, v in schema.items() if k not in ("type", "title")}
     if values := target.get("enum"):
         return {"enum": [v if isinstance(v, str) else json.dumps(v) for v in values]}
-    return {**_KEY_FORMS.get(target["type"], {})} if "type" in target else schema
+    return {**_TEXT_FORMS.get(target["type"], {})} if "type" in target else schema
 
 
 class _Merger:
@@ -160,6 +162,9 @@ class _Merger:
                     f"{place} is written as {_kind(target)}, which it does not read;"
                     " add a validator that takes that form"
                 )
+            is_number = _kind(targets[0]) in ("integer", "number")
+            if is_number and _kind(target) == "string" and not is_validated:
+                written = _TEXT_FORMS[_kind(targets[0])] | written  # No other is read.
             forms.append(written)
         elif _kind(target) in ("object", "array"):
             pair = references[index], written.get("$ref")
