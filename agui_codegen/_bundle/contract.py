@@ -10,19 +10,13 @@ from .._schema.bundles import GROUPS, bundle_root, reference_to
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.names import pascal_case
-from .._schema.naming import is_anonymous, name_of, title_of
+from .._schema.own_protocol import OwnProtocol
 from .._schema.places import Place
 from .._schema.protocol import protocol_in, schema_path
+from .._schema.rivals import Root, root_of
 from .._schema.tools import read_tools
 from .definitions import Definitions
 from .tuples import spell_tuples
-
-_NOUNS = {
-    "custom": "Value",
-    "activity": "Content",
-    "answer": "Answer",
-    "tool": "Arguments",
-}
 
 # The event that carries each kind: its type, and the fields with the name and the payload.
 _CARRIERS = {
@@ -57,7 +51,7 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
     of_protocol = list(definitions.written())
 
     table, union = definitions.reserve("Payloads"), definitions.reserve("PayloadEvent")
-    entries = _add_payloads(definitions, options, payloads)
+    entries = _add_payloads(definitions, options, payloads, protocol.source)
     written = definitions.written() | {table: _table(entries)}
     carried = [
         _carrier(kind, name, entry)
@@ -79,9 +73,12 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
 
 
 def _add_payloads(
-    definitions: Definitions, options: Options, payloads: Payloads
+    definitions: Definitions,
+    options: Options,
+    payloads: Payloads,
+    protocol: OwnProtocol,
 ) -> _Entries:
-    documents = Documents(options.sources.refs)
+    documents = Documents(options.sources.refs, protocol)
     for source in payloads.files:  # So that any can refer to another by its $id.
         documents.load(source.file)
     tools = read_tools(documents, payloads)
@@ -91,14 +88,17 @@ def _add_payloads(
         if kind != "tool"
         for name in sorted(named)
     } | {("tool", name): tools[name].place for name in sorted(tools)}
-    wanted: dict[Place, str] = {}
-    for (kind, name), place in places.items():
-        wanted.setdefault(place, _wanted_name(kind, name, place))
-        # What a package could not enforce is refused here too, in the user's own file.
-        interpreter = Interpreter(documents, ())
-        interpreter.declare(place, wanted[place])
-        interpreter.finish()
+    roots = {key: root_of(*key, place) for key, place in places.items()}
     chosen = documents.chosen_names(options.sources.names)
+    # What a package could not enforce is refused here too, in the user's own file.
+    for key in options.payloads.own:
+        _interpreted(documents, {key: roots[key]}, {})
+    # Under the package's names, so that `diff` of two bundles sees a class renamed.
+    of_schemas = {k: it for k, it in roots.items() if k not in options.payloads.own}
+    chosen = _interpreted(documents, of_schemas, chosen).made_up_names
+    wanted: dict[Place, str] = {}
+    for root in roots.values():
+        wanted.setdefault(root.place, pascal_case(root.wanted))
     names = definitions.add(documents, wanted, chosen)
     entries = {key: reference_to(names[place]) for key, place in places.items()}
     for name, tool in tools.items():
@@ -108,11 +108,13 @@ def _add_payloads(
     return entries
 
 
-def _wanted_name(kind: str, name: str, place: Place) -> str:
-    if place.pointer and not is_anonymous(place):
-        return pascal_case(name_of(place))
-    fallback = pascal_case(name) + _NOUNS[kind] if kind in _NOUNS else "AppState"
-    return pascal_case(title_of(place) or fallback)
+def _interpreted(
+    documents: Documents, roots: dict[tuple[str, str], Root], chosen: dict[Place, str]
+) -> Interpreter:
+    interpreter = Interpreter(documents, (), chosen)
+    interpreter.declare_payloads(roots)
+    interpreter.finish()
+    return interpreter
 
 
 def _table(entries: _Entries) -> dict[str, Any]:

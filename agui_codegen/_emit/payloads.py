@@ -10,9 +10,10 @@ from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.model import Anything, Map, Model, Ref, references
 from .._schema.names import distinct_names, pascal_case, snake_case
-from .._schema.naming import is_anonymous, name_of, title_of
+from .._schema.naming import name_of
+from .._schema.own_protocol import OwnProtocol
 from .._schema.places import Place
-from .._schema.rivals import Root
+from .._schema.rivals import root_of
 from .._schema.tools import read_tools
 
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")
@@ -20,13 +21,6 @@ _IMPORTED_NAMES = (
     *("AsyncDispatcher", "Conversation", "DecodeError", "Dispatcher", "PAYLOADS"),
     *("ReadOptions",),
 )
-_NOUNS = {
-    "state": "State",
-    "custom": "Value",
-    "activity": "Content",
-    "answer": "Answer",
-    "tool": "Arguments",
-}
 
 
 @dataclass(frozen=True)
@@ -76,7 +70,7 @@ class PayloadsPlan:
 
     @property
     def class_names(self) -> list[str]:
-        return list(self.model.definitions)
+        return list(self.model.own_definitions)
 
     @property
     def written_back(self) -> frozenset[str]:
@@ -96,8 +90,10 @@ class PayloadsPlan:
         return [*self.class_names, *_DISPATCHERS, *functions]
 
 
-def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
-    documents = Documents(sources.refs)
+def plan_payloads(
+    payloads: Payloads, sources: Sources, protocol: OwnProtocol | None = None
+) -> PayloadsPlan:
+    documents = Documents(sources.refs, protocol)
     for source in payloads.files:  # So that any can refer to another by its $id.
         documents.load(source.file)
     interpreter = Interpreter(
@@ -114,13 +110,11 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
     }
     groups["tool"] = {name: tool.place for name, tool in defined.items()}
     roots = {
-        (kind, name): _root(kind, name, places[name])
+        (kind, name): root_of(kind, name, places[name])
         for kind, places in groups.items()
         for name in sorted(places)
     }
-    for root in roots.values():
-        interpreter.survey(root.place)
-    interpreter.name_rivals(list(roots.values()))
+    classes = interpreter.declare_payloads(roots)
 
     plans = []
     for kind, places in groups.items():
@@ -137,12 +131,8 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
                     )
                 )
                 continue
-            place, wanted = places[name], roots[kind, name].wanted
-            plans.append(
-                PayloadPlan(
-                    kind, name, suffix, interpreter.declare(place, wanted), place
-                )
-            )
+            cls = classes[kind, name]
+            plans.append(PayloadPlan(kind, name, suffix, cls, places[name]))
     model = interpreter.finish()
     for plan in plans:
         if plan.kind == "activity" and plan.place:
@@ -162,13 +152,6 @@ def plan_payloads(payloads: Payloads, sources: Sources) -> PayloadsPlan:
         },
         {name: tool.description for name, tool in defined.items()},
     )
-
-
-def _root(kind: str, name: str, place: Place) -> Root:
-    fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
-    has_key = place.pointer and not is_anonymous(place)
-    wanted = name_of(place) if has_key else title_of(place) or fallback
-    return Root(place, name, wanted, fallback)
 
 
 def _annotation(reference: str) -> str:

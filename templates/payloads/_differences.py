@@ -47,7 +47,12 @@ class PayloadFindings(Findings):
         values |= {shape.fields[key].attribute: value for key, value in filled.items()}
         instance: Any = shape.build(**values)
         dropped = self._take_dropped(start[1])
-        if self._remembers and (filled or dropped):
+        # The protocol's classes remember nothing: a receiver drops what it does not know.
+        if (
+            (filled or dropped)
+            and self._remembers
+            and hasattr(instance, "_differences")
+        ):
             instance._differences = Differences.of(place, dropped, filled)
         return instance
 

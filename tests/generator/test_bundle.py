@@ -110,7 +110,7 @@ def test_names_do_not_clash(bundle):
     assert names[names.index("ProgressEvent") + 1 :] == [
         *("Money", "AppState", "AppTagsValue", "PaidValue"),
         *("MailArguments", "PingArguments"),
-        *("AppMessage", "Address", "PingArgumentsAddress", "Payloads", "PayloadEvent"),
+        *("AppMessage", "MailAddress", "PingAddress", "Payloads", "PayloadEvent"),
     ]
 
 
@@ -145,6 +145,7 @@ def test_diff_reports_the_protocol_and_the_payloads_together(bundle, tmp_path):
     changes = json.loads(done.stdout)["changes"]
     assert done.returncode == 1
     assert [(c["code"], c["place"], c["breaking"]) for c in changes] == [
+        ("definition-renamed", "MailAddress", True),
         ("format-changed", "AppState.day", True),
         ("payload-removed", "AppTagsValue", True),
         ("required-field-added", "Address.town", True),
