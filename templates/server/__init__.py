@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
-from starlette.applications import Starlette
-from starlette.routing import Route, WebSocketRoute
+from .._extras import naming_extra
+
+with naming_extra("server", "starlette uvicorn websockets"):
+    from starlette.applications import Starlette
+    from starlette.routing import Route, WebSocketRoute
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
