@@ -1,5 +1,6 @@
 """What an application takes from its clients, and what it refuses."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -42,11 +43,15 @@ class Admission:
         start = await prepare(
             current, request, turn, log, loaded, limits, lease_seconds
         )
-        await self.screen(current, start.request)
+        await self.screen(current, start.request, start.thread_key)
         return start
 
-    async def screen(self, current: CurrentRun, request: RunAgentInput) -> None:
+    async def screen(
+        self, current: CurrentRun, request: RunAgentInput, thread_key: str
+    ) -> None:
         """Show `before_run` the request as the agent would get it."""
         if self.before_run:
+            shown = copy.copy(request)
+            shown.thread_id = thread_key
             with running(current):
-                await call_back(self.before_run, request)
+                await call_back(self.before_run, shown)

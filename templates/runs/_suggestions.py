@@ -55,9 +55,8 @@ class Suggestions:
             request.messages = [m for m in sent.messages if not is_instruction(m)]
         if sent.state is not None:
             request.state = accepted_state(admission.trust, {}, sent.state)
-        as_given = copy.copy(request)
-        as_given.thread_id = key = str(uuid4())
-        await admission.screen(current, as_given)
+        key = str(uuid4())
+        await admission.screen(current, request, key)
         return _Suggestion(self, self.agent, current, request, key)
 
 

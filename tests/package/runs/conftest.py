@@ -1,13 +1,15 @@
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from uuid import uuid4
 
 import pytest
 
 from benchmarks.postgres import INITDB, postgres_server
 from tests.helpers import submodule
+from tests.package.runs.tabs import Obedient, Tab
+from tests.package.runs.test_routes import host
 
 REDIS = shutil.which("valkey-server") or shutil.which("redis-server")
 
@@ -67,6 +69,28 @@ def open_store(request, runs, tmp_path):
     if request.param == "postgres":
         return lambda: runs.PostgresStore(url, schema=name)
     return lambda: runs.RedisStore(url, prefix=name)
+
+
+@pytest.fixture
+def agent(agui):
+    return Obedient(agui)
+
+
+@pytest.fixture
+def serve(agui, runs, agent, tmp_path):
+    """Each call starts a worker, and gives a tab on it."""
+    with ExitStack() as stack:
+
+        def serve(store=None, agent=agent, **options):
+            store = store or runs.SQLiteStore(tmp_path / "runs.sqlite")
+            return Tab(agui, stack.enter_context(host(runs, agent, store, **options)))
+
+        yield serve
+
+
+@pytest.fixture
+def tab(serve):
+    return serve()
 
 
 @pytest.fixture

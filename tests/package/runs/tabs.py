@@ -15,6 +15,18 @@ ASKING = {
     "type": "interrupt",
     "interrupts": [{"id": "i", "reason": "tool_call", "toolCallId": "c"}],
 }
+REPLACE = {"forwardedProps": {"agui-codegen/replace": True}}
+STOPPED = "The call was stopped before it gave a result."
+MAY_HAVE_RUN = "The call was approved, and then cut short. It may have taken effect."
+TOOLS = [{"name": "tool", "description": "", "parameters": {}}]
+
+
+def tool_message(content="done", call_id="c"):
+    return message(f"tool-{content}", "tool", content, toolCallId=call_id)
+
+
+def turns(*prompts):
+    return [said for prompt in prompts for said in (prompt, f"re {prompt}")]
 
 
 class Obedient:

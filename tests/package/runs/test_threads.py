@@ -5,7 +5,6 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -13,46 +12,22 @@ from starlette.testclient import TestClient
 
 from tests.helpers import FINISH, START, caller, event, message, submodule
 from tests.package.runs.storing import Driver
-from tests.package.runs.tabs import APPROVE, CONNECT, DENY, RUN, Obedient, Tab
-from tests.package.runs.test_routes import ask, events, host
+from tests.package.runs.tabs import (
+    APPROVE,
+    CONNECT,
+    DENY,
+    MAY_HAVE_RUN,
+    RUN,
+    STOPPED,
+    TOOLS,
+    Tab,
+    tool_message,
+    turns,
+)
+from tests.package.runs.test_routes import ask, events
 from tests.servers import serving, wait_for
 
-STOPPED = "The call was stopped before it gave a result."
-MAY_HAVE_RUN = "The call was approved, and then cut short. It may have taken effect."
-TOOLS = [{"name": "tool", "description": "", "parameters": {}}]
-
-
-def tool_message(content="done"):
-    return message(f"tool-{content}", "tool", content, toolCallId="c")
-
-
 ECHO = tool_message(json.dumps(APPROVE["payload"]))
-
-
-@pytest.fixture
-def agent(agui):
-    return Obedient(agui)
-
-
-@pytest.fixture
-def serve(agui, runs, agent, tmp_path):
-    """Each call starts a worker, and gives a tab on it."""
-    with ExitStack() as stack:
-
-        def serve(store=None, agent=agent, **options):
-            store = store or runs.SQLiteStore(tmp_path / "runs.sqlite")
-            return Tab(agui, stack.enter_context(host(runs, agent, store, **options)))
-
-        yield serve
-
-
-@pytest.fixture
-def tab(serve):
-    return serve()
-
-
-def turns(*prompts):
-    return [said for prompt in prompts for said in (prompt, f"re {prompt}")]
 
 
 def listed(tab):
