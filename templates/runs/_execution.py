@@ -103,7 +103,7 @@ class Execution:
             self._close(*self._journal.stopping(self._start.request, has_events))
 
     def shut_down(self) -> None:
-        self._hurry()
+        self._start.log.give_up_in(0)
         self._fail(*_SHUTDOWN)
 
     async def write(self, frame: bytes) -> None:
@@ -156,8 +156,7 @@ class Execution:
 
     def _hurry(self) -> None:
         """A process that is stopping does not wait a whole lease for its store."""
-        log = self._start.log
-        log.outage_seconds = min(log.outage_seconds, self._settings.shutdown_timeout)
+        self._start.log.give_up_in(self._settings.shutdown_timeout)
 
     def _note_usage(self, ending: Event) -> None:
         """It counts even if the ending comes too late to be stored. A replay's does not."""
