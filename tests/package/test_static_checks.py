@@ -23,6 +23,7 @@ from tests.helpers import (
 from tests.snapshots import files_in
 
 PACKAGES = [f"{kind}_{backend}" for kind in ("agui", "harder") for backend in BACKENDS]
+PACKAGES += ["ag_ui"]
 SAMPLES = [f"sample_{backend}.py" for backend in BACKENDS]
 
 
@@ -84,6 +85,8 @@ def fill(folder, sample):
         (folder / f"sample_{backend}.py").write_text(program)
         harder(out=out, backend=backend, field_numbers=numbers)
         assert (out / "_shapes/rules.py").exists()
+    harder(out=folder / "ag_ui", drop_in=True, field_numbers=numbers)
+    agui_codegen.generate(out=folder / "only_models", only=["models"])
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +114,13 @@ def assert_passes(folder, *command):
 
 def test_mypy(project):
     assert_passes(project, "mypy", "--strict", *PACKAGES, *SAMPLES)
+
+
+def test_mypy_with_pydantics_plugin(project):
+    (project / "plugin.ini").write_text("[mypy]\nplugins = pydantic.mypy\n")
+    options = "--strict", "--config-file", "plugin.ini", "--cache-dir", "with_plugin"
+    packages = "only_models", "agui_pydantic", "ag_ui", "sample_pydantic.py"
+    assert_passes(project, "mypy", *options, *packages)
 
 
 @needs_node

@@ -68,3 +68,36 @@ def test_pydantic_dumps_leave_out_absent_fields_alone(packages):
     assert agui.StateDeltaEvent(delta=[null]).model_dump()["delta"] == [null]
     schema = agui.UserMessage.model_json_schema(mode="serialization")
     assert "content" in schema["properties"]
+
+
+def test_an_object_of_an_unused_class_is_dumped_inside_any_value(packages):
+    request = {"threadId": "t", "runId": "r", "messages": [message("u")]}
+    code = f"""
+import protocol
+class Later(protocol.UserMessage): ...
+held = [*protocol.decode_input({request}).messages, Later.model_construct(id="v", content="")]
+print(protocol.StateSnapshotEvent(snapshot=held).model_dump_json())
+"""
+    done = python("-c", code, cwd=Path(packages["pydantic"].__file__).parent.parent)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["snapshot"] == [
+        message("u"),
+        message("v", content=""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("feature", "library"),
+    [
+        ("client", "httpx"),
+        ("client", "jiter"),
+        ("server", "starlette"),
+        ("runs", "starlette"),
+    ],
+)
+def test_a_missing_library_is_named_with_its_extra(packages, feature, library):
+    code = f"import sys; sys.modules[{library!r}] = None; import protocol.{feature}"
+    done = python("-c", code, cwd=Path(packages["pydantic"].__file__).parent.parent)
+    said = done.stderr.splitlines()[-1]
+    assert said.startswith("ModuleNotFoundError: ")
+    assert library in said and f"protocol[{feature}]" in said
