@@ -44,9 +44,11 @@ def base_version(document: Document) -> str | None:
     """Return the version that a file is an overlay of, if it is one."""
     content = document.content
     reference = content.get("$ref") if isinstance(content, dict) else None
-    if not isinstance(reference, str) or reference.partition("#")[0] == document.id:
+    if not isinstance(reference, str):
         return None
-    return _version_in(reference)
+    address, _, fragment = reference.partition("#")
+    is_whole = fragment.rpartition("/")[2] in ("", "Event")  # Else it is a payload.
+    return _version_in(address) if is_whole and address != document.id else None
 
 
 def laid_over(document: Document, version: str) -> Fork:
