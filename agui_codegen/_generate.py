@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
@@ -171,11 +172,11 @@ def _from_here(package: Package) -> Changes:
     def paths(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(posixpath.normpath((folder / name).as_posix()) for name in names)
 
-    return Changes(
-        paths(changes.changed),
-        paths(changes.missing),
-        paths(changes.stale),
-        changes.diff,
+    return replace(
+        changes,
+        changed=paths(changes.changed),
+        missing=paths(changes.missing),
+        stale=paths(changes.stale),
     )
 
 
@@ -185,4 +186,5 @@ def _combined(parts: Sequence[Changes]) -> Changes:
         tuple(name for part in parts for name in part.missing),
         tuple(name for part in parts for name in part.stale),
         "".join(part.diff for part in parts),
+        "".join(part.report for part in parts),
     )

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,20 +39,29 @@ class Changes:
     """The generated files that the package no longer has."""
 
     diff: str
-    """A unified diff of the changed files, then a line for each file of the three kinds."""
+    """All of it, as a unified diff."""
+
+    report: str = ""
+    """What `--check` prints: the diff of the changed files, then each file's name."""
 
     @classmethod
     def of(
         cls,
-        changed: Sequence[str] = (),
-        missing: Sequence[str] = (),
-        stale: Sequence[str] = (),
-        diff: str = "",
+        changed: Mapping[str, str],
+        missing: Mapping[str, str],
+        stale: Mapping[str, str],
     ) -> "Changes":
-        """Return the changes, with their names listed after `diff`."""
+        """Each argument has the diff of each such file, by its name."""
         kinds = {"changed": changed, "missing": missing, "stale": stale}
-        lines = (f"{kind}: {name}\n" for kind, names in kinds.items() for name in names)
-        return cls(tuple(changed), tuple(missing), tuple(stale), diff + "".join(lines))
+        diffs = {**changed, **missing, **stale}
+        lines = [f"{kind}: {name}\n" for kind, names in kinds.items() for name in names]
+        return cls(
+            tuple(changed),
+            tuple(missing),
+            tuple(stale),
+            diff="".join(diffs[name] for name in sorted(diffs)),
+            report="".join([*changed.values(), *lines]),
+        )
 
     def __bool__(self) -> bool:
         return bool(self.changed or self.missing or self.stale)
@@ -73,17 +82,21 @@ def compare(
     if all(map(is_outside, present)):
         _check_new_folder(folder)
     _check_nothing_is_in_the_way(files, present, folder)
-    diffs = {}
+
+    def diff(name: str, new: str) -> str:
+        return unified_diff(path_of(folder, name), present.get(name, ""), new)
+
+    changed = {}
     for name, text in files.items():
         if name not in present or not _differ(present[name], text):
             continue
         new = lay_out(text) if name.endswith(".py") else text
         # Asked again, so that a check agrees with `generate` whatever the formatter does.
         if new == text or _differ(present[name], new):
-            diffs[name] = unified_diff(path_of(folder, name), present[name], new)
-    missing = [name for name in files if name not in present]
-    stale = [name for name in present if name not in files]
-    return Changes.of(list(diffs), missing, stale, "".join(diffs.values()))
+            changed[name] = diff(name, new)
+    missing = {name: diff(name, files[name]) for name in files if name not in present}
+    stale = {name: diff(name, "") for name in present if name not in files}
+    return Changes.of(changed, missing, stale)
 
 
 def _check_new_folder(folder: Path) -> None:
@@ -195,7 +208,11 @@ def _if_generated(root: Path, name: str) -> Parts | None:
 def unified_diff(path: Path, old: str, new: str) -> str:
     name = path.as_posix()
     lines = difflib.unified_diff(
-        old.split("\n"), new.split("\n"), name, name, lineterm=""
+        old.split("\n") if old else [],
+        new.split("\n") if new else [],
+        name if old else "/dev/null",
+        name if new else "/dev/null",
+        lineterm="",
     )
     return "".join(f"{line}\n" for line in lines)
 

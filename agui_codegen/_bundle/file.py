@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,18 +45,16 @@ def _check_destination(path: Path, options: Options) -> None:
 
 def compare_bundle(bundle: dict[str, Any], path: Path) -> Changes:
     """Layout and the order of keys do not count, so a formatter may have the file."""
-    name, text = path.as_posix(), _text_at(path)
+    name, text, new = path.as_posix(), _text_at(path), _laid_out(bundle)
     if text is None:
-        return Changes.of(missing=[name])
-    try:
+        return Changes.of({}, {name: unified_diff(path, "", new)}, {})
+    with suppress(ValueError, RecursionError):  # As after a merge conflict.
         kept = json.loads(text)
-    except (ValueError, RecursionError):
-        return Changes.of(changed=[name])
-    # As text, since Python takes `true` for `1`.
-    if json.dumps(kept, sort_keys=True) == json.dumps(bundle, sort_keys=True):
-        return Changes.of()
-    diff = unified_diff(path, _laid_out(kept), _laid_out(bundle))
-    return Changes.of(changed=[name], diff=diff)
+        # As text, since Python takes `true` for `1`.
+        if json.dumps(kept, sort_keys=True) == json.dumps(bundle, sort_keys=True):
+            return Changes.of({}, {}, {})
+        text = _laid_out(kept)
+    return Changes.of({name: unified_diff(path, text, new)}, {}, {})
 
 
 def write_bundle(bundle: dict[str, Any], path: Path) -> None:

@@ -36,10 +36,10 @@ def report_drift(packages: Sequence[Package], bundles: Mapping[Path, Changes]) -
         if all(name in changes.missing or is_outside(name) for name in package.files):
             print_result(f"missing: {folder} ({counted(len(changes.missing), 'file')})")
         else:
-            print_result(changes.diff.rstrip("\n"))
+            print_result(changes.report.rstrip("\n"))
         print_status(_OUT_OF_DATE.format(folder))
     for path, changes in bundles.items():
-        print_result(changes.diff.rstrip("\n"))
+        print_result(changes.report.rstrip("\n"))
         print_status(_OUT_OF_DATE.format(path))
 
 
