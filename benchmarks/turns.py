@@ -9,18 +9,23 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from itertools import product
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
+import ag_ui.core
 import httpx
 import redis
 
-from .report import BACKENDS, Packages, Row
+from .report import BACKENDS, Packages, Row, compared
 from .runs import redis_server
+from .timing import best_times
 
 _LENGTHS = 10, 100, 1_000
+_COMPARED_LENGTH = 400
 _TURNS = 10
+_ROUNDS = 5
 _WORDS_A_PROMPT = 20
 _WORDS_AN_ANSWER = 100
 
@@ -113,8 +118,31 @@ def _turn(
     return Spent(*((b - a) / _TURNS for a, b in zip(before, spent(), strict=True)))
 
 
+def _beside_the_sdk(packages: Packages, folder: str) -> Row:
+    """The least that any server would do is to read the thread and write it again."""
+    messages = _conversation(_COMPARED_LENGTH)
+    body = json.dumps({"threadId": "t", "runId": "r", "messages": messages})
+
+    def read_and_write() -> None:
+        request = ag_ui.core.RunAgentInput.model_validate_json(body)
+        request.model_dump_json(by_alias=True, exclude_none=True)
+
+    def open_store(runs: Any, name: str) -> Any:
+        return runs.SQLiteStore(Path(folder, name))
+
+    best = dict.fromkeys(["peer", *packages], inf)
+    for _ in range(_ROUNDS):
+        times = best_times({"peer": read_and_write}, _TURNS)
+        for backend, agui in packages.items():
+            cost = _turn(agui, open_store, _spent_on_sqlite, _COMPARED_LENGTH, False)
+            times[backend] = cost.seconds
+        best = {side: min(best[side], times[side]) for side in best}
+    return compared(f"A stored turn after {_COMPARED_LENGTH}", best, 1)
+
+
 def turns(packages: Packages) -> Iterator[Row]:
     with redis_server() as url, tempfile.TemporaryDirectory() as folder:
+        yield _beside_the_sdk(packages, folder)
         stores: dict[str, tuple[Callable[[Any, str], Any], Callable[[], Spent]]] = {
             "SQLite": (
                 lambda runs, name: runs.SQLiteStore(Path(folder, name)),

@@ -85,6 +85,14 @@ class Store:
                 stage(explicit)
         return explicit_events
 
+    def adopt_snapshots(self) -> None:
+        """Copy no messages snapshot from now on: each is decoded for this store alone."""
+        stages = self.stages["MESSAGES_SNAPSHOT"]
+        self.stages["MESSAGES_SNAPSHOT"] = [
+            self.conversation.adopt_snapshot,
+            *stages[1:],
+        ]
+
     def with_effects(self, effects: Effects, thread: "ThreadView") -> "Store":
         """Return a store of the same thread that also has these effects.
 

@@ -12,6 +12,7 @@ from zlib import crc32
 
 _MARK = b"#"
 _JOINT = b'",'
+_LINE_BREAK = ord("\n")
 _LONG_BYTES = 2048
 _SHORT_BYTES = 512
 _LEAST_PIECE_BYTES = 256
@@ -51,15 +52,29 @@ def unpack_once(stored: bytes, pieces: Mapping[str, bytes]) -> bytes:
     return marks + _JOINT.join(pieces[digest] for digest in digests)
 
 
+def has_long_piece(text: bytes) -> bool:
+    """Tell whether a text has a long stretch in which it cannot be cut."""
+    is_long = len(text) > _MOST_PIECE_BYTES
+    return is_long and max(map(len, text.split(_JOINT))) > _MOST_PIECE_BYTES
+
+
 def _cut(text: bytes) -> Iterator[bytes]:
-    start = end = 0
-    for part in text.split(_JOINT)[:-1]:
-        end += len(part)
-        size = end - start
+    parts: list[bytes] = []
+    size = 0
+    for part in text.split(_JOINT):
+        # What is long, or joins two events, must not depend on what stands beside it.
+        if len(part) > _LONG_BYTES or _LINE_BREAK in part:
+            if parts:
+                yield _JOINT.join(parts)
+            yield part
+            parts, size = [], 0
+            continue
+        parts.append(part)
+        size += len(part)
         if size > _MOST_PIECE_BYTES or (
             size > _LEAST_PIECE_BYTES and not crc32(part) % 8
         ):
-            yield text[start:end]
-            start = end + len(_JOINT)
-        end += len(_JOINT)
-    yield text[start:]
+            yield _JOINT.join(parts)
+            parts, size = [], 0
+    if parts:
+        yield _JOINT.join(parts)

@@ -1,0 +1,81 @@
+"""Keeps a thread's ids when an agent's snapshot gives every message a new one.
+
+An agent that rebuilds the conversation from its model's messages does that. Taken as it
+is, each such snapshot would be stored whole, and no client's copy would match the thread.
+So the messages of earlier turns keep their ids. An agent that repeats any of those ids
+may rely on its own, and is left alone.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._json import dump_json, load_json
+from .._limits import Limits
+from .._values import member
+from ..models import Event, Message
+from ._trust import is_instruction
+
+_REFERENCES = {
+    "message_id": "messageId",
+    "parent_message_id": "parentMessageId",
+    "entity_id": "entityId",
+}
+
+
+class StableIds:
+    """Renames messages in the events of one run."""
+
+    def __init__(self, messages: Sequence[Message], limits: Limits) -> None:
+        prompts = (i for i, message in enumerate(messages) if message.role == "user")
+        self._earlier = messages[: max(prompts, default=0)]
+        self._limits = limits
+        self._thread_ids: dict[str, str] = {}
+        """By the agent's id."""
+
+    def renamed(self, event: Event, data: bytes) -> bytes | None:
+        """Return an event's JSON with the thread's ids, unless it has them already."""
+        ids = self._thread_ids
+        if event.type == "MESSAGES_SNAPSHOT":
+            ids = self._thread_ids = dict(_pairs(self._earlier, event.messages))
+        elif ids and not any(member(event, name) in ids for name in _REFERENCES):
+            return None
+        if not ids:
+            return None
+        # The JSON has what a gateway passed on, which the event lacks.
+        wire: Any = load_json(data, self._limits)
+        for key in wire.keys() & _REFERENCES.values():
+            wire[key] = ids.get(wire[key], wire[key])
+        if event.type == "MESSAGES_SNAPSHOT":
+            for message in wire["messages"]:
+                if (given := message.get("id")) in ids:
+                    message["id"] = ids[given]
+        return dump_json(wire)
+
+
+def _pairs(
+    earlier: Sequence[Message], snapshot: Sequence[Message]
+) -> Iterator[tuple[str, str]]:
+    """Pair the snapshot's ids with the thread's, up to its first message that is new.
+
+    A client keeps known messages in their places and appends the rest, so to go on from
+    there would change the order.
+    """
+    given = {message.id for message in snapshot}
+    if any(message.id in given for message in earlier):
+        return
+    rest = iter(earlier)
+    for message in snapshot:
+        held = next((one for one in rest if _is_same(one, message)), None)
+        if held is None:
+            return
+        yield message.id, held.id
+
+
+def _is_same(held: Message, given: Message) -> bool:
+    """Instructions are the same ones even if they have changed, as with today's date."""
+    if held.role != given.role:
+        return False
+    renamed = copy.copy(given)
+    renamed.id = held.id
+    return is_instruction(held) or renamed == held
