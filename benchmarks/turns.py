@@ -109,8 +109,10 @@ def _turn(
         for end in range(2 * length - 1, len(conversation), 2)
     )
     first, second = (
-        runs.runs_app(agents, owner=runs.anonymous, store=open_store(runs, thread_id))
-        for _ in range(2)
+        runs.runs_app(
+            agents, owner=runs.anonymous, store=open_store(runs, thread_id), trust=trust
+        )
+        for trust in (runs.Trust(history=True), runs.Trust())
     )
     asyncio.run(_post(first, [history]))
     before = spent()

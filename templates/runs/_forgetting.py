@@ -1,9 +1,9 @@
 """Removes the events of a thread's old runs, and the pieces that only they used."""
 
-from collections.abc import AsyncIterator
+from collections import defaultdict
 
 from ._log import Log
-from ._pieces import digests_in, is_nested, unpack_once
+from ._pieces import digests_in, digests_listed_in, rounds_in
 from .stores._store import Run, StoreError
 
 
@@ -14,28 +14,20 @@ async def forget_old_runs(log: Log, holder: Run, seconds: float) -> None:
     """
     if not await log.ask(log.store.forget_runs, seconds):
         return
-    used: set[str] = set()
-    async for texts in _stored_texts(log, holder):
-        while True:
-            used.update(*map(digests_in, texts))
-            if not (texts := [text for text in texts if is_nested(text)]):
-                break
-            wanted = {digest for text in texts for digest in digests_in(text)}
-            pieces = await log.ask(log.store.pieces, list(wanted))
-            if len(pieces) < len(wanted):
-                raise StoreError("the store has lost a part of a thread")
-            texts = [unpack_once(text, pieces) for text in texts]
-    await log.ask(log.store.keep_only_pieces, holder, used)
-
-
-async def _stored_texts(log: Log, latest: Run) -> AsyncIterator[list[bytes]]:
+    texts = await log.ask(log.store.packed_events)
     if checkpoint := await log.ask(log.store.checkpoint):
-        yield [checkpoint.data]
-    for number in range(latest.number, 0, -1):
-        run, after = await log.ask(log.store.find_run, number), 0
-        while run and after < run.length:
-            found = await log.ask(log.store.read, run, after)
-            if not (found and found[1]):
-                return  # The runs before it are forgotten too.
-            after = found[1][-1][0]
-            yield [line for _, lines in found[1] for line in lines.split(b"\n")]
+        texts.append(checkpoint.data)
+    await log.ask(log.store.keep_only_pieces, holder, await _used_by(log, texts))
+
+
+async def _used_by(log: Log, texts: list[bytes]) -> set[str]:
+    """Return all the pieces of some texts. A list that they share is read only once."""
+    by_round = defaultdict[int, set[str]](set)
+    for text in texts:
+        by_round[rounds_in(text)].update(digests_in(text))
+    for number in range(max(by_round, default=0), 1, -1):
+        lists = await log.ask(log.store.pieces, list(by_round[number]))
+        if len(lists) < len(by_round[number]):
+            raise StoreError("the store has lost a part of a thread")
+        by_round[number - 1].update(*map(digests_listed_in, lists.values()))
+    return set[str]().union(*by_round.values())

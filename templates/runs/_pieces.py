@@ -35,20 +35,23 @@ def pack(text: bytes, pieces: dict[str, bytes]) -> bytes:
 
 def digests_in(stored: bytes) -> list[str]:
     """Return the pieces that one round of unpacking needs: none, for a plain text."""
-    if not stored.startswith(_MARK):
-        return []
-    return [digest.decode() for digest in stored.lstrip(_MARK).split(_JOINT)]
+    return digests_listed_in(stored.lstrip(_MARK)) if stored.startswith(_MARK) else []
 
 
-def is_nested(stored: bytes) -> bool:
-    """Tell whether its pieces are lists of more pieces."""
-    return stored.startswith(2 * _MARK)
+def digests_listed_in(piece: bytes) -> list[str]:
+    """Read a piece of any round but the first, which is a part of a list."""
+    return piece.decode().split(_JOINT.decode())
+
+
+def rounds_in(stored: bytes) -> int:
+    """Return how often a text was cut."""
+    return len(stored) - len(stored.lstrip(_MARK))
 
 
 def unpack_once(stored: bytes, pieces: Mapping[str, bytes]) -> bytes:
     if not (digests := digests_in(stored)):
         return stored
-    marks = stored[1 : len(stored) - len(stored.lstrip(_MARK))]
+    marks = _MARK * (rounds_in(stored) - 1)
     return marks + _JOINT.join(pieces[digest] for digest in digests)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -210,14 +211,28 @@ class Threads:
     async def sweep(self) -> None:
         """Keep deleting the threads that are past the retention, if there is one."""
         while self._retention < inf:
-            idle, deleted = list[Thread](), 0
             with _logging_failure():
-                idle = await self.store.idle_threads(self._retention, _SWEPT_AT_ONCE)
-            for thread in idle:
-                with _logging_failure():
-                    deleted += not await self.find(self.log_at(thread.key))
-            if len(idle) < _SWEPT_AT_ONCE or not deleted:
-                await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
+                await self._delete_expired()
+            await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
+
+    async def _delete_expired(self) -> None:
+        """Try each once. Those that stay are the oldest, so a page must reach past them."""
+        log, staying = self.log_at(ThreadKey("", "")), set[ThreadKey]()
+        while True:
+            limit = _SWEPT_AT_ONCE + 2 * len(staying)
+            oldest = partial(self.store.idle_threads, self._retention, limit)
+            keys = [thread.key for thread in await log.retried(oldest)]
+            for key in keys:
+                if key not in staying and not await self._expire(key):
+                    staying.add(key)
+            if len(keys) < limit:
+                return
+
+    async def _expire(self, key: ThreadKey) -> bool:
+        """Tell whether the thread is gone."""
+        with _logging_failure():
+            return not await self.find(self.log_at(key))
+        return False
 
     def _is_lost(self, run: Run) -> bool:
         is_lapsed = not run.is_free and run.lease_left <= 0
