@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,9 +15,9 @@ from ._emit.package import build_package, read_protocol
 from ._options import Options, Payloads, Source, find_config
 from ._problems import CodegenError, Problem, failure
 from ._resources import DEFAULT_SCHEMA
+from ._temporary import temporary_package
 
 _SCRIPT = Path(__file__).with_name("_own_types_script.py")
-_PACKAGE = "_agui_own_types"
 _TIMEOUT_SECONDS = 120
 _CHOOSE = "pass --python with the interpreter of the project's environment"
 _REMEDIES = {
@@ -48,10 +47,9 @@ def payloads_as_schemas(
         return
     project = (config or find_config() or Path("pyproject.toml")).absolute().parent
     interpreter = _interpreter(python, project)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        _write_package(options, folder / _PACKAGE)
-        answers = _ask(interpreter, project, folder, payloads)
+    with temporary_package(_describing_package(options)) as package:
+        folder = package.parent
+        answers = _ask(interpreter, project, package, payloads)
         files = payloads.by_kind
         for number, ((kind, name), reference) in enumerate(payloads.own.items()):
             answer, is_tool = answers[number], kind == "tool"
@@ -85,25 +83,23 @@ def _interpreter(python: str | None, project: Path) -> str:
     return os.path.abspath(found)
 
 
-def _write_package(options: Options, folder: Path) -> None:
+def _describing_package(options: Options) -> dict[str, str]:
     """The types are described by the very code that reads them in the project."""
     wanted = Options(
         backend=options.backend,
         only=("codec",),
         payloads=Payloads(own=options.payloads.own),
     )
-    files = build_package(read_protocol(DEFAULT_SCHEMA), wanted, formatted=False)
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
+    return build_package(read_protocol(DEFAULT_SCHEMA), wanted, formatted=False)
 
 
-def _ask(interpreter: str, project: Path, folder: Path, payloads: Payloads) -> Any:
+def _ask(interpreter: str, project: Path, package: Path, payloads: Payloads) -> Any:
     """The answer comes in a file, since the project's modules may print."""
+    folder = package.parent
     exchange, log = folder / "exchange.json", folder / "log.txt"
     question = {
         "path": [str(project / "src"), str(project), str(folder)],
-        "package": _PACKAGE,
+        "package": package.name,
         "types": [[*key, it] for key, it in payloads.own.items()],
     }
     exchange.write_text(json.dumps(question))

@@ -2,7 +2,6 @@
 
 import importlib.util
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +14,7 @@ from .._files import display_name, read_text
 from .._options import Options
 from .._problems import CodegenError, Problem, failure
 from .._resources import BUNDLED_SCHEMAS
+from .._temporary import temporary_package
 from .._terminal import print_message
 from . import prebuilt
 
@@ -138,11 +138,8 @@ def _built(protocol: "Protocol", options: Options) -> Any:
         )
         raise CodegenError(*error.problems, problem) from None
     files = build_package(protocol, options, formatted=False)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {name: Path(folder, name) for name in files}
-        for name, path in paths.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(files[name].encode())
+    with temporary_package(files) as folder:
+        paths = {name: folder / name for name in files}
         payloads = ("payloads",) if options.payloads else ()
         return _import(paths, options.extras + payloads)
 

@@ -36,7 +36,8 @@ class ToolPayload(TypePayload):
             schema.pop("description", None)
             for field in dataclasses.fields(function.parameters):
                 metadata = getattr(field.type, "__metadata__", ())
-                notes |= {field.name: it for it in metadata if isinstance(it, str)}
+                for note in (it for it in metadata if isinstance(it, str) and it):
+                    notes[field.name] = note
         elif not notes or notes.keys() - fields.keys():
             return docstring  # Aliases hide which fields the notes are about.
         else:
@@ -47,7 +48,9 @@ class ToolPayload(TypePayload):
 
     def _read(self, data: Json, warn: WarningHandler | None, defaults: bool) -> Any:
         value = super()._read(data, warn, defaults)
-        return value.__dict__ if self._function else value
+        if not self._function:
+            return value
+        return {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
 
     def _dump(self, value: Any) -> Any:
         if self._function:

@@ -72,8 +72,9 @@ class _Generator(GenerateJsonSchema):
         serializer = schema.get("serialization", {})
         if "return_schema" in serializer and not _is_pydantics(serializer):
             # A type that describes itself, such as a URL, would pass over the serializer.
-            metadata = {**schema.get("metadata", {}), "pydantic_js_functions": []}
-            return super().generate_inner({**schema, "metadata": metadata})
+            bare: Any = {**schema, "metadata": {**schema.get("metadata", {})}}
+            bare["metadata"].pop("pydantic_js_functions", None)
+            return super().generate_inner(bare)
         own = serializer or schema.get("lax_schema", {}).get("serialization", {})
         if _is_pydantics(own) and "secret" in _function_of(own).__name__:
             self._unwritable(
@@ -193,7 +194,7 @@ def _fields_of(schema: Any) -> dict[str, Any]:
 
 
 def _is_required(field: Any) -> bool:
-    return field["schema"]["type"] != "default" and field.get("required", True)
+    return bool(field["schema"]["type"] != "default" and field.get("required", True))
 
 
 def _read_paths(name: str, field: Any, config: Any) -> Iterator[list[str | int]]:

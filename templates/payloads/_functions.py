@@ -131,8 +131,9 @@ def _fields_of_model(model: Any) -> Iterator[_Field]:
         )
     for name, field in model.model_fields.items():
         default = field.get_default(call_default_factory=True)
-        notes = [field.description] if field.description else []
-        hint = Annotated[field.annotation, *field.metadata, *notes, None]
+        notes = [*field.metadata, field.description or ""]
+        annotated: Any = Annotated
+        hint = annotated[field.annotation, *notes]
         yield name, hint, inspect.Parameter.empty if field.is_required() else default
 
 

@@ -49,11 +49,10 @@ def two_way_schema(description: Description) -> Schema:
     root = merger.merged(
         description.read, description.written, description.read.get("title", "it")
     )
+    # A definition that only one side has is the same on both.
+    read, written = merger.written | merger.read, merger.read | merger.written
     definitions = {
-        name: merger.merged(
-            merger.read.get(name, schema), merger.written.get(name, schema), name
-        )
-        for name, schema in (merger.written | merger.read).items()
+        name: merger.merged(read[name], written[name], name) for name in read
     }
     return without_marks(root | {"$defs": definitions})
 

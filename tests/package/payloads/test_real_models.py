@@ -1,14 +1,13 @@
 """Own types as applications really write them."""
 
 import asyncio
-import importlib
 import json
 import sys
-from uuid import uuid4
 
 import pytest
 
-from tests.building import package_files, write_files
+from tests.helpers import patch
+from tests.package.payloads.applications import application, writer
 
 PYDANTIC = """
 from __future__ import annotations
@@ -198,25 +197,8 @@ HELD = {
 
 @pytest.fixture(scope="module", params=["pydantic", "msgspec"])
 def app(request, tmp_path_factory):
-    folder, name = tmp_path_factory.mktemp("real"), f"app_{uuid4().hex}"
-    config = folder / "pyproject.toml"
-    config.write_text(CONFIG.replace("APP", name))
-    files = package_files(config=config, backend=request.param, extras=["server"])
-    write_files(folder / name / "agui", files)
     models = PYDANTIC if request.param == "pydantic" else MSGSPEC
-    write_files(folder / name, {"__init__.py": "", "models.py": models})
-    sys.path.insert(0, str(folder))
-    for module in "models", "agui.payloads", "agui.server.testing":
-        importlib.import_module(f"{name}.{module}")
-    sys.path.remove(str(folder))
-    return sys.modules[name]
-
-
-def writer(app, state=None):
-    request = app.agui.RunAgentInput(
-        thread_id="t", run_id="r", messages=[], state=state
-    )
-    return app.agui.server.RunWriter(request)
+    return application(tmp_path_factory.mktemp("real"), CONFIG, models, request.param)
 
 
 def leniently(app, state):
@@ -282,6 +264,29 @@ def test_plain_data_is_sent_as_it_is(app):
     reducer = app.agui.Reducer(state=HELD)
     reducer.apply(writer(app, HELD).state(new))
     assert reducer.state == new
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_plain_data_is_not_converted(app):
+    for spelt, path in ({"prices": ["3"]}, "/prices/0"), ({"isOpen": 1}, "/isOpen"):
+        with pytest.raises(app.agui.EncodeError) as raised:
+            writer(app).activity("cart", spelt)
+        assert raised.value.path == path
+    with pytest.raises(app.agui.EncodeError, match="lastSeen"):
+        app.agui._contract.check_state({"last_seen": HELD["lastSeen"]}, {})
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_what_the_client_misspelt_is_mended_and_not_blamed_on_the_agent(app):
+    held = HELD | {"byDay": {DAY: "1"}}
+    for state in held | {"mood": "good"}, leniently(app, held):
+        reducer = app.agui.Reducer(state=held)
+        reducer.apply(writer(app, held).state(state))
+        assert (reducer.state["byDay"], reducer.state["cover"]) == (
+            {DAY: 1},
+            HELD["cover"],
+        )
+    writer(app, held).track(patch("add", "/mood", value="bad"))
 
 
 def test_what_the_client_added_hides_no_fault(app):
