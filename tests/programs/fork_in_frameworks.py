@@ -54,7 +54,7 @@ def through_pydantic_ai():
 
     events = run(app)
     assert_is_typed(*seen)
-    assert ProgressEvent(percent=50) in events
+    assert [e.percent for e in events if isinstance(e, ProgressEvent)] == [50]
     assert events[-1].usage, "Pydantic AI reports usage only to an SDK of 1.0 or later"
 
 

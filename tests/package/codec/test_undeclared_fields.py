@@ -48,12 +48,16 @@ def test_a_receiver_takes_the_declared_fields(agui):
     step = with_field(agui.StepStartedEvent, "tenant")(step_name="s", tenant="t")
     assert agui.decode_event(step) == agui.StepStartedEvent(step_name="s")
     mine = with_field(agui.UserMessage, "tenant")(id="u", content="hi", tenant="t")
-    consumer, reducer = agui.Consumer([mine]), agui.Reducer([mine])
+    consumer = agui.Consumer()
     for each in START, step, agui.MessagesSnapshotEvent(messages=[mine]):
         consumer.push(each)
-    reducer.apply(agui.MessagesSnapshotEvent(messages=[mine]))
     assert agui.to_wire(consumer.messages) == [message("u")]
-    assert reducer.messages[0].content == "hi"
+
+
+def test_a_history_would_lose_it_too(agui):
+    mine = with_field(agui.UserMessage, "tenant")(id="u", content="hi", tenant="t")
+    with pytest.raises(agui.EncodeError, match="tenant"):
+        agui.Consumer([mine])
 
 
 def test_pydantics_other_ways_to_add_one(packages):
