@@ -34,16 +34,16 @@ class Postgres:
         address = "-h", "127.0.0.1", "-p", self._port
         command = [str(self._programs / "postgres"), "-D", ".", "-k", "", *address]
         with (self.folder / "server.log").open("ab") as log:
-            self._process = subprocess.Popen(command, stderr=log, **self._how)
+            self.process = subprocess.Popen(command, stderr=log, **self._how)
         while subprocess.call([self._programs / "pg_isready", "-q", *address]):
-            if self._process.poll() is not None:
+            if self.process.poll() is not None:
                 raise RuntimeError((self.folder / "server.log").read_text())
             time.sleep(0.05)
 
     def crash(self) -> None:
         """Stop with no checkpoint, so that the next start must recover."""
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait()
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
 
 
 @contextmanager

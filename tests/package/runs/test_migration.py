@@ -169,7 +169,9 @@ async def test_a_migrated_file_is_private_and_forgets(agui, old_sqlite):
         db.execute("CREATE TABLE gone AS SELECT * FROM checkpoints, runs")
         db.execute("DROP TABLE gone")
     async with worker(agui, place) as driver:
-        for thread in await driver.store.idle_threads(0, 100):
+        threads = await driver.store.idle_threads(0, 100)
+        assert os.stat(f"{place}-wal").st_size == 0
+        for thread in threads:
             assert await driver.store.delete(thread.key, thread.run)
         for suffix in "", "-wal", "-shm":
             assert os.stat(place + suffix).st_mode & 0o777 == 0o600

@@ -4,13 +4,19 @@ import asyncio
 import json
 import os
 import sys
+import threading
+from contextlib import suppress
 from uuid import uuid4
 
 import psycopg
 import pytest
 
+from tests.helpers import submodule
+from tests.package.runs import troubles
 from tests.package.runs.storing import Driver
+from tests.package.runs.troubles import OTHER_CLIENTS
 from tests.programs.chatting import chatting
+from tests.servers import wait_for
 
 pytestmark = pytest.mark.anyio
 
@@ -28,8 +34,8 @@ def schema():
 
 @pytest.fixture
 def drive(agui, runs, postgres_url, schema):
-    def drive(url=postgres_url, schema=schema):
-        return Driver(agui, runs.PostgresStore(url, schema=schema))
+    def drive(url=postgres_url, schema=schema, **options):
+        return Driver(agui, runs.PostgresStore(url, schema=schema, **options))
 
     return drive
 
@@ -148,8 +154,7 @@ async def test_readers_are_woken_after_their_connection_drops(drive, admin):
         claim = await one.begin()
         reader = asyncio.create_task(one.store.wait(claim.key, claim.run, 600))
         await asyncio.sleep(0.05)
-        admin.execute("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()""")
+        admin.execute(f"SELECT pg_terminate_backend(pid) {OTHER_CLIENTS}")
         await asyncio.wait_for(reader, 30)
 
 
@@ -166,3 +171,112 @@ def test_a_store_that_was_used_before_a_fork_works_on_both_sides(drive):
     os.waitpid(child, 0)
     assert asyncio.run(one.turn()).run.number == 3
     asyncio.run(one.store.aclose())
+
+
+def clients(admin, condition="true"):
+    return admin.execute(f"SELECT count(*) {OTHER_CLIENTS} AND {condition}").fetchone()[
+        0
+    ]
+
+
+@pytest.mark.parametrize("connections", [0, -1, 1.5, "4", None, True])
+def test_a_bad_number_of_connections_is_refused(runs, connections):
+    with pytest.raises(ValueError, match="connections must be 1 or more"):
+        runs.PostgresStore("postgresql:///chat", connections=connections)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+async def test_connections_are_few_and_close_when_idle(
+    drive, admin, postgres_url, schema, most
+):
+    ours = f"application_name = '{schema}'"
+    async with drive(
+        f"{postgres_url}?application_name={schema}", connections=most
+    ) as one:
+        claims = await asyncio.gather(*(one.begin(thread=str(n)) for n in range(20)))
+        await asyncio.gather(*(one.store.wait(c.key, c.run, 0.1) for c in claims))
+        assert 0 < clients(admin, ours) <= most
+        wait_for(lambda: not clients(admin, ours))
+        assert len(await one.listed()) == 20
+
+
+async def test_a_statement_that_waits_is_cancelled_on_the_server(
+    agui, drive, admin, postgres_url, schema, monkeypatch
+):
+    async with drive() as one:
+        await one.turn()
+        pool = submodule(agui, "runs.stores._postgres_pool")
+        monkeypatch.setattr(pool, "_STATEMENT_SECONDS", 0.3)
+        with troubles.locked_table(postgres_url, f"{schema}.threads"):
+            with pytest.raises(one.api.Outage, match=r"no answer in 0\.3 seconds"):
+                await one.listed()
+            wait_for(lambda: not clients(admin, "wait_event_type = 'Lock'"))
+
+
+async def test_a_frozen_connection_is_replaced(agui, drive, admin, monkeypatch):
+    pool = submodule(agui, "runs.stores._postgres_pool")
+    monkeypatch.setattr(pool, "_IDLE_SECONDS", 60)
+    async with drive(connections=1) as one:
+        await one.turn()
+        pids = [pid for (pid,) in admin.execute(f"SELECT pid {OTHER_CLIENTS}")]
+        with troubles.frozen(*pids):
+            with monkeypatch.context() as patch, pytest.raises(one.api.Outage):
+                patch.setattr(pool, "_STATEMENT_SECONDS", 0.3)
+                await one.listed()
+            assert await one.listed() == ["t"]
+
+
+async def test_a_worker_that_freezes_before_its_commit_loses_its_locks(
+    agui, drive, monkeypatch
+):
+    def freezing(connection, statement, values=()):
+        if statement == "COMMIT" and not is_frozen.is_set():
+            is_frozen.set()
+            wakes.wait(60)
+        elif not is_frozen.is_set():
+            statement = statement.replace("'10s'", "'2s'")
+        return execute(connection, statement, values)
+
+    async def describe():
+        while True:
+            with suppress(other.api.Outage):
+                return await other.store.describe(claim.key, b'"Mine"', None)
+
+    connection = submodule(agui, "runs.stores._postgres_pool").Connection
+    execute, is_frozen, wakes = connection.execute, threading.Event(), threading.Event()
+    async with drive() as one, drive(connections=2) as other, asyncio.timeout(30):
+        claim = await one.begin()
+        monkeypatch.setattr(connection, "execute", freezing)
+        ending = asyncio.create_task(one.append(claim, 0, b"a", phase="FREE"))
+        await asyncio.to_thread(is_frozen.wait)
+        blocked = [asyncio.create_task(describe()) for _ in range(8)]
+        await asyncio.sleep(0)
+        assert await other.listed() == ["t"]
+        await asyncio.gather(*blocked)
+        wakes.set()
+        with pytest.raises(one.api.Outage):
+            await ending
+        assert await other.batches(claim) == []
+
+
+async def test_reads_go_on_while_the_server_is_read_only(
+    agui, admin, postgres_url, schema
+):
+    async with chatting(agui, postgres_url, schema) as chat:
+        await chat.turn("ann", "asked", "1")
+        before = await chat.connect("ann", "asked"), await chat.listed("ann")
+    async with chatting(agui, postgres_url, schema, lease_seconds=1) as chat:
+        # As if its worker had not been able to let go of the thread.
+        admin.execute(f"UPDATE {schema}.runs SET phase = 2")
+        with troubles.read_only(postgres_url):
+            assert (
+                await chat.connect("ann", "asked"),
+                await chat.listed("ann"),
+            ) == before
+            assert await chat.events("ann", "asked", "1", 0)
+            body = {"threadId": "new", "runId": "1", "messages": []}
+            refused = await chat.http.post(
+                "/agent/a/run", json=body, headers={"user": "ann"}
+            )
+            assert refused.status_code == 503
+        assert "RUN_FINISHED" in await chat.turn("ann", "asked", "2")

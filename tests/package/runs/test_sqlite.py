@@ -3,11 +3,15 @@
 import asyncio
 import multiprocessing
 import sqlite3
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.package.runs.storing import Driver
+from tests.package.runs.troubles import locked_file
+from tests.servers import wait_for
 
 pytestmark = pytest.mark.anyio
 
@@ -99,3 +103,65 @@ async def test_a_file_that_is_no_database_is_named_and_left_alone(one, path):
     with pytest.raises(one.api.StoreError, match=r"runs\.sqlite: file is not a data"):
         await one.turn()
     assert path.read_text() == "notes\n" * 100
+
+
+@pytest.mark.parametrize("version", [0, 1, 2, 7])
+@pytest.mark.parametrize("table", ["notes", "threads", "checkpoints"])
+async def test_another_programs_database_is_left_alone(one, path, version, table):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"CREATE TABLE {table} (key); PRAGMA user_version = {version}")
+    path.chmod(0o644)
+    before = stored(path)
+    with pytest.raises(one.api.StoreError, match="of another program"):
+        await one.turn()
+    assert (stored(path), path.stat().st_mode & 0o777) == (before, 0o644)
+
+
+async def test_our_file_may_have_other_tables_too(one, path):
+    await one.turn()
+    await one.store.aclose()
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("CREATE TABLE notes (text)")
+    assert await one.listed() == ["t"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_deletions_do_not_wait_for_a_backup(one, path, monkeypatch, restarts):
+    monkeypatch.setattr(sys.modules[type(one.store).__module__], "_BUSY_SECONDS", 60)
+    claims = [await one.turn(b"secret", thread=str(n)) for n in range(12)]
+    with closing(sqlite3.connect(path)) as backup:
+        backup.executescript("BEGIN; SELECT * FROM threads")
+        async with asyncio.timeout(30):
+            for claim in claims:
+                assert await one.store.delete(claim.key, claim.run)
+            await one.turn(b"kept")
+        if restarts:
+            await one.store.aclose()
+        assert Path(f"{path}-wal").stat().st_size
+        backup.rollback()
+        await one.listed()
+        await asyncio.to_thread(
+            wait_for, lambda: not Path(f"{path}-wal").stat().st_size
+        )
+        assert b"secret" not in stored(path)
+
+
+async def test_a_restored_backup_gets_its_log_back(agui, runs, one, path):
+    await one.turn()
+    copy = path.with_name("copy")
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("VACUUM INTO ?", [str(copy)])
+    async with Driver(agui, runs.SQLiteStore(copy)) as restored:
+        assert await restored.listed() == ["t"]
+        assert path.with_name("copy-wal").exists()
+
+
+async def test_a_claim_that_was_given_up_is_not_made(one, path):
+    claim = await one.claim()
+    with locked_file(path):
+        claiming = asyncio.create_task(one.store.claim(claim))
+        await asyncio.sleep(0.1)
+        claiming.cancel()
+        await asyncio.wait([claiming])
+    await one.turn(thread="later")
+    assert await one.listed() == ["later"]

@@ -7,41 +7,18 @@ import random
 import signal
 import socket
 import sqlite3
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from itertools import islice
 
 import httpx
 import pytest
 
-from tests.helpers import consume, message
+from tests.helpers import consume
 from tests.package.runs.conftest import redis_process
-from tests.servers import server_process, wait_for
+from tests.package.runs.processes import ask, worker_process
+from tests.servers import wait_for
 
-FOREVER = 10**6
 SHORT_LEASE = 0.6
-
-
-class Worker:
-    def __init__(self, process, http):
-        self.process, self.http = process, http
-
-    @contextmanager
-    def stream(self, route, run="r", count=FOREVER, **props):
-        body = ask("t", run, count, **props)
-        with self.http.stream("POST", route, json=body) as response:
-            assert response.status_code == 200
-            lines = response.iter_lines()
-            yield (json.loads(line[5:]) for line in lines if line.startswith("data:"))
-
-    def whole(self, route, run="r", count=FOREVER):
-        with self.stream(route, run, count) as events:
-            return list(events)
-
-
-def ask(thread, run, count, **props):
-    ids = {"threadId": thread, "runId": run}
-    props["count"] = count
-    return {**ids, "messages": [message("q")], "forwardedProps": props}
 
 
 @pytest.fixture
@@ -59,16 +36,7 @@ def said(agui):
 @pytest.fixture
 def start(agui, tmp_path):
     with ExitStack() as stack:
-
-        def start(lease, url="", *options):
-            program = "-m", "tests.package.runs.worker", *agui.__path__, tmp_path
-            process, address = stack.enter_context(
-                server_process(*program, lease, url, *options)
-            )
-            http = httpx.Client(base_url=f"http://{address}/agent/a/", timeout=60)
-            return Worker(process, stack.enter_context(http))
-
-        yield start
+        yield lambda *how: stack.enter_context(worker_process(agui, tmp_path, *how))
 
 
 @pytest.fixture(

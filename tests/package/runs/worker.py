@@ -23,6 +23,7 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("lease", type=float)
 parser.add_argument("url", help="of the store, or empty for SQLite")
 parser.add_argument("--shutdown-timeout", type=float, default=0.2)
+parser.add_argument("--silence", type=float, default=3, help="that a store may keep")
 parser.add_argument("--mounted", action="store_true", help="with no aclose()")
 parser.add_argument("--hypercorn", action="store_true")
 parser.add_argument("--port", type=int)
@@ -76,6 +77,7 @@ elif options.url:
     store = runs.PostgresStore(options.url, schema=f"s{name}")
 else:
     store = runs.SQLiteStore(options.folder / "runs.sqlite")
+store.pulse.silence_seconds = options.silence
 app = runs.runs_app(
     {"a": agent},
     owner=runs.anonymous,
