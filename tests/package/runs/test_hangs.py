@@ -113,7 +113,8 @@ def test_four_workers_behind_pgbouncer(agui, postgres, mode, tmp_path):
             assert (
                 len(list(islice(stack.enter_context(worker.stream("connect")), 9))) == 9
             )
-        assert leaks_to_other_applications(url) == set()
+        if mode == "transaction":  # In the other, the pooler resets a connection.
+            assert leaks_to_other_applications(url) == set()
 
         with troubles.stopped_postgres(postgres):
             refused = threads.map(lambda worker: post(worker, "run", "new"), workers)
@@ -127,10 +128,10 @@ def test_four_workers_behind_pgbouncer(agui, postgres, mode, tmp_path):
 
 
 def leaks_to_other_applications(url):
-    """Look at half of the pooler's connections at once, for whatever outlasts a transaction."""
+    """Look at all of the pooler's connections, for whatever outlasts a transaction."""
     query = """SELECT * FROM pg_listening_channels()
         UNION SELECT name FROM pg_prepared_statements
         UNION SELECT name FROM pg_settings WHERE source = 'session' AND name LIKE '%timeout'"""
     with ExitStack() as stack:
-        others = [stack.enter_context(psycopg.connect(url)) for _ in range(10)]
+        others = [stack.enter_context(psycopg.connect(url)) for _ in range(20)]
         return {row for other in others for row in other.execute(query)}
