@@ -42,7 +42,7 @@ class Changes:
     """All of it, as a unified diff."""
 
     report: str = ""
-    """What `--check` prints: the diff of the changed files, then each file's name."""
+    """What `--check` prints: the diff without the missing files, then every name."""
 
     @classmethod
     def of(
@@ -60,7 +60,7 @@ class Changes:
             tuple(missing),
             tuple(stale),
             diff="".join(diffs[name] for name in sorted(diffs)),
-            report="".join([*changed.values(), *lines]),
+            report="".join([*changed.values(), *stale.values(), *lines]),
         )
 
     def __bool__(self) -> bool:
