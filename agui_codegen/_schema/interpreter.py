@@ -74,6 +74,7 @@ class Interpreter:
         of_protocol = protocol.class_names.items() if protocol else ()
         self._names = {key: IN_PROTOCOL + name for key, name in of_protocol}
         self._made_up: dict[Place, str] = {}
+        self._inline: dict[Place, list[str]] = {}
         self._first_named: dict[str, Place] = {}
         self._queue: list[_Queued] = []
         self._written_order: list[str] = []
@@ -90,13 +91,14 @@ class Interpreter:
         """The names of the schemas that could not be called by their own keys."""
         return self._made_up | self._chosen
 
+    @property
+    def inline_names(self) -> dict[Place, str]:
+        """The name of each inline class, unless a union makes several of its schema."""
+        return {place: it[0] for place, it in self._inline.items() if len(it) == 1}
+
     def survey(self, root: Place) -> None:
         """Look ahead, so that no inline class takes a name that a later one needs."""
         self._naming.survey(root)
-
-    def name_rivals(self, roots: Sequence[Root]) -> None:
-        """Name after its payload each definition that shares its name with another."""
-        self._chosen |= names_of_rivals(self._expander, roots, self._chosen)
 
     def declare_payloads(
         self, roots: Mapping[tuple[str, str], Root]
@@ -104,7 +106,7 @@ class Interpreter:
         """Declare a module's payloads, by kind and name, and return their classes."""
         for root in roots.values():
             self.survey(root.place)
-        self.name_rivals(list(roots.values()))
+        self._chosen |= names_of_rivals(self._expander, [*roots.values()], self._chosen)
         return {key: self.declare(it.place, it.wanted) for key, it in roots.items()}
 
     def declare_all(self, root: Place) -> None:
@@ -221,6 +223,7 @@ class Interpreter:
         if key not in self._names:
             chosen = None if place in self._names else self._chosen.get(place)
             name = self._names[key] = self._naming.inline(place, hint, chosen)
+            self._inline.setdefault(place, []).append(name)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
             self._queue.append(
