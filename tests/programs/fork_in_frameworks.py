@@ -49,7 +49,9 @@ def through_pydantic_ai():
     @app.post("/")
     async def endpoint(request: Request):
         agent = Agent(TestModel(), deps_type=RunAgentInput, tools=[work])
-        adapter = await AGUIAdapter.from_request(request, agent=agent)
+        adapter = await AGUIAdapter.from_request(
+            request, agent=agent, include_usage=True
+        )
         return adapter.streaming_response(adapter.run_stream(deps=adapter.run_input))
 
     events = run(app)
