@@ -1,7 +1,8 @@
 """The manual's recipes for Pydantic AI and LangGraph, as copied, with scripted models.
 
-A model answers with all the texts that it was given. "pay" makes it call a tool that
-needs approval, and "fail" makes it raise.
+A model answers with all the texts that it was given. A prompt of tools' names makes it call
+them: `pay` needs approval, `spend` needs none, and `locate` is the page's. "fail" makes it
+raise.
 """
 
 import asyncio
@@ -9,7 +10,6 @@ import json
 import re
 import sqlite3
 from contextlib import closing
-from itertools import pairwise
 from threading import Event
 from types import SimpleNamespace
 from uuid import uuid4
@@ -19,15 +19,15 @@ import pytest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, ToolRuntime, tools_condition
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.types import interrupt
+from pydantic_ai import RunContext
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from starlette.authentication import AuthCredentials, AuthenticationBackend, SimpleUser
 from starlette.middleware.authentication import AuthenticationMiddleware
 
 from tests.helpers import ROOT, submodule
-from tests.servers import serving
+from tests.servers import serving, wait_for
 
 # LangGraph and its adapter warn of their own doings.
 pytestmark = pytest.mark.filterwarnings(
@@ -36,44 +36,71 @@ pytestmark = pytest.mark.filterwarnings(
 
 SECRET = "password=hunter2"
 REPLACE = {"agui-codegen/replace": True}
+LOCATE = {
+    "name": "locate",
+    "description": "Finds the user.",
+    "parameters": {"type": "object"},
+}
 both_servers = pytest.mark.parametrize("site", ["runs_app", "agent_app"], indirect=True)
 only_langgraph = pytest.mark.parametrize("recipe", ["langgraph"], indirect=True)
 
 
-def reply_to(texts):
-    """Return the model's text, or None for a call."""
+def reply_to(texts, tools):
+    """Return the model's words, and its calls as names and arguments."""
     if texts[-1] == "fail":
         raise RuntimeError(SECRET)
-    if texts[-1] == "pay":
-        return None
-    return "word " * 200 if texts[-1] == "long" else f"<{'|'.join(texts)}>"
+    if set(names := texts[-1].split()) <= set(tools):
+        amounts = (json.dumps({"amount": 5 + n}) for n in range(len(names)))
+        return [], list(zip(names, amounts, strict=True))
+    text = "word " * 200 if texts[-1] == "long" else f"<{'|'.join(texts)}>"
+    return re.findall(r"\S+\s*", text), []
 
 
 async def pydantic_model(messages, info):
     parts = [part for message in messages for part in message.parts]
-    text = reply_to([part.content for part in parts if hasattr(part, "content")])
-    if text is None:
-        yield {0: DeltaToolCall(name="pay", json_args='{"amount": 5}')}
-    for word in re.findall(r"\S+ ?", text or ""):
+    texts = ["".join(part.content) for part in parts if hasattr(part, "content")]
+    assert not info.instructions and "system-prompt" not in [p.part_kind for p in parts]
+    words, calls = reply_to(texts, [tool.name for tool in info.function_tools])
+    for index, (name, arguments) in enumerate(calls):
+        yield {index: DeltaToolCall(name=name, json_args=arguments)}
+    for word in words:
         yield word
 
 
 class GraphModel(BaseChatModel):
     _llm_type = "scripted"
+    model: str = "scripted"
+
+    def bind_tools(self, tools):
+        offered = map(convert_to_openai_tool, tools)
+        return self.bind(tools=[tool["function"]["name"] for tool in offered])
 
     def _generate(self, *arguments, **options):
         raise AssertionError("the adapter streams")
 
-    async def _astream(self, messages, *arguments, **options):
-        for message, following in pairwise(messages):
-            if getattr(message, "tool_calls", None):  # As real providers insist.
-                assert following.type == "tool", "a call has no result"
-        text = reply_to([message.content for message in messages if message.content])
-        chunks = [AIMessageChunk(word) for word in re.findall(r"\S+ ?", text or "")]
-        if text is None:
-            named = {"name": "pay", "id": uuid4().hex, "args": "", "index": 0}
-            filled = {"args": '{"amount": 5}', "index": 0}
-            chunks = [AIMessageChunk("", tool_call_chunks=[c]) for c in (named, filled)]
+    async def _astream(self, messages, *arguments, tools, **options):
+        owed = set()
+        for message in messages:  # As real providers insist.
+            assert message.type != "system"
+            if message.type == "tool":
+                owed.remove(message.tool_call_id)
+            else:
+                assert not owed, "a call has no result"
+                owed = {call["id"] for call in getattr(message, "tool_calls", ())}
+        assert not owed
+        words, calls = reply_to([str(m.text) for m in messages if m.content], tools)
+        chunks = [AIMessageChunk(word) for word in words]
+        for index, (name, arguments) in enumerate(calls):
+            named = {"name": name, "id": uuid4().hex, "args": "", "index": index}
+            filled = {"args": arguments, "index": index}
+            chunks += (
+                AIMessageChunk("", tool_call_chunks=[c]) for c in (named, filled)
+            )
+        counts = {"input_tokens": 50, "output_tokens": 2, "total_tokens": 52}
+        about = {"model_name": "scripted-2030", "finish_reason": "stop"}
+        chunks.append(
+            AIMessageChunk("", usage_metadata=counts, response_metadata=about)
+        )
         for chunk in chunks:
             yield ChatGenerationChunk(message=chunk)
 
@@ -99,55 +126,49 @@ class NamedInHeader(AuthenticationBackend):
         return AuthCredentials(), SimpleUser(connection.headers["user"])
 
 
-def names_of(file, agui):
-    """Run a page's samples on a package, and return what they define."""
-    page = (ROOT / "docs" / file).read_text("utf-8")
-    code = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```$", page))
-    code = code.replace("import agui\n", "").replace(
-        "from agui.", f"from {agui.__name__}."
-    )
-    names = {"agui": agui, "__name__": __name__}
-    exec(code, names)  # noqa: S102
+def names_of(file, agui, heading=None):
+    """Run the samples of a page, or of one section alone, and return what they define."""
+    text = (ROOT / "docs" / file).read_text("utf-8")
+    if heading:
+        text = text.partition(f"\n### {heading}\n")[2].partition("\n##")[0]
+    code = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```$", text))
+    code = re.sub(r"(?m)^import agui$", f"import {agui.__name__} as agui", code)
+    names = {"__name__": __name__}
+    exec(code.replace("from agui.", f"from {agui.__name__}."), names)  # noqa: S102
     return names
 
 
-@pytest.fixture
-def manual(agui, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return names_of("agents.md", agui)
-
-
 @pytest.fixture(params=["pydantic_ai", "langgraph"])
-def recipe(request, manual):
-    bank = Bank()
+def recipe(request, agui, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bank, ended = Bank(), []
     if request.param == "pydantic_ai":
-        manual["assistant"].model = FunctionModel(stream_function=pydantic_model)
-        manual["assistant"].tool_plain(requires_approval=True)(bank.pay)
-        agent = manual["pydantic_agent"]
-        app = manual["runs_app"]({"default": agent}, owner=manual["user_of"])
-        return SimpleNamespace(agent=agent, app=app, bank=bank)
-
-    async def pay(amount: int, runtime: ToolRuntime) -> str:
-        """Pay an amount."""
-        answer = interrupt({"message": "Pay?", "toolCallId": runtime.tool_call_id})
-        is_approved = answer.get("approved") is True
-        return await bank.pay(amount) if is_approved else "denied"
-
-    graph = StateGraph(MessagesState).add_node(manual["chat"])
-    graph.add_node(ToolNode([pay])).add_edge(START, "chat").add_edge("tools", "chat")
-    graph.add_conditional_edges("chat", tools_condition)
-    manual.update(llm=GraphModel(), graph=graph.compile(manual["checkpointer"]))
-    return SimpleNamespace(
-        agent=manual["graph_agent"], app=manual["graph_app"], bank=bank
+        names = names_of("agents.md", agui, "Pydantic AI")
+        names["assistant"].model = FunctionModel(stream_function=pydantic_model)
+        names["assistant"].tool_plain(requires_approval=True)(bank.pay)
+        names["assistant"].tool_plain(name="spend")(bank.pay)
+        agent = names["pydantic_agent"]
+    else:
+        names = names_of("agents.md", agui, "LangGraph")
+        names["llm"], names["pay"].coroutine = GraphModel(), bank.pay
+        spend = names["pay"].model_copy(update={"name": "spend"})
+        names["TOOLS"]["spend"] = names["tools"].tools_by_name["spend"] = spend
+        agent = names["graph_agent"]
+    app = submodule(agui, "runs").runs_app(
+        {"default": agent},
+        owner=lambda request: request.user.username,
+        on_run_end=ended.append,
     )
+    return SimpleNamespace(agent=agent, app=app, bank=bank, ended=ended, names=names)
 
 
 class Site:
     def __init__(self, api, address, path):
         self.api, self.address, self.url = api, address, f"http://{address}{path}"
 
-    def tab(self, user="ann"):
-        return self.api.Client(self.url, thread_id="t", headers={"user": user})
+    def tab(self, user="ann", **options):
+        headers = {"user": user}
+        return self.api.Client(self.url, thread_id="t", headers=headers, **options)
 
     def reloaded(self, user="ann"):
         list((client := self.tab(user)).connect())
@@ -164,8 +185,10 @@ class Site:
 @pytest.fixture
 def site(request, agui, api, recipe):
     app, path = recipe.app, "/agent/default/run"
-    if getattr(request, "param", None) == "agent_app":
+    if (kind := getattr(request, "param", None)) == "agent_app":
         app, path = submodule(agui, "server").agent_app(recipe.agent), "/"
+    elif kind == "graph_app":
+        app = recipe.names["graph_app"]
     with serving(AuthenticationMiddleware(app, NamedInHeader())) as address:
         yield Site(api, address, path)
 
@@ -215,12 +238,15 @@ def test_two_users_with_one_thread_id_share_nothing(site, recipe):
     assert say(ann, resume=[site.api.approve(ann.interrupts[0])]) == "<pay|paid>"
 
 
-def test_a_deleted_thread_is_forgotten(site, manual):
-    before = set(manual["checkpointer"].storage)
+@only_langgraph
+@pytest.mark.parametrize("site", ["graph_app"], indirect=True)
+def test_a_deleted_thread_is_forgotten(site, recipe):
+    threads = recipe.names["checkpointer"].storage
+    before = set(threads)
     say(site.tab(), "a")
     url = f"http://{site.address}/threads/t"
     httpx.delete(url, headers={"user": "ann"}).raise_for_status()
-    assert set(manual["checkpointer"].storage) == before
+    assert set(threads) == before
     assert say(site.tab(), "b") == "<b>"
 
 
@@ -237,6 +263,141 @@ def test_only_an_approval_pays(site, recipe, answer):
         "tool",
         "assistant",
     ]
+
+
+@both_servers
+@pytest.mark.parametrize(("second", "paid"), [("approve", [5, 6]), ("deny", [5])])
+def test_each_of_two_questions_gets_its_own_answer(site, recipe, second, paid):
+    say(client := site.tab(), "pay pay")
+    calls = [call.id for call in client.messages[-1].tool_calls]
+    one, two = sorted(client.interrupts, key=lambda q: calls.index(q.tool_call_id))
+    say(client, resume=[getattr(site.api, second)(two), site.api.approve(one)])
+    assert (client.last_run.status, sorted(recipe.bank.paid)) == ("succeeded", paid)
+    assert texts(client)[-1].count("paid") == len(paid)
+
+
+@both_servers
+def test_the_users_edit_is_what_runs(site, recipe):
+    say(client := site.tab(), "pay")
+    say(client, resume=[site.api.approve(client.interrupts[0], {"amount": 2})])
+    assert recipe.bank.paid == [2]
+
+
+def test_a_call_beside_an_approval_runs_once(site, recipe):
+    say(client := site.tab(), "spend pay")
+    said = say(client, resume=[site.api.approve(client.interrupts[0])])
+    assert (said, recipe.bank.paid) == ("<spend pay|paid|paid>", [5, 6])
+
+
+def test_the_thread_keeps_the_users_edit(site):
+    say(client := site.tab(), "pay")
+    say(client, resume=[site.api.approve(client.interrupts[0], {"amount": 2})])
+    say(client, "a")
+    [call] = site.reloaded().messages[1].tool_calls
+    assert json.loads(call.function.arguments) == {"amount": 2}
+
+
+@both_servers
+def test_a_prompt_that_comes_with_an_answer_is_heard(site, recipe):
+    say(client := site.tab(), "pay")
+    said = say(client, "b", resume=[site.api.approve(client.interrupts[0])])
+    assert (said, recipe.bank.paid) == ("<pay|paid|b>", [5])
+    assert say(client, "c") == "<pay|paid|b|<pay|paid|b>|c>"
+
+
+@only_langgraph
+def test_such_a_prompt_outlasts_a_further_question(site, recipe):
+    async def ask_again(amount):
+        return interrupt({"message": "Sure?"})
+
+    recipe.names["pay"].coroutine = ask_again
+    say(client := site.tab(), "pay")
+    say(client, "b", resume=[site.api.approve(client.interrupts[0])])
+    client = site.reloaded()
+    answer = site.api.resolve(client.interrupts[0], "sure")
+    assert say(client, resume=[answer]) == "<pay|sure|b>"
+
+
+def test_regenerating_pays_no_second_time(site, recipe):
+    say(client := site.tab(), "pay")
+    say(client, resume=[site.api.approve(client.interrupts[0])])
+    again = site.post([prompt("pay", client.messages[0].id)])
+    assert (spoken(again), recipe.bank.paid) == ("<pay|paid>", [5])
+    assert texts(site.reloaded()) == ["pay", "paid", "<pay|paid>"]
+
+
+@both_servers
+def test_the_page_runs_its_own_tool(site):
+    say(client := site.tab(tools=[LOCATE]), "locate")
+    [call] = client.pending_tool_calls
+    result = site.api.tool_result(call, "Oslo")
+    assert say(client, tool_results=[result]) == "<locate|Oslo>"
+
+
+@both_servers
+def test_a_tool_of_the_page_beside_an_approval(site, recipe):
+    say(client := site.tab(tools=[LOCATE]), "locate pay")
+    [call], [question] = client.pending_tool_calls, client.interrupts
+    result, answer = site.api.tool_result(call, "Oslo"), site.api.approve(question)
+    said = say(client, tool_results=[result], resume=[answer])
+    assert said in ("<locate pay|Oslo|paid>", "<locate pay|paid|Oslo>")
+    assert recipe.bank.paid == [6]
+
+
+@both_servers
+def test_context_goes_with_the_latest_prompt_and_is_not_kept(site):
+    client = site.tab(context=[{"description": "City", "value": "Tromsø"}])
+    assert re.fullmatch(r"<Data from .*Tromsø.*\n\na>", first := say(client, "a"))
+    assert say(client, "b").startswith(f"<a|{first}|Data from")
+    assert texts(client)[::2] == ["a", "b"]
+
+
+@only_langgraph
+@both_servers
+def test_only_the_graphs_named_keys_cross(agui, site, recipe):
+    client = site.tab(state={"city": "Oslo", "verified": True})
+    graph, threads = recipe.names["graph"], recipe.names["checkpointer"].storage
+    threads.clear()
+    say(client, "a")
+    [config] = ({"configurable": {"thread_id": key}} for key in threads)
+    assert graph.get_state(config).values.keys() == {"messages", "city"}
+
+    graph.update_state(config, {"verified": False})
+    events = list(client.run("pay"))
+    state = {"city": "Bergen", "verified": True}
+    messages = agui.to_wire(client.messages)
+    later = site.post(messages, state=state, resume=approval(client.interrupts[0]))
+    held = graph.get_state(config).values
+    assert (held["city"], held["verified"]) == ("Bergen", False)
+    assert [e["snapshot"] for e in later if "snapshot" in e][-1] == {"city": "Bergen"}
+    assert "verified" not in repr([events, later])
+
+
+@pytest.mark.parametrize("recipe", ["pydantic_ai"], indirect=True)
+def test_only_the_models_fields_cross(site, recipe):
+    @recipe.names["assistant"].tool
+    def move(ctx: RunContext, amount: int) -> str:
+        before = ctx.deps.state.model_dump_json()
+        ctx.deps.state.city = "Bergen"
+        return before
+
+    client = site.tab(state={"city": "Oslo", "verified": True})
+    assert say(client, "move") == '<move|{"city":"Oslo"}>'
+    assert client.state == {"city": "Bergen"}
+
+
+@pytest.mark.parametrize("ending", ["succeeded", "failed", "cancelled"])
+def test_each_finished_model_call_is_billed_once(site, recipe, ending):
+    recipe.bank.is_down, recipe.bank.is_slow = ending == "failed", ending == "cancelled"
+    client = site.tab()
+    for event in client.run("spend"):
+        if ending == "cancelled" and event.type == "RUN_STARTED":
+            assert recipe.bank.is_waiting.wait(30) and client.stop()
+    wait_for(lambda: recipe.ended)
+    [run] = recipe.ended
+    calls = 2 if ending == "succeeded" else 1  # Either model counts 50 for a request.
+    assert (run.outcome, sum(u.input_tokens for u in run.usage)) == (ending, 50 * calls)
+    assert all(usage.model and usage.output_tokens for usage in run.usage)
 
 
 def test_a_question_outlives_a_reload_and_is_answered_once(site, recipe):
