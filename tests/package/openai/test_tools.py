@@ -10,12 +10,18 @@ from starlette.routing import Route
 
 from tests.helpers import sse, submodule
 from tests.package.openai.test_openai import TOOL, delta, piece, request
-from tests.servers import serving
+from tests.servers import serving, wait_for
 from tests.test_docs import blocks
 
 
 @pytest.fixture
-def talk(agui, tmp_path, monkeypatch):
+def ended():
+    """What `on_run_end` was given."""
+    return []
+
+
+@pytest.fixture
+def talk(agui, ended, tmp_path, monkeypatch):
     """Yield a client of that agent, and the requests that the model got."""
     bodies = []
 
@@ -31,6 +37,8 @@ def talk(agui, tmp_path, monkeypatch):
             chunks = [piece(0, "c", *last["content"].split()[1:])]
         if last["content"] == "cut":
             chunks = [piece(0, "c", "forecast", '{"ci')]
+        counts = {"prompt_tokens": 7, "completion_tokens": 1, "total_tokens": 8}
+        chunks.append({"choices": [], "usage": counts})
         return Response(sse(chunks), media_type="text/event-stream")
 
     model = Starlette(routes=[Route("/chat/completions", complete, methods=["POST"])])
@@ -41,7 +49,8 @@ def talk(agui, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with serving(model) as address:
         monkeypatch.setenv("OPENAI_BASE_URL", f"http://{address}")
-        exec(code, names := {"agui": agui})  # noqa: S102
+        code = code.replace("=anonymous)", "=anonymous, on_run_end=ended.append)")
+        exec(code, names := {"agui": agui, "ended": ended})  # noqa: S102
         with serving(names["stored"]) as address:
             url = f"http://{address}/agent/default/run"
             with submodule(agui, "client").Client(url, tools=[TOOL]) as client:
@@ -99,6 +108,24 @@ def test_a_cut_answer_runs_no_tool(talk):
     client, _ = talk
     events = list(client.run("cut"))
     assert (events[-1].code, client.pending_tool_calls) == ("model_cut", [])
+
+
+@pytest.mark.parametrize(
+    ("prompt", "outcome", "tokens"),
+    [
+        ("use forecast", "succeeded", 16),
+        ("use forecast", "cancelled", 8),
+        ("cut", "failed", 8),
+    ],
+)
+def test_every_reported_token_is_billed_once(talk, ended, prompt, outcome, tokens):
+    client, _ = talk
+    for event in client.run(prompt):
+        if outcome == "cancelled" and event.type == "ACTIVITY_SNAPSHOT":
+            assert client.stop()
+    wait_for(lambda: ended)
+    [run] = ended
+    assert (run.outcome, sum(u.total_tokens for u in run.usage)) == (outcome, tokens)
 
 
 def test_work_is_cancelled_with_its_run(agui):
