@@ -3,13 +3,14 @@ import { build } from "esbuild";
 
 await build({
   absWorkingDir: import.meta.dirname,
-  entryPoints: ["page.jsx", "index.html"],
+  nodePaths: [`${import.meta.dirname}/node_modules`], // For the hooks in examples/.
+  entryPoints: ["copilotkit.jsx", "assistant-ui.jsx", "index.html"],
   outdir: process.argv[2],
   bundle: true,
   format: "esm",
   splitting: true, // A tab then loads no syntax highlighter or diagram library.
   minify: true,
   jsx: "automatic",
-  loader: { ".html": "copy", ".css": "empty" },
+  loader: { ".html": "copy", ".ttf": "empty", ".woff": "empty", ".woff2": "empty" },
   logLevel: "error",
 });

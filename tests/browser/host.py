@@ -20,6 +20,12 @@ class Assistant:
         self.heard = []
         """Each run's messages, as `role: content` or `role: call()`."""
         self.ran = Counter()
+        self.endings = []
+        self.is_down = False
+        """Whether the model fails after an approved tool."""
+        self.is_reachable = True
+        self.turned_away = []
+        """The routes that were asked for while the server was out of reach."""
         self.may_go_on = threading.Event()
 
     async def agent(self, request):
@@ -32,6 +38,8 @@ class Assistant:
                 self.ran[f"pay {approval.arguments['amount']}"] += 1
             result = "paid" if approval.is_approved else "refused"
             yield run.tool_result(result, approval.call.id)
+            if self.is_down:
+                raise RuntimeError("the model is down")
             yield run.text_chunk(f"It was {result}.")
         elif "Suggest a reply" in last.content:
             ideas = {"suggestions": [{"title": "Thank", "message": "Thanks"}]}
@@ -52,6 +60,8 @@ class Assistant:
             self.ran["search"] += 1
             await self._pause()
             yield run.tool_result("found")
+            yield run.state({"searches": self.ran["search"]})
+            yield run.text_chunk(f"Search {self.ran['search']} is done.")
         elif last.content == "Count":
             yield run.text_chunk("One,")
             await self._pause()
@@ -77,7 +87,15 @@ def host(agui, assistant, pages, database):
         {"default": assistant.agent},
         owner=runs.anonymous,
         store=runs.SQLiteStore(database),
+        suggest=assistant.agent,
+        on_run_end=lambda run: assistant.endings.append(run.outcome),
     )
+
+    async def gateway(scope, receive, send):
+        if assistant.is_reachable:
+            return await stored(scope, receive, send)
+        await Response(status_code=503)(scope, receive, send)
+        assistant.turned_away.append(scope["path"].rpartition("/")[2])
 
     async def note_frontend_tool(request):
         assistant.ran[request.path_params["tool"]] += 1
@@ -85,7 +103,7 @@ def host(agui, assistant, pages, database):
 
     return Starlette(
         routes=[
-            Mount("/agui", stored),
+            Mount("/agui", gateway),
             Mount("/plain", server.agent_app(assistant.agent)),
             Route("/ran/{tool}", note_frontend_tool, methods=["POST"]),
             Mount("/", StaticFiles(directory=pages, html=True)),

@@ -1,4 +1,4 @@
-// A chat made of CopilotKit's own hooks. The query chooses the thread and the options.
+// CopilotKit's stock chat, with the manual's hook. The query chooses the thread and the options.
 import {
   CopilotChat,
   CopilotChatConfigurationProvider,
@@ -11,41 +11,16 @@ import {
   useRenderTool,
   useThreads,
 } from "@copilotkit/react-core/v2";
-import { createRoot } from "react-dom/client";
+import "@copilotkit/react-core/v2/styles.css";
 import { z } from "zod";
 
-const query = new URLSearchParams(location.search);
-const threadId = query.get("thread");
+import { useStoredThread } from "../../examples/frontends/copilotkit.js";
+import { Call, Failure, locate, Question, query, render, threadId } from "./parts.jsx";
+
 const connection = query.get("server") === "agent_app"
   ? { agents__unsafe_dev_only: { default: new HttpAgent({ url: "/plain/" }) } }
   : { runtimeUrl: "/agui" };
 const messageFilter = query.has("lastOnly") ? (messages) => messages.slice(-1) : undefined;
-
-function Question({ interrupt, resolve }) {
-  return (
-    <div>
-      <p data-line="question">{interrupt.message}</p>
-      <button id="approve" onClick={() => resolve({ approved: true })}>Approve</button>
-      <button id="deny" onClick={() => resolve({ approved: false })}>Deny</button>
-    </div>
-  );
-}
-
-function Call({ name, result }) {
-  return <p data-line="call">{`${name} -> ${result ?? "..."}`}</p>;
-}
-
-// CopilotKit's Markdown renderer does not redraw a paragraph that grows, on any server.
-function Text({ content }) {
-  return content ? <p data-line="text">{content}</p> : null;
-}
-
-const messageView = { assistantMessage: { markdownRenderer: Text, toolbarVisible: false } };
-
-async function locate() {
-  await fetch("/ran/locate", { method: "POST" });
-  return "Oslo";
-}
 
 function Sidebar() {
   const includeArchived = query.get("sidebar") === "all";
@@ -80,23 +55,20 @@ function Suggestions() {
 
 function Chat() {
   const { agent } = useAgent();
+  const { failure, messageView } = useStoredThread();
   useFrontendTool({ name: "locate", parameters: z.object({}), handler: locate });
   useRenderTool({ name: "*", render: (call) => <Call {...call} /> });
   useInterrupt({ render: (asked) => <Question {...asked} /> });
   return (
     <main data-running={agent.isRunning}>
+      <Failure failure={failure} />
       <CopilotChat threadId={threadId} messageView={messageView} />
     </main>
   );
 }
 
-createRoot(document.getElementById("root")).render(
-  <CopilotKitProvider
-    {...connection}
-    messageFilter={messageFilter}
-    enableInspector={false}
-    onError={({ error }) => window.errors.push(error.message)}
-  >
+render(
+  <CopilotKitProvider {...connection} messageFilter={messageFilter} enableInspector={false}>
     <CopilotChatConfigurationProvider threadId={threadId}>
       {query.has("sidebar") && <Sidebar />}
       {query.has("suggest") && <Suggestions />}
