@@ -52,7 +52,7 @@ ANNOTATIONS = frozenset(
         *("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor"),
         *("$comment", "$vocabulary", *CONTAINERS),
         *("title", "description", "default", "examples", "deprecated"),
-        *("readOnly", "writeOnly", "format", "discriminator"),
+        *("readOnly", "writeOnly", "format", "discriminator", "tsType"),
         *("contentEncoding", "contentMediaType", "contentSchema"),
     }
 )
