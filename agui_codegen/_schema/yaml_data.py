@@ -41,8 +41,9 @@ def parse_yaml(text: str, name: str, max_size: int, max_depth: int) -> Any:
     try:
         return _Builder(stream, name, max_size, max_depth).document()
     except MarkedYAMLError as error:
-        place = _place(name, error.problem_mark or error.context_mark)
-        raise failure(place, f"not YAML: {error.problem}", "correct it") from None
+        mark = error.problem_mark or error.context_mark
+        message, remedy = f"not YAML: {error.problem}", _remedy_near(text, mark.line)
+        raise failure(_place(name, mark), message, remedy) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         message = f"not YAML: it has the character U+{error.character:04X}"
@@ -175,6 +176,15 @@ class _Builder:
 
     def _fault(self, event: Any, message: str, remedy: str) -> CodegenError:
         return failure(_place(self._name, event.start_mark), message, remedy)
+
+
+def _remedy_near(text: str, line: int) -> str:
+    """Name a character that looks like a space, in a line or the one before it."""
+    near = "".join(text.splitlines()[max(line - 1, 0) : line + 1])
+    for character, name in ("\t", "tabs"), ("\N{NO-BREAK SPACE}", "no-break spaces"):
+        if character in near:
+            return f"replace the {name} near here with plain spaces"
+    return "correct it"
 
 
 def _is_plain(event: Any) -> bool:

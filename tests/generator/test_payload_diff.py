@@ -173,3 +173,42 @@ def test_a_format_that_comes_or_goes(tmp_path):
     date = {**STRING, "format": "date"}
     assert verdicts(tmp_path, STRING, date) == ["format-added writers"]
     assert verdicts(tmp_path, date, STRING) == ["format-removed readers"]
+
+
+def test_an_accepted_break_is_listed_and_fails_nothing(tmp_path):
+    old = thing(a=STRING, ab=STRING) | {"title": "Trip"}
+    save(tmp_path / "old.json", old)
+    save(tmp_path / "new.json", thing() | {"title": "Trip"})
+
+    def diff(*places, output="text"):
+        flags = [word for place in places for word in ("--accept", place)]
+        command = "diff", "old.json", "new.json", "--format", output, *flags
+        return quick_cli(*command, cwd=tmp_path)
+
+    assert [diff(place).returncode for place in ("Trip", "Trip.a")] == [1, 1]
+    both = diff("Trip.a", "Trip.ab")
+    assert both.returncode == 0
+    assert both.stdout.endswith("Trip.ab\n2 changes, 2 breaking, 2 accepted.\n")
+    assert diff("Trip.a", output="markdown").stdout.count("; accepted") == 1
+    report = json.loads(diff("Trip.a", output="json").stdout)
+    assert [change["accepted"] for change in report["changes"]] == [True, False]
+    assert report["breaking"]
+
+
+def test_bundles_are_compared_by_their_answers_too(tmp_path):
+    def bundle(name, **answers):
+        lines = [f'answers.{reason} = "{reason}.json"' for reason in answers]
+        for reason, schema in answers.items():
+            save(tmp_path / f"{reason}.json", schema)
+        config = "\n".join(["[tool.agui-codegen.payloads]", *lines])
+        (tmp_path / "pyproject.toml").write_text(config)
+        (tmp_path / name).write_text(quick_cli("bundle", cwd=tmp_path).stdout)
+        return str(tmp_path / name)
+
+    old = bundle("old.json", seat=thing(row=STRING), meal=thing())
+    new = bundle("new.json", seat=thing(row=INTEGER), bag=thing())
+    assert [(c.code, c.place, c.message) for c in compare_schemas(old, new)] == [
+        ("payload-removed", "MealAnswer", 'the answer to "meal" removed'),
+        ("type-changed", "SeatAnswer.row", "string became integer"),
+        ("payload-added", "BagAnswer", 'the answer to "bag" added'),
+    ]

@@ -69,7 +69,8 @@ def _multiplied(first, next_one, times):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("a:\n\t- b", "a.yaml:2:1: not YAML"),
+        ("a:\n\t- b", "replace the tabs"),
+        ("a:\xa01\nb: 2", "replace the no-break spaces"),
         ("a: [1\nb: 2", "a.yaml:2:2: not YAML"),
         ("a: 1\nb: \x07", "a.yaml:2: not YAML: it has the character U+0007"),
         ("%YAML 1.7\n---\na: 1", "not YAML"),
