@@ -1,4 +1,4 @@
-"""Takes a client's state, as far as it is trusted and valid."""
+"""Holds a client's state to the application's payload."""
 
 from typing import Any
 
@@ -6,16 +6,13 @@ from .._contract import check_state
 from .._errors import EncodeError
 from .._json import fingerprint
 from ..server._refusals import Refused
-from ._trust import Trust, written_state
 
 
-def accepted_state(trust: Trust, stored: Any, sent: Any) -> Any:
-    """Raises `Refused`. An unchanged state passes, or a new type would lock old threads."""
-    state = written_state(trust, stored, sent)
+def refuse_if_invalid(state: Any, stored: Any) -> None:
+    """An unchanged state passes, or a new type for it would lock every old thread."""
     if state != {} and fingerprint(state) != fingerprint(stored):
         try:
             check_state(state, stored)
         except EncodeError as error:
             message = f"The state is invalid: {error}"
             raise Refused(message, code="INVALID_STATE") from None
-    return state

@@ -25,9 +25,9 @@ from ..server._relay import AnyAgent, Settings, data_of
 from ..server.writer._run import RunWriter
 from ._current import CurrentRun, ended, refused, running
 from ._limits import RunLimits, past_limit
-from ._state import accepted_state
+from ._state import refuse_if_invalid
 from ._threads import ThreadInfo, Threads
-from ._trust import is_instruction
+from ._trust import is_instruction, written_state
 from ._worker import Worker
 
 
@@ -54,7 +54,9 @@ class Suggestions:
         if not admission.trust.instructions:
             request.messages = [m for m in sent.messages if not is_instruction(m)]
         if sent.state is not None:
-            request.state = accepted_state(admission.trust, {}, sent.state)
+            # It is judged whole, since the payload may require a key that is not trusted.
+            refuse_if_invalid(sent.state, {})
+            request.state = written_state(admission.trust, {}, sent.state)
         key = str(uuid4())
         await admission.screen(current, request, key)
         return _Suggestion(self, self.agent, current, request, key)
@@ -100,7 +102,7 @@ class _Suggestion(Response):
                     stream.send,
                     thread_key=self._key,
                 )
-            await stream.tell_of_excess()
+            await stream.end_if_cut()
         except HTTPException as refusal:
             if run := refused(current, refusal, began_at):
                 served.worker.report(run)
@@ -128,10 +130,11 @@ class _LimitedStream:
         self._bytes_left = served.limits.max_bytes
         self._deadline = monotonic() + served.limits.max_seconds
         self._waiting: asyncio.Timeout | None = None
-        self._is_cut = False
+        self._last_words: bytes | None = None
+        """What is left to send, once the stream is cut."""
 
     async def receive(self) -> Message:
-        if not self._is_cut:
+        if self._last_words is None:
             try:
                 with suppress(TimeoutError):
                     seconds = self._deadline - monotonic()
@@ -146,15 +149,16 @@ class _LimitedStream:
         frame: bytes = message.get("body", b"")
         if frame.startswith(b"data: "):
             self._follow(data_of(frame))
-        if not self._is_cut or message["type"] == "http.response.start":
+        if self._last_words is None or message["type"] == "http.response.start":
             await self._send(message)
 
-    async def tell_of_excess(self) -> None:
-        """End a stream that was cut, which the relay has left open."""
-        if self._is_cut and self.ending:
+    async def end_if_cut(self) -> None:
+        """The relay leaves a stream open when it believes that its client has left."""
+        if self._last_words is not None:
             with suppress(OSError):
-                body = encode_sse(self.ending)
-                await self._send({"type": "http.response.body", "body": body})
+                await self._send(
+                    {"type": "http.response.body", "body": self._last_words}
+                )
 
     def _follow(self, data: bytes) -> None:
         self._bytes_left -= len(data)
@@ -163,10 +167,15 @@ class _LimitedStream:
         event = event_from(load_json(data, self._json_limits))
         if event.type in ("RUN_FINISHED", "RUN_ERROR"):
             self._reported.note_ending(event)
-            self.ending = self.ending if self._is_cut else event
+            if self._last_words is None:
+                self.ending = event
 
     def _cut(self, limit: str) -> None:
+        if self._last_words is not None:
+            return
+        self._last_words = b""
         if self.ending is None:
-            self._is_cut, self.ending = True, past_limit(limit)
-            if self._waiting:
-                self._waiting.reschedule(0)
+            self.ending = past_limit(limit)
+            self._last_words = encode_sse(self.ending)
+        if self._waiting and not self._waiting.expired():
+            self._waiting.reschedule(0)

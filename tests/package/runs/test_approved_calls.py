@@ -1,14 +1,17 @@
 """An approved call is a fact, and a bad answer uses nothing up."""
 
 import asyncio
+import importlib
 import json
+import shutil
 
 import pytest
 from starlette.testclient import TestClient
 
 from tests.helpers import caller, message, submodule
-from tests.package.runs.tabs import MAY_HAVE_RUN, REPLACE, RUN, STOPPED
-from tests.package.runs.test_routes import ask, events
+from tests.package.runs.tabs import MAY_HAVE_RUN, REPLACE, RUN, STOPPED, Tab
+from tests.package.runs.test_routes import ask, events, host
+from tests.released import LATEST
 
 MALFORMED = [
     {"approved": "true"},
@@ -133,6 +136,22 @@ def test_a_partial_or_malformed_answer_uses_nothing_up(tab, agent):
         ]
     cancelled = {"interruptId": good[1]["interruptId"], "status": "cancelled"}
     assert tab.send(resume=[good[0], cancelled]) == "succeeded" and agent.paid == [40]
+
+
+def test_a_thread_of_the_last_release_opens_as_it_is(
+    releases, tab, tmp_path, monkeypatch
+):
+    shutil.copytree(releases / LATEST / "dataclasses/agui", tmp_path / "last_release")
+    monkeypatch.syspath_prepend(tmp_path)
+    old = importlib.import_module("last_release")
+    runs = submodule(old, "runs")
+    with host(runs, Shop(old), runs.SQLiteStore(tmp_path / "runs.sqlite")) as http:
+        before = Tab(old, http)
+        before.send("a", message("s", "system", "rule"), "refund")
+        assert tab.reloaded().messages == before.messages
+        assert approve(tab) == tab.send(messages=before.messages[:3]) == "succeeded"
+        wanted = ["a", "rule", "refund", "(call)", "True", "ok"]
+        assert tab.reloaded().shows == before.reloaded().shows == wanted
 
 
 def test_agent_app_refuses_a_malformed_answer_and_applies_an_edit(agui, agent):
