@@ -186,5 +186,4 @@ def _combined(parts: Sequence[Changes]) -> Changes:
         tuple(name for part in parts for name in part.missing),
         tuple(name for part in parts for name in part.stale),
         "".join(part.diff for part in parts),
-        "".join(part.report for part in parts),
     )

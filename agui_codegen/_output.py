@@ -41,28 +41,6 @@ class Changes:
     diff: str
     """All of it, as a unified diff."""
 
-    report: str = ""
-    """What `--check` prints: the diff without the missing files, then every name."""
-
-    @classmethod
-    def of(
-        cls,
-        changed: Mapping[str, str],
-        missing: Mapping[str, str],
-        stale: Mapping[str, str],
-    ) -> "Changes":
-        """Each argument has the diff of each such file, by its name."""
-        kinds = {"changed": changed, "missing": missing, "stale": stale}
-        diffs = {**changed, **missing, **stale}
-        lines = [f"{kind}: {name}\n" for kind, names in kinds.items() for name in names]
-        return cls(
-            tuple(changed),
-            tuple(missing),
-            tuple(stale),
-            diff="".join(diffs[name] for name in sorted(diffs)),
-            report="".join([*changed.values(), *stale.values(), *lines]),
-        )
-
     def __bool__(self) -> bool:
         return bool(self.changed or self.missing or self.stale)
 
@@ -70,7 +48,7 @@ class Changes:
 def compare(
     files: Mapping[str, str], folder: Path, lay_out: Callable[[str], str] = str
 ) -> Changes:
-    """Only a module that differs goes through `lay_out`, to make its diff readable."""
+    """Only a module that has changed goes through `lay_out`, to make its diff readable."""
     found = generated_files(folder, folders_of(files))
     present = {name: parts.generated for name, parts in found.items()}
     if release := newer_release(present.get("__init__.py", "")):
@@ -82,21 +60,21 @@ def compare(
     if all(map(is_outside, present)):
         _check_new_folder(folder)
     _check_nothing_is_in_the_way(files, present, folder)
-
-    def diff(name: str, new: str) -> str:
-        return unified_diff(path_of(folder, name), present.get(name, ""), new)
-
-    changed = {}
+    missing = [name for name in files if name not in present]
+    stale = [name for name in present if name not in files]
+    new = {name: files[name] for name in missing}
     for name, text in files.items():
-        if name not in present or not _differ(present[name], text):
-            continue
-        new = lay_out(text) if name.endswith(".py") else text
-        # Asked again, so that a check agrees with `generate` whatever the formatter does.
-        if new == text or _differ(present[name], new):
-            changed[name] = diff(name, new)
-    missing = {name: diff(name, files[name]) for name in files if name not in present}
-    stale = {name: diff(name, "") for name in present if name not in files}
-    return Changes.of(changed, missing, stale)
+        if name in present and _differ(present[name], text):
+            laid_out = lay_out(text) if name.endswith(".py") else text
+            # Asked again, so that a check agrees with `generate` whatever black does.
+            if laid_out == text or _differ(present[name], laid_out):
+                new[name] = laid_out
+    changed = [name for name in new if name in present]
+    diffs = (
+        unified_diff(path_of(folder, name), present.get(name, ""), new.get(name, ""))
+        for name in sorted([*new, *stale])
+    )
+    return Changes(tuple(changed), tuple(missing), tuple(stale), "".join(diffs))
 
 
 def _check_new_folder(folder: Path) -> None:

@@ -47,14 +47,14 @@ def compare_bundle(bundle: dict[str, Any], path: Path) -> Changes:
     """Layout and the order of keys do not count, so a formatter may have the file."""
     name, text, new = path.as_posix(), _text_at(path), _laid_out(bundle)
     if text is None:
-        return Changes.of({}, {name: unified_diff(path, "", new)}, {})
+        return Changes((), (name,), (), unified_diff(path, "", new))
     with suppress(ValueError, RecursionError):  # As after a merge conflict.
         kept = json.loads(text)
         # As text, since Python takes `true` for `1`.
         if json.dumps(kept, sort_keys=True) == json.dumps(bundle, sort_keys=True):
-            return Changes.of({}, {}, {})
+            return Changes((), (), (), "")
         text = _laid_out(kept)
-    return Changes.of({name: unified_diff(path, text, new)}, {}, {})
+    return Changes((name,), (), (), unified_diff(path, text, new))
 
 
 def write_bundle(bundle: dict[str, Any], path: Path) -> None:

@@ -36,11 +36,24 @@ def report_drift(packages: Sequence[Package], bundles: Mapping[Path, Changes]) -
         if all(name in changes.missing or is_outside(name) for name in package.files):
             print_result(f"missing: {folder} ({counted(len(changes.missing), 'file')})")
         else:
-            print_result(changes.report.rstrip("\n"))
+            _print_changes(changes)
         print_status(_OUT_OF_DATE.format(folder))
     for path, changes in bundles.items():
-        print_result(changes.report.rstrip("\n"))
+        if changes.missing:
+            print_result(f"missing: {path}")
+        else:
+            _print_changes(changes)
         print_status(_OUT_OF_DATE.format(path))
+
+
+def _print_changes(changes: Changes) -> None:
+    kinds = {
+        "changed": changes.changed,
+        "missing": changes.missing,
+        "stale": changes.stale,
+    }
+    lines = [f"{kind}: {name}" for kind, names in kinds.items() for name in names]
+    print_result(changes.diff + "\n".join(lines))
 
 
 def report_writing(packages: Sequence[Package], config: Path | None) -> None:
