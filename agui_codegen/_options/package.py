@@ -112,7 +112,10 @@ class Options:
 def requirements(options: Options) -> list[str]:
     """Return what the generated package needs installed."""
     of_features = (name for feature in options.features for name in feature.requires)
-    return list(dict.fromkeys([*BACKEND_REQUIREMENTS[options.backend], *of_features]))
+    needed = [*BACKEND_REQUIREMENTS[options.backend], *of_features]
+    if any(kind == "tool" for kind, _ in options.payloads.own):
+        needed.append("griffelib>=2,<3")  # It reads a tool's docstring.
+    return list(dict.fromkeys(needed))
 
 
 def _taken(name: str, value: Any) -> Any:
