@@ -169,6 +169,7 @@ class Comparison:
         is_renamed = (
             old.name not in self._new.definitions
             and new.name not in self._old.definitions
+            and not old.name.startswith(IN_PROTOCOL)
         )
         self._in_one_place.add((old.name, new.name))
         if old.name != new.name and not is_renamed:

@@ -11,7 +11,7 @@ import pytest
 
 from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._emit.payloads import plan_payloads
-from agui_codegen._options import NO_SOURCES, Payloads, Source
+from agui_codegen._options import NO_SOURCES, Payloads, Source, Sources
 from agui_codegen._schema.model import Record
 from agui_codegen._schema.protocol import load_protocol
 from tests.helpers import quick_cli, save
@@ -143,6 +143,18 @@ def test_a_definition_keeps_its_name_from_an_inline_object(tmp_path, key):
     after = classes_of(tmp_path / "new.json", [{"name": "t", "parameters": trip}])
     assert after == before | {"TripHotelObject": ["z2"]}
     assert after["TripHotel"] == ["z1"]
+
+
+def test_a_mixin_names_what_it_holds_unless_an_earlier_name_is_chosen(tmp_path):
+    definitions = {
+        "AssistantMessage": {"allOf": [{"$ref": "#/$defs/Cited"}]},
+        "Cited": holding(source=holding(z1={})),
+    }
+    fork = save(tmp_path / "fork.json", {"$ref": "1.0", "$defs": definitions})
+    assert classes_in(load_protocol(fork).model)["CitedSource"] == ["z1"]
+    names = {Source(fork, "/$defs/Cited/properties/source"): "AssistantMessageSource"}
+    kept = load_protocol(fork, sources=Sources(names=names))
+    assert classes_in(kept.model)["AssistantMessageSource"] == ["z1"]
 
 
 def test_bundles_show_the_class_that_another_payload_renames(tmp_path):
