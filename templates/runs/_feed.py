@@ -82,6 +82,7 @@ class Feed:
         wait = self._settings.keep_alive
         page = await self._recent.read(after, wait) if self._recent else None
         page = page or await self._threads.read(self._log, self._run, after, wait)
+        self._log.stored_digests.clear()  # Only a writer needs them, and they add up.
         if page is None:
             raise AguiError("The run's events are no longer kept.", code="RUN_EXPIRED")
         return page

@@ -47,6 +47,8 @@ class Pool:
         self._threads = ThreadPoolExecutor(size, "agui-runs")
         self._idle: list[Connection] = []
         self._is_closed = False
+        self._known_host: dict[str, Any] = {}
+        """Of several, the one that last took a connection. Others may not answer at all."""
 
     def submit(self, job: Callable[["Connection"], _T]) -> Future[_T]:
         return self._threads.submit(self._run, job)
@@ -64,43 +66,56 @@ class Pool:
             connection.close()
 
     def _run(self, job: Callable[["Connection"], _T]) -> _T:
+        connection = self._take_idle() or self._connect()
         try:
-            # The latest, so that those which the load does not need grow idle.
-            connection: Connection | None = self._idle.pop()
+            result = job(connection)
+        except self.psycopg.errors.LockNotAvailable:
+            self._roll_back(connection)
+            raise
+        except BaseException:
+            connection.close()
+            self._close_idle()  # After a failover, the address leads to another server.
+            raise
+        self._give_back(connection)
+        return result
+
+    def _take_idle(self) -> "Connection | None":
+        """Take the latest, so that those which the load does not need stay idle."""
+        try:
+            return self._idle.pop()
         except IndexError:
-            connection = None
-        connection = connection or self._connect()
-        is_sound = False
+            return None
+
+    def _roll_back(self, connection: "Connection") -> None:
         try:
-            try:
-                result = job(connection)
-            except self.psycopg.errors.LockNotAvailable:
-                connection.execute("ROLLBACK")
-                is_sound = True
-                raise
-            is_sound = True
-            return result
-        finally:
-            if is_sound:
-                self._idle.append(connection)
-                if self._is_closed or monotonic() > connection.expires_at:
-                    self.retire(connection)
-            else:
-                connection.close()
-                self._close_idle()  # After a failover, the address leads elsewhere.
+            connection.execute("ROLLBACK")
+        except self.psycopg.Error:
+            connection.close()
+        else:
+            self._give_back(connection)
+
+    def _give_back(self, connection: "Connection") -> None:
+        self._idle.append(connection)
+        if self._is_closed or monotonic() > connection.expires_at:
+            self.retire(connection)
 
     def _connect(self) -> "Connection":
         """Find the server that takes writes. If none does, reads go on."""
         options = _DEFAULTS | self._options | {"autocommit": True}
         # A pooler may not keep prepared statements.
         options |= {"client_encoding": "utf8", "prepare_threshold": None}
+        writable = {"target_session_attrs": "read-write"} | options | self._known_host
         with self.pulse.round_trip():
             try:
-                writable = {"target_session_attrs": "read-write"} | options
-                return Connection(self, self.psycopg.connect(**writable), inf)
+                db = self.psycopg.connect(**writable)
             except self.psycopg.OperationalError as error:
+                self._known_host = {}
                 if not _READ_ONLY.search(str(error)):
                     raise
+            else:
+                if "," in options.get("host", "") and "hostaddr" not in options:
+                    self._known_host = {"host": db.info.host, "port": db.info.port}
+                return Connection(self, db, inf)
             # It is soon given up, to look for a writable server again.
             expires_at = monotonic() + _IDLE_SECONDS
             return Connection(self, self.psycopg.connect(**options), expires_at)

@@ -31,7 +31,7 @@ _T = TypeVar("_T")
 _MEMORY = ":memory:"
 _BUSY_SECONDS = 1
 _SCRUB_WAIT_MILLISECONDS = 10  # Enough for a worker's read, and it holds up all writes.
-_SCRUB_PAUSE_SECONDS = 0.5
+_SCRUB_PAUSE_SECONDS = 1
 _MOST_LOG_BYTES = 16 * 1024 * 1024  # The log grows during a backup, and shrinks after.
 _CHANGED = """
     SELECT asked.key FROM json_each(?) AS asked WHERE NOT EXISTS (

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import select
+import socket
 import sys
 import threading
 from contextlib import suppress
@@ -280,3 +282,21 @@ async def test_reads_go_on_while_the_server_is_read_only(
             )
             assert refused.status_code == 503
         assert "RUN_FINISHED" in await chat.turn("ann", "asked", "2")
+
+
+async def test_of_several_hosts_a_silent_one_is_tried_once(
+    agui, drive, postgres_url, monkeypatch
+):
+    monkeypatch.setattr(
+        submodule(agui, "runs.stores._postgres_pool"), "_IDLE_SECONDS", 0
+    )
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hosts = f"@127.0.0.1:{silent.getsockname()[1]},"
+        async with drive(
+            postgres_url.replace("@", hosts) + "?connect_timeout=2"
+        ) as one:
+            await one.turn()
+            silent.accept()[0].close()
+            await asyncio.sleep(0.6)  # The connection closes.
+            assert await one.listed() == ["t"]
+        assert not select.select([silent], [], [], 0)[0]
