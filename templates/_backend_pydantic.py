@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
+from operator import is_
 from typing import TYPE_CHECKING, Any, Final, Literal
 
 from pydantic import VERSION, BaseModel, ConfigDict, Field, model_serializer
@@ -41,12 +43,9 @@ def _camel_case(attribute: str) -> str:
     return first + "".join(map(str.capitalize, rest))
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
-def _is_absent(value: object) -> bool:
-    return value is ABSENT
+# A dump calls one of these for each optional field, so they are not written in Python.
+_is_none = partial(is_, None)
+_is_absent = partial(is_, ABSENT)
 
 
 def optional(default: Any = None, **constraints: Any) -> Any:

@@ -1,9 +1,13 @@
 """The official SDK's way to write an event. Unlike `encode_sse`, it checks nothing."""
 
+from pydantic import BaseModel
+
 from .._official import AGUI_MEDIA_TYPE
 from ..models import BaseEvent
 
 __all__ = ["AGUI_MEDIA_TYPE", "EventEncoder"]
+
+_PYDANTICS_DUMP = BaseModel.model_dump_json
 
 
 class EventEncoder:
@@ -22,4 +26,9 @@ class EventEncoder:
 
     def _encode_sse(self, event: BaseEvent) -> str:
         """Subclasses of the SDK's encoder call and override this."""
-        return f"data: {event.model_dump_json(by_alias=True)}\n\n"
+        if getattr(type(event), "model_dump_json", None) is _PYDANTICS_DUMP:
+            # All that it does, less the cost of passing on a dozen other keywords.
+            data = event.__pydantic_serializer__.to_json(event, by_alias=True).decode()
+        else:
+            data = event.model_dump_json(by_alias=True)
+        return f"data: {data}\n\n"

@@ -10,6 +10,7 @@ import warnings
 from enum import Enum
 from functools import cached_property
 from typing import ClassVar, Literal, get_args
+from unittest.mock import Mock
 
 import ag_ui
 import pytest
@@ -287,6 +288,15 @@ def test_both_doors_send_what_the_sdk_sends(agui, alike, make):
     assert agui.EventEncoder().encode(event) == theirs
     wire = json.loads(theirs.removeprefix("data: "))
     assert agui.to_wire(event) == json.loads(agui.encode_sse(event)[6:]) == wire
+
+
+def test_the_encoder_uses_an_objects_own_dump(agui, alike):
+    class Mine(agui.RawEvent):
+        def model_dump_json(self, **options):
+            return repr(options)
+
+    for event in Mine(event=1), Mock(model_dump_json=lambda by_alias: "{}"):
+        alike(lambda m, event=event: m.EventEncoder().encode(event), "encoder")
 
 
 def test_dicts_that_were_put_in_are_written(alike):
