@@ -85,7 +85,9 @@ def fill(folder, sample):
         (folder / f"sample_{backend}.py").write_text(program)
         harder(out=out, backend=backend, field_numbers=numbers)
         assert (out / "_shapes/rules.py").exists()
-    harder(out=folder / "ag_ui", drop_in=True, field_numbers=numbers)
+    harder(
+        out=folder / "ag_ui", backend="pydantic", drop_in=True, field_numbers=numbers
+    )
     agui_codegen.generate(out=folder / "only_models", only=["models"])
 
 
