@@ -13,7 +13,7 @@ from zlib import crc32
 _MARK = b"#"
 _JOINT = b'",'
 _LINE_BREAK = ord("\n")
-_LONG_BYTES = 2048
+LONG_PIECE_BYTES = 2048
 _SHORT_BYTES = 512
 _LEAST_PIECE_BYTES = 256
 _MOST_PIECE_BYTES = 8192
@@ -21,7 +21,7 @@ _MOST_PIECE_BYTES = 8192
 
 def pack(text: bytes, pieces: dict[str, bytes]) -> bytes:
     """Return what to store for a text, and add the pieces that it refers to."""
-    if len(text) <= _LONG_BYTES:
+    if len(text) <= LONG_PIECE_BYTES:
         return text
     marks = b""
     while len(text) > _SHORT_BYTES:
@@ -57,8 +57,8 @@ def unpack_once(stored: bytes, pieces: Mapping[str, bytes]) -> bytes:
 
 def has_long_piece(text: bytes) -> bool:
     """Tell whether a text has a long stretch in which it cannot be cut."""
-    is_long = len(text) > _MOST_PIECE_BYTES
-    return is_long and max(map(len, text.split(_JOINT))) > _MOST_PIECE_BYTES
+    is_long = len(text) > LONG_PIECE_BYTES
+    return is_long and max(map(len, text.split(_JOINT))) > LONG_PIECE_BYTES
 
 
 def _cut(text: bytes) -> Iterator[bytes]:
@@ -66,7 +66,7 @@ def _cut(text: bytes) -> Iterator[bytes]:
     size = 0
     for part in text.split(_JOINT):
         # What is long, or joins two events, must not depend on what stands beside it.
-        if len(part) > _LONG_BYTES or _LINE_BREAK in part:
+        if len(part) > LONG_PIECE_BYTES or _LINE_BREAK in part:
             if parts:
                 yield _JOINT.join(parts)
             yield part

@@ -14,6 +14,7 @@ from .._json import dump_json, load_json
 from .._limits import Limits
 from .._values import member
 from ..models import Event, Message
+from ._journal import Journal
 from ._trust import is_instruction
 
 _REFERENCES = {
@@ -26,9 +27,8 @@ _REFERENCES = {
 class StableIds:
     """Renames messages in the events of one run."""
 
-    def __init__(self, messages: Sequence[Message], limits: Limits) -> None:
-        prompts = (i for i, message in enumerate(messages) if message.role == "user")
-        self._earlier = messages[: max(prompts, default=0)]
+    def __init__(self, journal: Journal, limits: Limits) -> None:
+        self._journal = journal
         self._limits = limits
         self._thread_ids: dict[str, str] = {}
         """By the agent's id."""
@@ -37,7 +37,9 @@ class StableIds:
         """Return an event's JSON with the thread's ids, unless it has them already."""
         ids = self._thread_ids
         if event.type == "MESSAGES_SNAPSHOT":
-            ids = self._thread_ids = dict(_pairs(self._earlier, event.messages))
+            ids = self._thread_ids = dict(
+                _pairs(self._journal.messages, event.messages)
+            )
         elif ids and not any(member(event, name) in ids for name in _REFERENCES):
             return None
         if not ids:
@@ -54,13 +56,15 @@ class StableIds:
 
 
 def _pairs(
-    earlier: Sequence[Message], snapshot: Sequence[Message]
+    thread: Sequence[Message], snapshot: Sequence[Message]
 ) -> Iterator[tuple[str, str]]:
     """Pair the snapshot's ids with the thread's, up to its first message that is new.
 
     A client keeps known messages in their places and appends the rest, so to go on from
     there would change the order.
     """
+    prompts = (i for i, message in enumerate(thread) if message.role == "user")
+    earlier = thread[: max(prompts, default=0)]
     given = {message.id for message in snapshot}
     if any(message.id in given for message in earlier):
         return
