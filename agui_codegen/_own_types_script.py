@@ -9,6 +9,56 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+_SAMPLES = 4
+_DEEPEST = 8
+_TEXTS = {
+    "date": "2030-01-20",
+    "date-time": "2030-01-20T03:04:05Z",
+    "time": "03:04:05",
+    "duration": "PT90S",
+    "uuid": "12345678-1234-4234-8234-123456789abc",
+    "uri": "https://example.com/",
+    "email": "name@example.com",
+}
+
+
+def _sample(schema: Any, root: Any, turn: int, depth: int = 0) -> Any:
+    """Return data that may fit a schema. Each turn takes other members of its unions."""
+    if not isinstance(schema, dict):
+        return None
+    if "$ref" in schema:
+        target = root["$defs"][schema["$ref"].rpartition("/")[2]]
+        return _sample(target, root, turn, depth + 1)
+    if members := schema.get("anyOf") or schema.get("oneOf"):
+        # Null comes last, and ends a recursive type.
+        member = members[turn % len(members) if depth < _DEEPEST else -1]
+        return None if depth > 2 * _DEEPEST else _sample(member, root, turn, depth)
+    if values := schema.get("enum"):
+        return values[turn % len(values)]
+    if "const" in schema:
+        return schema["const"]
+    match schema.get("type"):
+        case "object" if depth <= 2 * _DEEPEST:
+            return {
+                key: _sample(inner, root, turn, depth + 1)
+                for key, inner in schema.get("properties", {}).items()
+                if depth < _DEEPEST or key in schema.get("required", ())
+            }
+        case "array" if depth < _DEEPEST:
+            items = schema.get("prefixItems") or [schema.get("items")]
+            return [_sample(inner, root, turn, depth + 1) for inner in items]
+        case "array":
+            return []
+        case "integer" | "number":
+            return schema.get("minimum", schema.get("maximum", 1234))
+        case "boolean":
+            return True
+        case "string":
+            return _TEXTS.get(
+                schema.get("format", ""), "1" * schema.get("minLength", 1)
+            )
+    return None
+
 
 def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, Any]:
     cause = "import"
@@ -20,6 +70,8 @@ def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, An
         payload = table[kind, name]
         if kind not in ("tool", "answer"):  # An agent need only read those.
             payload.check_writable()
+            read = payload.schema_as_read()
+            payload.try_serializers(_sample(read, read, n) for n in range(_SAMPLES))
         answer = {"parameters": payload.json_schema()}
         if kind == "tool":
             answer["description"] = payload.definition()[0]

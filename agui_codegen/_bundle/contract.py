@@ -88,7 +88,9 @@ def _add_payloads(
         if kind != "tool"
         for name in sorted(named)
     } | {("tool", name): tools[name].place for name in sorted(tools)}
-    roots = {key: root_of(*key, place) for key, place in places.items()}
+    roots = {
+        (kind, name): root_of(kind, name, it) for (kind, name), it in places.items()
+    }
     chosen = documents.chosen_names(options.sources.names)
     # What a package could not enforce is refused here too, in the user's own file.
     for key in options.payloads.own:

@@ -6,10 +6,10 @@ from typing import Any
 
 from .._errors import WarningHandler
 from .._json import Json
-from ._by_type import TypePayload, with_type_at_root
+from ._by_type import TypePayload
 from ._docstrings import read_docstring
 from ._functions import Function, function_of
-from ._two_way_schema import Schema, without_marks
+from ._two_way_schema import Schema
 
 
 class ToolPayload(TypePayload):
@@ -17,7 +17,7 @@ class ToolPayload(TypePayload):
 
     def definition(self) -> tuple[str, Schema]:
         """Return the description and the parameters that a model is given."""
-        schema = with_type_at_root(without_marks(self._description.read))
+        schema = self.schema_as_read()
         return self._describe(schema), schema
 
     def json_schema(self) -> Schema:

@@ -1,6 +1,7 @@
 """Has msgspec describe a type, and adds the keys of maps, which its schemas leave out."""
 
 from collections.abc import Iterator
+from enum import Flag
 from typing import Any
 
 import msgspec
@@ -26,6 +27,9 @@ def describe(kind: Any) -> Description:
         pending += _inner_pairs(info, target)
         if isinstance(info, inspect.DictType) and target.get("type") == "object":
             _add_keys(info.key_type, target)
+        elif isinstance(info, inspect.EnumType) and issubclass(info.cls, Flag):
+            if _is_schema_of(info.cls, target) and target.pop("enum", None):
+                target["type"] = "integer"  # Its members can be combined.
         elif isinstance(info, inspect.RawType):
             description.unwritable.append("it has a Raw field; use Any, or its type")
     return description

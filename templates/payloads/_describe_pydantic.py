@@ -1,10 +1,11 @@
 """Has pydantic describe a type, and mends what its own schemas leave out."""
 
 from collections.abc import Iterator
+from enum import Flag
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, SkipJsonSchema
 
 from ._two_way_schema import (
     UNSTATED,
@@ -71,6 +72,7 @@ class _Generator(GenerateJsonSchema):
     def _as_written(self, schema: Any) -> Schema:
         serializer = schema.get("serialization", {})
         if "return_schema" in serializer and not _is_pydantics(serializer):
+            self._description.has_serializers = True
             # A type that describes itself, such as a URL, would pass over the serializer.
             bare: Any = {**schema, "metadata": {**schema.get("metadata", {})}}
             bare["metadata"].pop("pydantic_js_functions", None)
@@ -92,6 +94,23 @@ class _Generator(GenerateJsonSchema):
                 described["additionalProperties"] = values or True
             described["propertyNames"] = self.generate_inner(schema["keys_schema"])
         return described
+
+    def union_schema(self, schema: Any) -> Schema:
+        """A member that `SkipJsonSchema` hides is read and sent all the same."""
+        # A choice may come with a label.
+        choices: list[Any] = [it if "type" in it else it[0] for it in schema["choices"]]
+        shown = list(map(_unskipped, choices))
+        if shown == choices:
+            return super().union_schema(schema)
+        if self.mode == "validation":
+            return {**super().union_schema(schema), VALIDATED: True}
+        whole: Any = {**schema, "choices": shown}
+        return super().union_schema(whole)
+
+    def enum_schema(self, schema: Any) -> Schema:
+        if issubclass(schema["cls"], Flag):  # Its members can be combined.
+            return {"title": schema["cls"].__name__, "type": "integer"}
+        return super().enum_schema(schema)
 
     def tagged_union_schema(self, schema: Any) -> Schema:
         described, tag = super().tagged_union_schema(schema), schema["discriminator"]
@@ -186,6 +205,14 @@ def _is_pydantics(serializer: Any) -> bool:
     """The serializers of pydantic's own types write what those types' schemas say."""
     module = getattr(_function_of(serializer), "__module__", None) or ""
     return module.partition(".")[0] in ("pydantic", "pydantic_extra_types")
+
+
+def _unskipped(schema: Any) -> Any:
+    hooks = schema.get("metadata", {}).get("pydantic_js_annotation_functions", ())
+    skip: Any = SkipJsonSchema
+    if any(isinstance(getattr(hook, "__self__", None), skip) for hook in hooks):
+        return {key: it for key, it in schema.items() if key != "metadata"}
+    return schema
 
 
 def _fields_of(schema: Any) -> dict[str, Any]:

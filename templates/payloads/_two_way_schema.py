@@ -36,6 +36,9 @@ class Description:
     computed_keys: set[str] = field(default_factory=set[str])
     """The fields that are written but never read."""
 
+    has_serializers: bool = False
+    """Whether the application's own code writes some of it."""
+
     unwritable: list[str] = field(default_factory=list[str])
     """Why a value that was read could not be written back."""
 
@@ -155,16 +158,16 @@ class _Merger:
         alike = [i for i, it in enumerate(targets) if _kind(it) == _kind(target)]
         # Of several, as in `list[int] | list[str]`, the nearest is meant.
         index = max(alike, key=lambda i: _likeness(targets[i], target), default=None)
-        if index is None:
-            if not (is_validated or any(_converts(it, target) for it in targets)):
+        if index is None and is_validated:
+            forms.append(written)
+        elif index is None:
+            converted = [_converted_from(target, it) for it in targets]
+            if not any(converted):
                 self._description.unwritable.append(
                     f"{place} is written as {_kind(target)}, which it does not read;"
                     " add a validator that takes that form"
                 )
-            is_number = _kind(targets[0]) in ("integer", "number")
-            if is_number and _kind(target) == "string" and not is_validated:
-                written = _TEXT_FORMS[_kind(targets[0])] | written  # No other is read.
-            forms.append(written)
+            forms += [it for it in converted if it and it not in targets]
         elif _kind(target) in ("object", "array"):
             pair = references[index], written.get("$ref")
             if pair in self._entered and all(pair):
@@ -236,8 +239,20 @@ def _likeness(one: Schema, other: Schema) -> int:
     return -len(ours ^ theirs)
 
 
-def _converts(read: Schema, written: Schema) -> bool:
-    """Tell whether pydantic reads a type from a scalar of another, as 3 from "3"."""
-    is_number = _kind(read) in ("integer", "number", "boolean")
-    is_scalar = _kind(written) in ("integer", "number", "boolean", "string")
-    return _is_any(read) or (is_scalar and (is_number or read.get("format") in _TIMES))
+def _converted_from(written: Schema, read: Schema) -> Schema | None:
+    """Return the part of a written form that pydantic converts, as it does "3" to 3."""
+    if _is_any(read):
+        return written
+    match _kind(written), _kind(read):
+        case "number", "integer":
+            return read
+        case "integer" | "number", "boolean":
+            return {"enum": [0, 1]}
+        case "string", "integer" | "number":
+            return _TEXT_FORMS[_kind(read)] | written
+        case "string" | "integer" | "boolean", "integer" | "number" | "boolean":
+            return written
+        case "integer" | "number", "string" if read.get("format") in _TIMES:
+            return written
+        case _:
+            return None

@@ -162,6 +162,10 @@ TRUE = {
         "string | number",
     ),
     "by_plain": (Annotated[int, PlainValidator(lambda it: len(str(it)) and 1)], "number"),
+    "as_float": (Annotated[int, PlainSerializer(float, return_type=float)], "number"),
+    "as_bit": (Annotated[bool, PlainSerializer(int, return_type=int)], "boolean | 0 | 1"),
+    "unlisted": (int | SkipJsonSchema[None], "number | null"),
+    "flags": (enum.IntFlag("Access", "READ WRITE"), "number"),
     "wrapped": (Annotated[int, WrapSerializer(doubled)], "number | string"),
     "sorted": (
         Annotated[set[int], PlainSerializer(lambda s: sorted(s), return_type=list[int])],
@@ -287,6 +291,14 @@ REFUSED = {
         Annotated[list[str], PlainSerializer(",".join, return_type=str)],
         "value is written as string, which it does not read",
     ),
+    "formatted": (
+        Annotated[date, PlainSerializer(lambda on: f"{on:%d/%m/%Y}", return_type=str)],
+        "cannot read what it writes (formatted /value",
+    ),
+    "by_name": (
+        list[Annotated[Mood, PlainSerializer(lambda it: it.name, return_type=str)]],
+        "cannot read what it writes (by_name /value/0",
+    ),
     "secret": (SecretStr, "has a secret"),
     "any_secret": (Secret[int], "has a secret"),
     "json": (Json[list[int]], "has a Json field"),
@@ -376,6 +388,7 @@ TRUE = {
     "movie": (Movie, "{ name: string; year?: number }"),
     "literal": (Literal["a", 1, None], '"a" | 1 | null'),
     "new_type": (NewType("UserId", int), "number"),
+    "flags": (enum.IntFlag("Access", "READ WRITE"), "number"),
     "final": (Final[int], "number"),
     "bounded": (Annotated[int, Meta(gt=0, multiple_of=2, description="Even.")], "number"),
     "anything": (Any, "unknown"),
