@@ -47,7 +47,8 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
     protocol = protocol_in(documents, path, sources=options.sources)
     declared = {place: name for name, place in documents.load(path).root.definitions}
     definitions = Definitions()
-    definitions.add(documents, declared, documents.chosen_names(options.sources.names))
+    chosen = documents.chosen_names(options.sources.names)
+    definitions.add(documents, declared, chosen, {})
     of_protocol = list(definitions.written())
 
     table, union = definitions.reserve("Payloads"), definitions.reserve("PayloadEvent")
@@ -97,11 +98,13 @@ def _add_payloads(
         _interpreted(documents, {key: roots[key]}, {})
     # Under the package's names, so that `diff` of two bundles sees a class renamed.
     of_schemas = {k: it for k, it in roots.items() if k not in options.payloads.own}
-    chosen = _interpreted(documents, of_schemas, chosen).made_up_names
+    package = _interpreted(documents, of_schemas, chosen)
     wanted: dict[Place, str] = {}
     for root in roots.values():
         wanted.setdefault(root.place, pascal_case(root.wanted))
-    names = definitions.add(documents, wanted, chosen)
+    names = definitions.add(
+        documents, wanted, package.made_up_names, package.inline_names
+    )
     entries = {key: reference_to(names[place]) for key, place in places.items()}
     for name, tool in tools.items():
         if tool.description not in ("", tool.place.get("description")):

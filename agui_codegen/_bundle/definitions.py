@@ -40,12 +40,16 @@ class Definitions:
         documents: Documents,
         roots: Mapping[Place, str],
         chosen: Mapping[Place, str],
+        titles: Mapping[Place, str],
     ) -> dict[Place, str]:
-        """Add schemas and all that they refer to, and return the names that they got."""
+        """Add schemas and all that they refer to, and return the names that they got.
+
+        `chosen` names some of those, and `titles` some that are written inside them.
+        """
         self._earlier, unread = set(self._owners), list(roots)
         for place in unread:
             if place not in self._parts:
-                self._parts[place] = _Part(documents, place)
+                self._parts[place] = _Part(documents, place, titles)
                 unread += self._parts[place].targets
         for place, wanted in roots.items():
             self._name(place, chosen.get(place, wanted), "App")
@@ -100,7 +104,9 @@ class Definitions:
 class _Part:
     """A copy of one schema, without what ties it to its file."""
 
-    def __init__(self, documents: Documents, place: Place) -> None:
+    def __init__(
+        self, documents: Documents, place: Place, titles: Mapping[Place, str]
+    ) -> None:
         self._root = Place(place.document, place.pointer, copy.deepcopy(place.schema))
         self._references: list[dict[str, Any]] = []
         self._titles: list[tuple[dict[str, Any], str]] = []
@@ -111,7 +117,8 @@ class _Part:
                 continue
             # Tools make a named type of whatever has a title, such as pydantic's fields.
             title = inner.schema.pop("title", None)
-            if title and "properties" in inner and inner is not self._root:
+            title = titles.get(inner, title if "properties" in inner else None)
+            if title and inner is not self._root:
                 self._titles.append((inner.schema, title))
             for keyword in inner.schema.keys() - _KEPT:
                 del inner.schema[keyword]
