@@ -37,6 +37,11 @@ def check_answer(reason: str, answer: object) -> None:
     _check("answer", reason, answer, None)
 
 
+def check_arguments(tool: str, arguments: object) -> None:
+    """Check the arguments that a user has given a call, as they approved it."""
+    _check("tool", tool, arguments, None)
+
+
 def check_state(state: object, stored: Json) -> None:
     """Check a client's state. Unknown fields that `stored` has too are no breach."""
     _check("state", "state", {} if state is None else state, stored)
