@@ -175,8 +175,8 @@ class Interpreter:
         definitions = {}
         try:
             mixins = {}
-            for name in queue:
-                parts = self._expander.expand([queue[name].place])
+            for name, queued in queue.items():
+                parts = self._expander.expand([queued.place])
                 mixins[name] = [self._names[p] for p in parts if p in self._names]
             for name in dependency_order(mixins)[0]:
                 definition, _, interpret = queue[name]
