@@ -78,7 +78,7 @@ class GraphModel(BaseChatModel):
     def _generate(self, *arguments, **options):
         raise AssertionError("the adapter streams")
 
-    async def _astream(self, messages, *arguments, tools, **options):
+    async def _astream(self, messages, *_, tools, **options):
         owed = set()
         for message in messages:  # As real providers insist.
             assert message.type != "system"
@@ -281,6 +281,13 @@ def test_the_users_edit_is_what_runs(site, recipe):
     say(client := site.tab(), "pay")
     say(client, resume=[site.api.approve(client.interrupts[0], {"amount": 2})])
     assert recipe.bank.paid == [2]
+
+
+def test_an_approved_call_is_not_announced_again(site):
+    say(client := site.tab(), "pay")
+    events = site.post(resume=approval(client.interrupts[0]))
+    of_calls = [event["type"] for event in events if "toolCallId" in event]
+    assert of_calls == ["TOOL_CALL_RESULT"]
 
 
 def test_a_call_beside_an_approval_runs_once(site, recipe):

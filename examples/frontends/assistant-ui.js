@@ -16,6 +16,7 @@ const isPrompt = (message) => message.role === "user";
 export function useStoredThread({ url, threadId, headers = {}, ...options }) {
   const [agent] = useState(() => new StoredAgent(url, threadId));
   const [failure, setFailure] = useState();
+  const [isAsking, setIsAsking] = useState(false);
   const isMounted = useRef(false);
 
   useEffect(() => {
@@ -34,7 +35,21 @@ export function useStoredThread({ url, threadId, headers = {}, ...options }) {
     };
   }, []);
 
-  const runtime = useAgUiRuntime({ ...options, agent, onError: recover, onCancel: stop });
+  const runtime = useAgUiRuntime({
+    ...options,
+    agent,
+    onError: recover,
+    onCancel: stop,
+    // During a question, assistant-ui would drop a prompt without a word.
+    isSendDisabled: isAsking || options.isSendDisabled,
+  });
+
+  useEffect(() => {
+    const { thread } = runtime;
+    return thread.subscribe(() => {
+      setIsAsking(thread.getState().messages.at(-1)?.status?.reason === "interrupt");
+    });
+  }, [runtime]);
 
   /** The first error is the cause. Connecting may repeat an older one. */
   function showError({ message }) {

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections import Counter
+from uuid import uuid4
 
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -47,10 +48,14 @@ class Assistant:
                 yield event
         elif last.role == "tool":
             yield run.text_chunk(f"The tool said {last.content}.")
-        elif last.content == "Pay":
-            for event in run.tool_call("pay", {"amount": 5}):
+        elif last.content in ("Pay", "Locate and pay"):
+            if last.content != "Pay":
+                for event in run.tool_call("locate", {}):
+                    yield event
+            call_id = uuid4().hex
+            for event in run.tool_call("pay", {"amount": 5}, tool_call_id=call_id):
                 yield event
-            run.ask_approval("Pay 5?")
+            run.ask_approval("Pay 5?", call_id)
         elif last.content == "Locate":
             for event in run.tool_call("locate", {}):
                 yield event

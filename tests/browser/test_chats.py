@@ -131,6 +131,31 @@ def test_a_frontend_tool_runs_once(open_tab, assistant):
     assert assistant.ran == {"locate": 1}
 
 
+def test_a_frontend_tool_beside_an_approval(open_tab, assistant):
+    tab = open_tab()
+    tab.say("Locate and pay")
+    tab.shows("Locate and pay", "locate -> Oslo", "pay -> ...", "Pay 5?")
+    tab.do("click", "#approve")
+    tab.shows("Locate and pay", "locate -> Oslo", "pay -> paid", "It was paid.")
+    assert assistant.ran == {"locate": 1, "pay 5": 1}
+    assert "tool: Oslo" in assistant.heard[-1]
+
+
+def test_a_prompt_during_a_question_is_not_lost(open_tab):
+    tab = open_tab()
+    tab.say("Pay")
+    tab.shows(*ASKED)
+    tab.do("fill", tab.input, "Wait")
+    tab.do("press", tab.input, "Enter")
+    if tab.page == "copilotkit":
+        tab.shows(*ASKED, failure="interrupt", unsent="Wait")
+    tab.do("click", "#approve")
+    tab.shows(*PAID, "It was paid.")
+    if tab.page == "assistant-ui":
+        tab.do("click", tab.send_button)
+        tab.shows(*PAID, "It was paid.", *turns("Wait"))
+
+
 def test_a_failure_after_an_approval_is_shown_and_the_chat_goes_on(open_tab, assistant):
     tab = open_tab()
     tab.say("Pay")

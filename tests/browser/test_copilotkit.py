@@ -20,16 +20,6 @@ def test_an_approval_under_agent_app(open_tab, assistant):
     assert assistant.ran == {"pay 5": 1}
 
 
-def test_a_prompt_during_a_question_is_handed_back(open_tab):
-    tab = open_tab()
-    tab.say("Pay")
-    tab.shows("Pay", "pay -> ...", "Pay 5?")
-    tab.say("Wait")
-    tab.shows("Pay", "pay -> ...", "Pay 5?", failure="interrupt", unsent="Wait")
-    tab.do("click", "#approve")
-    tab.shows("Pay", "pay -> paid", "It was paid.")
-
-
 def test_a_client_that_sends_only_its_last_message(open_tab, assistant):
     tab = open_tab(lastOnly=True)
     tab.say("A")
