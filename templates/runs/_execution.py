@@ -8,12 +8,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
+from .._errors import LimitError
 from ..models import Event, RunErrorEvent
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
 from ._current import EndedRun, ended, refused, running
 from ._limits import RunLimits, past_limit
 from ._recorder import LeaseLost, Recorder
+from ._stable_ids import StableIds
 from ._start import Start
 from .stores._store import Phase, StoreError, logger
 
@@ -34,9 +36,13 @@ class Execution:
         self._settings = settings
         self._limits = limits
         self._catch_up = start.catch_up
+        self._stable_ids = StableIds(start.journal, settings.limits)
         self._room = settings.limits.max_frame_bytes - start.size
         """How many bytes of events the conversation can surely still take."""
         self._refusal: HTTPException | None = None
+        """Until `begin` raises it. To keep it then would make a cycle."""
+        self._refused_run: EndedRun | None = None
+        self._is_refused = False
         self._is_refusing = False
         self._has_begun = asyncio.Event()
         self._is_cut_short = asyncio.Event()
@@ -53,7 +59,7 @@ class Execution:
         try:
             with on_shutdown(self._hurry):
                 await self.recorder.record()
-                if self._refusal:
+                if self._is_refused:
                     claim = start.claim, start.replaced_checkpoint
                     await log.retried(lambda: log.store.withdraw(*claim))
         except LeaseLost:
@@ -85,12 +91,15 @@ class Execution:
         finally:
             self._has_begun.set()
         if self._refusal:
-            raise self._refusal
+            try:
+                raise self._refusal
+            finally:
+                self._refusal = None
 
     def summary(self) -> EndedRun | None:
         """Tell how the run has ended for its readers."""
-        if self._refusal:
-            return refused(self._start.current, self._refusal, self._began_at)
+        if self._is_refused:
+            return self._refused_run
         ending: Event = RunErrorEvent(message="", code=self._unstored_code)
         if self._ending and self._ending[0] <= self.recorder.recent.length:
             ending = self._ending[1]
@@ -109,6 +118,8 @@ class Execution:
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
         event = self._journal.read(data)
+        if event and (renamed := self._stable_ids.renamed(event, data)):
+            data, event = renamed, self._journal.read(renamed)
         if event and event.type in ("RUN_FINISHED", "RUN_ERROR"):
             self._note_usage(event)
         if self.recorder.bytes + len(data) > self._limits.max_bytes:
@@ -117,7 +128,10 @@ class Execution:
         if self._room < 0 and event and self._may_add(event):
             self._make_room(len(data))
         if self.recorder.phase < Phase.CLOSED:
-            self._add(data, event)
+            try:
+                self._add(data, event)
+            except LimitError as error:
+                self._fail(f"The thread is full: {error}", error.code)
             await self.recorder.keep_up()
 
     async def close(self, is_shutdown: bool) -> None:
@@ -140,7 +154,8 @@ class Execution:
                 with running(start.current):
                     await relay.run(self._receive)
         except HTTPException as refusal:
-            self._refusal = refusal
+            self._refusal, self._is_refused = refusal, True
+            self._refused_run = refused(start.current, refusal, self._began_at)
             self.recorder.release()
         finally:
             timer.cancel()

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from starlette.exceptions import HTTPException
 from starlette.types import Receive
@@ -162,6 +162,8 @@ class Relay:
                 # This comes first: a stopping process may not wait for the agent.
                 await self._write_ending()
             finally:
+                # Their tracebacks refer to this relay, and would keep it in memory.
+                self._failure = self._refusal = None
                 await self._await_agent(agent)
 
     def _end(self, error_code: str | None = None) -> None:
@@ -249,13 +251,7 @@ class Relay:
             events = self._start_agent()
             await self._pass_on(events)
         except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            self._failure = sole_cause(error)
-            cause = passed_on(self._failure)
-            if isinstance(cause, HTTPException) and not self._has_begun:
-                self._refusal = cause
-            elif not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
-                logger.exception("%s failed", self._name())
-            self._end("agent_error")
+            self._fail(error)
         finally:
             self._agent_is_done = True
             self._end()
@@ -271,6 +267,18 @@ class Relay:
         except Refused as refusal:
             return _only(RunErrorEvent(message=str(refusal), code=refusal.code))
         return aiter(self._agent(self._request_for_agent()))
+
+    def _fail(self, error: BaseException) -> None:
+        failure = sole_cause(error)
+        cause = passed_on(failure)
+        is_refusal = isinstance(cause, HTTPException) and not self._has_begun
+        is_stopped = self._ended.done() and isinstance(error, asyncio.CancelledError)
+        if not (is_refusal or is_stopped):
+            logger.error("%s failed", self._name(), exc_info=error)
+        if not self._ended.done():
+            self._failure = failure
+            self._refusal = cast(HTTPException, cause) if is_refusal else None
+            self._end("agent_error")
 
     async def _pass_on(self, events: AsyncIterator[Any]) -> None:
         turn_end = monotonic() + _TURN_SECONDS
