@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .._codec import encode
-from .._contract import check_answer
+from .._contract import check_answer, check_arguments
 from .._errors import EncodeError, show
 from .._values import member
-from ..models import Interrupt, Message
+from ..models import Interrupt, Message, ToolCall
 from ..server._refusals import Refused, check_approval
 from ..server.writer._answers import Answer, approval_id
 
@@ -55,9 +55,13 @@ def may_let_run(answer: Answer) -> bool:
 
 
 def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
-    """Give each approved call the arguments that its user chose, where that was offered."""
+    """Give each approved call the arguments that its user chose, where that was offered.
+
+    Raises:
+        Refused: They break the tool's payload.
+    """
     edits = {
-        question.tool_call_id: encode(edit).decode()
+        question.tool_call_id: edit
         for question, answer in answered
         if member(question.response_schema, "properties", "editedArgs") is not None
         and may_let_run(answer)
@@ -72,8 +76,18 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
         ):
             edited[index] = message = copy.deepcopy(message)
             for call in message.tool_calls or ():
-                call.function.arguments = edits.pop(call.id, call.function.arguments)
+                if call.id in edits:
+                    _edit(call, edits.pop(call.id))
     return edited
+
+
+def _edit(call: ToolCall, arguments: object) -> None:
+    try:
+        check_arguments(call.function.name, arguments)
+    except EncodeError as error:
+        message = f"The edit of call {show(call.id)} is invalid: {error}"
+        raise Refused(message, code="INVALID_ANSWER") from None
+    call.function.arguments = encode(arguments).decode()
 
 
 def _check_form(question: Interrupt, answer: Answer) -> None:

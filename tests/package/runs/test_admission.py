@@ -20,6 +20,7 @@ CONFIG = """
 [tool.agui-codegen.payloads]
 state = "trip.json"
 answers.seat = "seat.json"
+tools = "tools.json"
 """
 
 
@@ -29,13 +30,26 @@ def test_a_state_or_an_answer_that_breaks_its_payload_is_refused(tmp_path, monke
         yield run.start()
         if not request.resume:
             run.ask("seat", interrupt_id="i")
+            for event in run.tool_call("book", {"row": 1}, tool_call_id="c"):
+                yield event
+            run.ask_approval("Book?")
         yield run.finish()
 
-    def seat(payload):
-        return [{"interruptId": "i", "status": "resolved", "payload": payload}]
+    def answer(seat, edit):
+        approval = {"approved": True, "editedArgs": {"row": edit}}
+        payloads = {"i": {"row": seat}, "approve-c": approval}
+        return tab.send(
+            resume=[
+                {"interruptId": key, "status": "resolved", "payload": payload}
+                for key, payload in payloads.items()
+            ]
+        )
 
     schema = '{"type": "object", "properties": {"row": {"type": "integer"}}}'
     inputs = {"pyproject.toml": CONFIG, "trip.json": schema, "seat.json": schema}
+    inputs["tools.json"] = (
+        f'[{{"name": "book", "description": "", "parameters": {schema}}}]'
+    )
     write_files(tmp_path, inputs)
     files = package_files(config=tmp_path / "pyproject.toml", extras=["runs"])
     write_files(tmp_path / "typed_runs", files)
@@ -53,8 +67,8 @@ def test_a_state_or_an_answer_that_breaks_its_payload_is_refused(tmp_path, monke
             "/row" in tab.run.error.message and not http.post(CONNECT, json=ask()).text
         )
         assert tab.send("a", state={"row": 1}) == "interrupted"
-        assert tab.send(resume=seat({"row": "a"})) == "INVALID_ANSWER"
-        assert tab.send(resume=seat({"row": 2})) == "succeeded"
+        assert answer("a", 2) == answer(2, "a") == "INVALID_ANSWER"
+        assert answer(2, 2) == "succeeded"
         assert tab.reloaded().state == {"row": 1}
 
 
