@@ -121,10 +121,10 @@ def test_four_workers_behind_pgbouncer(agui, postgres, mode, tmp_path):
             assert [response.status_code for response in refused] == [503] * 4
             for worker in workers:
                 worker.process.terminate()
-            assert list(own)[-1]["code"] == "STORE_UNAVAILABLE"
             for worker in workers:
                 worker.process.wait(30)
     assert "PostgreSQL" in (tmp_path / "log").read_text()
+    assert "r STORE_UNAVAILABLE" in (tmp_path / "ended").read_text()
 
 
 def leaks_to_other_applications(url):
