@@ -38,9 +38,10 @@ def _encoded(messages: list[Message], limits: Limits) -> Iterator[bytes]:
     for is_long, group in groupby(messages, _has_long_content):
         if is_long:
             for wire in cast(list[JsonObject], as_json(list(group), limits.max_depth)):
-                wire["role"] = wire.pop(
-                    "role"
-                )  # Else the next id would follow the text.
+                # Else the next message's id would end the content's piece.
+                wire["role"] = wire.pop("role")
+                if isinstance(wire["content"], list):
+                    wire["id"] = wire.pop("id")
                 yield dump_json(wire)
         else:
             yield encode(list(group), limits=limits)[1:-1]
