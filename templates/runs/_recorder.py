@@ -67,6 +67,14 @@ class Recorder:
 
     async def record(self) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
+        try:
+            await self._record()
+        finally:
+            del (
+                self._on_stop
+            )  # With its owner, it would make a cycle around the thread.
+
+    async def _record(self) -> None:
         log, lease_seconds = self._log, self._run.lease_left
         while self._stored_phase < Phase.FREE:
             if not self._is_due.is_set():
