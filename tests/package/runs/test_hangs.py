@@ -84,8 +84,9 @@ def test_a_request_a_run_and_a_shutdown_end(agui, troubled, tmp_path):
                 assert list(own)[-1]["code"] == "STORE_UNAVAILABLE"
                 stopping.process.wait(30)
         wait_for(lambda: "RUN_FINISHED" in post(one, "run", "afterwards").text)
+        ended = tmp_path / "ended"
+        wait_for(lambda: ended.read_text().count("r STORE_UNAVAILABLE") == 2)
     assert complaint in (tmp_path / "log").read_text()
-    assert (tmp_path / "ended").read_text().count("r STORE_UNAVAILABLE") == 2
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction"])
