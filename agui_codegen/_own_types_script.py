@@ -60,6 +60,23 @@ def _sample(schema: Any, root: Any, turn: int, depth: int = 0) -> Any:
     return None
 
 
+def _try_serializers(own: Any) -> None:
+    """No schema tells whether their output can be read: it may be a date as 02/01/30."""
+    schema = own.schema_as_read()
+    for turn in range(_SAMPLES if own.description.has_serializers else 0):
+        try:
+            written = own.as_read(_sample(schema, schema, turn))
+        except Exception:  # noqa: BLE001, S112 - the user's code has refused the sample
+            continue
+        try:
+            own.load(written)
+        except ValueError as error:
+            raise TypeError(
+                f"it cannot be read as it is written ({error}); add a validator that"
+                " takes what the serializer writes"
+            ) from None
+
+
 def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, Any]:
     cause = "import"
     try:
@@ -67,14 +84,13 @@ def _described(table: Any, kind: str, name: str, reference: str) -> dict[str, An
         cause = "name"
         pkgutil.resolve_name(reference)
         cause = "type"
-        payload = table[kind, name]
+        own = table[kind, name].own
         if kind not in ("tool", "answer"):  # An agent need only read those.
-            payload.check_writable()
-            read = payload.schema_as_read()
-            payload.try_serializers(_sample(read, read, n) for n in range(_SAMPLES))
-        answer = {"parameters": payload.json_schema()}
+            own.check_writable()
+            _try_serializers(own)
+        answer = {"parameters": own.schema()}
         if kind == "tool":
-            answer["description"] = payload.definition()[0]
+            answer["description"] = own.definition()[0]
         json.dumps(answer, allow_nan=False)
     except (Exception, SystemExit) as error:  # noqa: BLE001 - it is the user's code
         message = f"{type(error).__name__}: {error}"

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from .._json import Json, fingerprint
+from .._json import Json, dump_json, fingerprint
 
 
 def without(keys: set[str], data: Json) -> Json:
@@ -32,6 +32,17 @@ def with_changes(held: Json, as_read: Json, new: Json) -> Json:
             else new
         )
     return new
+
+
+def is_part_of(data: Json, whole: Json) -> bool:
+    """Tell whether data is `whole`, but for members that it leaves out."""
+    if dump_json(data) == dump_json(whole):  # Unlike `==`, it tells true from 1.
+        return True
+    if isinstance(data, dict) and isinstance(whole, dict):
+        return all(k in whole and is_part_of(it, whole[k]) for k, it in data.items())
+    if isinstance(data, list) and isinstance(whole, list):
+        return len(data) == len(whole) and all(map(is_part_of, data, whole))
+    return False
 
 
 def overlaid(data: Json, written: Json) -> Json:

@@ -7,7 +7,7 @@ from .._errors import DecodeError
 from .._json import Json
 from .._shapes import ANY, read
 from .._shapes.rules import ruled, rules_with
-from ._two_way_schema import Schema, subschemas, without_marks
+from ._two_way_schema import Schema, subschemas
 
 # The library has judged these, and rules take them in another form.
 _PATTERNS = "pattern", "patternProperties"
@@ -15,7 +15,8 @@ _PATTERNS = "pattern", "patternProperties"
 
 class Spelling:
     def __init__(self, name: str, schema: Schema) -> None:
-        self._name, schema = name, without_marks(schema)
+        """It keeps the schema, and changes it."""
+        self._name = name
         for inner in subschemas(schema):
             for keyword in _PATTERNS:
                 inner.pop(keyword, None)

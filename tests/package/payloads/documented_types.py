@@ -293,11 +293,11 @@ REFUSED = {
     ),
     "formatted": (
         Annotated[date, PlainSerializer(lambda on: f"{on:%d/%m/%Y}", return_type=str)],
-        "cannot read what it writes (formatted /value",
+        "as it is written (formatted /value",
     ),
     "by_name": (
         list[Annotated[Mood, PlainSerializer(lambda it: it.name, return_type=str)]],
-        "cannot read what it writes (by_name /value/0",
+        "as it is written (by_name /value/0",
     ),
     "secret": (SecretStr, "has a secret"),
     "any_secret": (Secret[int], "has a secret"),

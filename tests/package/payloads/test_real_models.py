@@ -73,6 +73,14 @@ class Closed(Camel):
 class TwoNames(BaseModel):
     is_open: bool = Field(False, serialization_alias="isOpen")
 
+class Untyped(BaseModel):
+    at: datetime
+    text: str = ""
+
+    @pydantic.field_serializer("at")
+    def write(self, at):
+        return round(at.timestamp())
+
 class Page(BaseModel, Generic[T]):
     items: list[T]
 
@@ -172,6 +180,7 @@ CONFIG = """
 [tool.agui-codegen.payloads]
 state = "APP.models:State"
 activities.plain = "APP.models:Plain"
+activities.untyped = "APP.models:Untyped"
 activities.cart = "APP.models:Cart"
 tools = ["APP.models:find", "APP.models:Node", "APP.absent:lost"]
 [tool.agui-codegen.payloads.custom]
@@ -287,6 +296,17 @@ def test_what_the_client_misspelt_is_mended_and_not_blamed_on_the_agent(app):
             HELD["cover"],
         )
     writer(app, held).track(patch("add", "/mood", value="bad"))
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_a_type_that_only_the_bundle_refuses_is_still_sent(app):
+    run = writer(app)
+    shown = run.activity("untyped", {"at": 10**9, "text": HELD["notes"], "newer": 1})
+    content = app.agui.payloads.read_activity_untyped(shown)
+    content.at = content.at.replace(second=41)
+    assert app.agui.to_wire(run.activity("untyped", content).patch) == [
+        {"op": "replace", "path": "/at", "value": 10**9 + 1}
+    ]
 
 
 def test_what_the_client_added_hides_no_fault(app):

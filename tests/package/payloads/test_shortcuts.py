@@ -86,7 +86,7 @@ def test_an_own_type_is_sent_as_without_the_shortcut(tmp_path, backend):
     app = application(tmp_path, config, MODELS[backend] + TRIP, backend)
     quick = app.agui.payloads._table.PAYLOADS["state", "state"]
     plain = copy.copy(quick)
-    plain._is_as_written = lambda data: False
+    plain._is_as_written = plain._is_spelt_as_written = lambda data: False
     rng, schema, shortcuts = random.Random(0), quick.json_schema(), 0
 
     def sample():

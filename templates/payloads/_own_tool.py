@@ -6,13 +6,13 @@ from typing import Any
 
 from .._errors import WarningHandler
 from .._json import Json
-from ._by_type import TypePayload
 from ._docstrings import read_docstring
 from ._functions import Function, function_of
+from ._own_type import OwnType
 from ._two_way_schema import Schema
 
 
-class ToolPayload(TypePayload):
+class OwnTool(OwnType):
     """A function's arguments are a dict of keywords."""
 
     def definition(self) -> tuple[str, Schema]:
@@ -20,8 +20,8 @@ class ToolPayload(TypePayload):
         schema = self.schema_as_read()
         return self._describe(schema), schema
 
-    def json_schema(self) -> Schema:
-        schema = super().json_schema()
+    def schema(self) -> Schema:
+        schema = super().schema()
         self._describe(schema)
         return schema
 
@@ -46,41 +46,35 @@ class ToolPayload(TypePayload):
             fields[name].setdefault("description", notes[name])
         return description
 
-    def _read(self, data: Json, warn: WarningHandler | None, defaults: bool) -> Any:
-        value = super()._read(data, warn, defaults)
+    def load(self, data: Json, warn: WarningHandler | None = None) -> Any:
+        value = super().load(data, warn)
         if not self._function:
             return value
         return {it.name: getattr(value, it.name) for it in dataclasses.fields(value)}
 
-    def _dump(self, value: Any) -> Any:
+    def dump(self, value: Any) -> Any:
         if self._function:
-            return self._adapter.dump(self._type(**value), only=set(value))
-        return super()._dump(value)
+            return self.adapter.dump(self._type(**value), only=set(value))
+        return super().dump(value)
 
     @cached_property
     def _function(self) -> Function | None:
         target = self._target
         with self._explained():
             function = function_of(target)
-            # The generator imports nothing, so it took the variable's name for the tool's.
-            is_named_after_it = self._reference.endswith(
-                (f":{self.name}", f".{self.name}")
+        # The generator imports nothing, so it took the variable's name for the tool's.
+        variable = self.reference.replace(":", ".").rpartition(".")[2]
+        if function and self.name == variable and function.name not in (None, variable):
+            raise self._refusal(
+                f"its decorator names it {function.name}; write"
+                f' tools."{function.name}" = "{self.reference}"'
             )
-            if (
-                function
-                and is_named_after_it
-                and function.name not in (None, self.name)
-            ):
-                raise TypeError(
-                    f"its decorator names it {function.name}; write"
-                    f' tools."{function.name}" = "{self._reference}"'
-                )
         return function
 
-    @cached_property
+    @property
     def _type(self) -> Any:
         return self._function.parameters if self._function else self._target
 
     @cached_property
-    def _class(self) -> type | None:
-        return None if self._function else super()._class
+    def cls(self) -> type | None:
+        return None if self._function else super().cls
