@@ -139,7 +139,7 @@ def _fields_of_model(model: Any) -> Iterator[_Field]:
 
 def _dataclass(fields: Iterator[_Field] | list[_Field]) -> type:
     stated = [(name, hint, _as_default(default)) for name, hint, default in fields]
-    return dataclasses.make_dataclass("Arguments", stated, kw_only=True)
+    return dataclasses.make_dataclass("_Parameters", stated, kw_only=True)
 
 
 def _as_default(default: Any) -> Any:
