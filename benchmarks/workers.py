@@ -12,7 +12,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
-from itertools import count
 from multiprocessing import get_context
 from typing import Any
 from uuid import uuid4
@@ -89,9 +88,8 @@ async def _start_run(port: int, thread: int) -> asyncio.StreamWriter:
 
 async def _share_of_a_core(port: int) -> float:
     clients: list[asyncio.StreamWriter] = []
-    threads = count()
-    while len(clients) < _WAITING_RUNS:
-        starts = (_start_run(port, next(threads)) for _ in range(_STARTED_AT_ONCE))
+    for first in range(0, _WAITING_RUNS, _STARTED_AT_ONCE):
+        starts = (_start_run(port, first + n) for n in range(_STARTED_AT_ONCE))
         clients += await asyncio.gather(*starts)
     async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}") as http:
         before = (await http.get("/cpu")).json()

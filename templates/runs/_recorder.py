@@ -70,9 +70,8 @@ class Recorder:
         try:
             await self._record()
         finally:
-            del (
-                self._on_stop
-            )  # With its owner, it would make a cycle around the thread.
+            # With its owner, it would make a cycle around the thread.
+            del self._on_stop
 
     async def _record(self) -> None:
         log, lease_seconds = self._log, self._run.lease_left

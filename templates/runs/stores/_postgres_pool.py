@@ -35,11 +35,7 @@ _READ_ONLY = re.compile("read-only|writable")
 
 class Pool:
     def __init__(
-        self,
-        psycopg: Any,
-        options: dict[str, Any],
-        size: int,
-        pulse: Pulse,
+        self, psycopg: Any, options: dict[str, Any], size: int, pulse: Pulse
     ) -> None:
         self.psycopg, self.pulse = psycopg, pulse
         self.process = os.getpid()
