@@ -1,20 +1,14 @@
 """The base of a drop-in's classes, which behave as the official SDK's do."""
 
-from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    TypeAdapter,
-    ValidationError,
-    model_serializer,
-)
+from pydantic import BaseModel, ConfigDict, model_serializer
 from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
 from ._backend import ABSENT
+from ._sdk_pickles import as_declared, as_unknown
 
 _HAS_EXCLUDE_IF = hasattr(FieldInfo, "exclude_if")  # Since pydantic 2.12.
 
@@ -42,34 +36,10 @@ class GeneratedBaseModel(BaseModel):
         self.__pydantic_extra__ = dict(members or {})
 
     def __getstate__(self) -> dict[Any, Any]:
-        """Pickle a fork's fields as unknown ones, which is how the SDK holds them."""
-        state = super().__getstate__()
-        if own := set(self._fork_fields):
-            wire = self.model_dump(mode="json", by_alias=True, include=own)
-            state["__dict__"] = {n: v for n, v in vars(self).items() if n not in own}
-            state["__pydantic_extra__"] = (self.model_extra or {}) | wire
-            state["__pydantic_fields_set__"] = self.model_fields_set - own | {*wire}
-        return state
+        return as_unknown(type(self), self._fork_fields, super().__getstate__())
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """Take a fork's fields from among the unknown ones."""
-        super().__setstate__(state)
-        cls, unknown = type(self), self.model_extra or {}
-        for name in self._fork_fields:
-            field = cls.model_fields[name]
-            key = field.serialization_alias if name not in unknown else name
-            if key is not None and key in unknown:
-                self.model_fields_set.discard(key)
-                setattr(self, name, _restored(cls, name, unknown.pop(key)))
-            elif not field.is_required():
-                vars(self).setdefault(
-                    name, field.get_default(call_default_factory=True)
-                )
-        if (
-            self._fork_fields
-        ):  # pydantic writes them in the order that they are held in.
-            held = vars(self)
-            self.__dict__ = {n: held[n] for n in cls.model_fields if n in held} | held
+        super().__setstate__(as_declared(type(self), self._fork_fields, state))
 
     if not TYPE_CHECKING and _HAS_EXCLUDE_IF:
 
@@ -107,19 +77,6 @@ def _absences(cls: type[BaseModel]) -> list[tuple[str, str | None, object]]:
         for name, field in cls.model_fields.items()
         if field.default is None or field.default_factory
     ]
-
-
-def _restored(cls: type[BaseModel], name: str, stored: object) -> object:
-    """The SDK checked nothing, so a value that does not fit is kept as it is."""
-    with suppress(ValidationError):
-        return _adapter(cls, name).validate_python(stored)
-    return stored
-
-
-@cache
-def _adapter(cls: type[BaseModel], name: str) -> TypeAdapter[object]:
-    annotation: Any = cls.model_fields[name].annotation
-    return TypeAdapter(annotation)
 
 
 def build_classes(cls: type[BaseModel] = GeneratedBaseModel) -> None:

@@ -36,7 +36,8 @@ def _flat_wire_form(event: Any, keys: dict[str, str]) -> dict[str, object] | Non
     if event.model_extra:
         return None
     wire: dict[str, object] = {}
-    for name, value in vars(event).items():
+    held: dict[str, object] = event.__dict__
+    for name, value in held.items():
         if value is None:
             continue
         if isinstance(value, str):

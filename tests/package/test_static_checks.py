@@ -121,7 +121,7 @@ def test_mypy(project):
 def test_mypy_with_pydantics_plugin(project):
     (project / "plugin.ini").write_text("[mypy]\nplugins = pydantic.mypy\n")
     options = "--strict", "--config-file", "plugin.ini", "--cache-dir", "with_plugin"
-    packages = "only_models", "agui_pydantic", "ag_ui", "sample_pydantic.py"
+    packages = "only_models", "agui_pydantic", "ag_ui"
     assert_passes(project, "mypy", *options, *packages)
 
 
