@@ -52,6 +52,14 @@ def test_reading_stays_exact(agui):
             agui.decode_event(faulty)
     with pytest.raises(agui.DecodeError, match="/metadata"):
         agui.decode_event(json.dumps({**STEP, "metadata": None}))
+    with pytest.raises(agui.DecodeError, match="/role"):
+        agui.decode(
+            agui.RunAgentInput, {**REQUEST, "messages": [{"id": "u", "content": ""}]}
+        )
+    with pytest.raises(agui.DecodeError, match="/thread"):
+        agui.decode_input(
+            {"thread_id": "t", "runId": "r", "messages": []}, on_warning=id
+        )
     lenient = agui.decode_event({**STEP, "mood": 1}, strict=False, on_warning=id)
     assert lenient == agui.StepStartedEvent(step_name="s")
 
