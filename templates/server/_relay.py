@@ -67,6 +67,8 @@ _TURN_SECONDS = 0.001
 _SHUTDOWN_WRITE_SECONDS = 1
 _LATE_ERROR_SECONDS = 2.0
 """How long the stream stays open after the run, in case the agent yet fails."""
+_FAILURES = Exception, BaseExceptionGroup, asyncio.CancelledError
+"""An agent may raise any of these."""
 _RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
 
 
@@ -250,7 +252,7 @@ class Relay:
         try:
             events = self._start_agent()
             await self._pass_on(events)
-        except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
+        except _FAILURES as error:
             self._fail(error)
         finally:
             self._agent_is_done = True
