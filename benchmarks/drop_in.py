@@ -41,7 +41,8 @@ def drop_in(packages: Packages) -> Iterator[Row]:
 
 
 def _reader(sdk: Any) -> Callable[[bytes], Any]:
-    return TypeAdapter[Any](feature(sdk, "core").Event).validate_json
+    core = feature(sdk, "core")
+    return TypeAdapter[Any](core.Event).validate_json
 
 
 def _encoding(sdk: Any, frames: list[bytes]) -> Job:
