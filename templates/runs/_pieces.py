@@ -64,7 +64,8 @@ def has_long_piece(text: bytes) -> bool:
 def _cut(text: bytes) -> Iterator[bytes]:
     parts: list[bytes] = []
     size = 0
-    for part in text.split(_JOINT):
+    *earlier, last = text.split(_JOINT)
+    for part in earlier:
         # What is long, or joins two events, must not depend on what stands beside it.
         if len(part) > LONG_PIECE_BYTES or _LINE_BREAK in part:
             if parts:
@@ -81,3 +82,4 @@ def _cut(text: bytes) -> Iterator[bytes]:
             parts, size = [], 0
     if parts:
         yield _JOINT.join(parts)
+    yield last  # As in a checkpoint, where another event follows it.

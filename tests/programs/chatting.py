@@ -2,6 +2,7 @@
 
 `write PLACE PREFIX` leaves threads of all kinds, and dies in the middle of a run.
 `read PLACE PREFIX` prints what clients and the agent then get.
+`look PLACE PREFIX` prints what clients get, and begins no run.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import json
 import os
 import sys
 from contextlib import asynccontextmanager
+from functools import partial
 
 import httpx
 
@@ -20,8 +22,12 @@ THREADS = {"asked": "a", "long/é": "a", "failed": "b", LIVE: "b"}
 INTERRUPT = {"id": "i", "reason": "tool_call", "toolCallId": "c"}
 
 
-def play(thread, run):
+PHOTO = {"type": "data", "value": "QUJD" * 5000, "mimeType": "image/png"}
+
+
+def play(thread, run, asked=None):
     """Return the events of a run, less its start."""
+    asked = asked or {"threadId": thread, "messages": []}
     text = [
         {
             "type": "TEXT_MESSAGE_CHUNK",
@@ -31,7 +37,12 @@ def play(thread, run):
         for n in range(90 if (thread, run) == ("long/é", "1") else 2)
     ]
     state = {"type": "STATE_SNAPSHOT", "snapshot": {"run": run}}
-    finish = {"type": "RUN_FINISHED", "threadId": thread, "runId": run}
+    finish = {"type": "RUN_FINISHED", "threadId": asked["threadId"], "runId": run}
+    if thread == "long/é":
+        state["snapshot"] |= {"rows": list(range(3000)), "text": "é" * 9000}
+    if run == "2" and thread == "long/é":
+        renamed = [{**one, "id": f"new {one['id']}"} for one in asked["messages"]]
+        text.insert(0, {"type": "MESSAGES_SNAPSHOT", "messages": renamed})
     if run == "2" and thread == "asked":
         call = {"toolCallId": "c", "toolCallName": "pay", "delta": '{"sum":1}'}
         outcome = {"type": "interrupt", "interrupts": [INTERRUPT]}
@@ -72,6 +83,9 @@ class Chat:
             body["resume"] = [{"interruptId": "i", **answer}]
         else:
             prompt = {"id": f"q{run}", "role": "user", "content": f"{owner} asks {run}"}
+            if thread == "long/é":
+                words = {"type": "text", "text": prompt["content"]}
+                prompt["content"] = [words, {"type": "image", "source": PHOTO}]
             body["messages"].append(prompt)
         return (await self.post("run", owner, thread, **body)).decode()
 
@@ -110,8 +124,10 @@ async def chatting(agui, place, prefix, **limits):
         requests.append(agui.to_wire(request))
         thread, run = request.thread_id, request.run_id
         yield agui.RunStartedEvent(thread_id=thread, run_id=run)
+        if hasattr(runs, "current_run"):  # From format 2 on, the request has a key.
+            thread = runs.current_run().thread_id
         await go.wait()
-        for event in play(thread, run):
+        for event in play(thread, run, agui.to_wire(request)):
             yield agui.decode_event(event)
             await asyncio.sleep(0)
         if (thread, run) == (LIVE, "2"):
@@ -152,7 +168,7 @@ async def write(agui, place, prefix):
         os._exit(any(task.done() for task in live))
 
 
-async def read(agui, place, prefix):
+async def read(agui, place, prefix, goes_on=True):
     found = {}
     async with chatting(agui, place, prefix) as chat:
         for owner in OWNERS:
@@ -166,6 +182,8 @@ async def read(agui, place, prefix):
                     for after in (0, 2)
                 ]
                 found[f"{name} connect"] = await chat.connect(owner, thread)
+                if not goes_on:
+                    continue
                 await chat.post("run", owner, thread, runId="2", messages=[])  # Again.
                 await chat.turn(owner, thread, "3")
                 found[f"{name} at last"] = await chat.connect(owner, thread)
@@ -173,7 +191,8 @@ async def read(agui, place, prefix):
 
 
 if __name__ == "__main__":
-    action = {"write": write, "read": read}[sys.argv[1]]
+    actions = {"write": write, "read": read, "look": partial(read, goes_on=False)}
+    action = actions[sys.argv[1]]
     print(
         json.dumps(asyncio.run(action(importlib.import_module("agui"), *sys.argv[2:])))
     )
