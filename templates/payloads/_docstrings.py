@@ -16,8 +16,15 @@ def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
         raise ImportError("its docstring is read by griffelib; install that") from error
     # griffe wants a blank line above a heading, and none below.
     parsed = griffe.Docstring(_HEADING.sub(r"\n\n\1\n", docstring))
-    style, _ = griffe.infer_docstring_style(parsed)
-    sections: list[Any] = griffe.parse(parsed, style, warnings=False) if style else []
+    # Its own guess at the style misses a docstring that ends in its only `:param`.
+    for style in griffe.Parser.google, griffe.Parser.numpy, griffe.Parser.sphinx:
+        description, notes = _parts(griffe.parse(parsed, style, warnings=False))
+        if notes:
+            return description, notes
+    return docstring, {}
+
+
+def _parts(sections: list[Any]) -> tuple[str, dict[str, str]]:
     texts, notes = list[str](), dict[str, str]()
     for section in sections:
         match section.kind.value:
@@ -31,4 +38,4 @@ def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
                 notes |= {it.name: it.description for it in section.value}
             case _:
                 pass  # What a function returns and raises is for its Python callers.
-    return ("\n\n".join(texts), notes) if notes else (docstring, {})
+    return "\n\n".join(texts), notes

@@ -12,17 +12,20 @@ from jsonschema import Draft202012Validator
 from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._emit.package import build_package, read_protocol
 from agui_codegen._options import Options
-from tests.building import write_files
+from tests.building import build, write_files
 from tests.helpers import (
     REFERENCE,
     cli,
     event,
     needs_reference,
+    python,
     quick_cli,
     run,
     save,
     sse,
+    submodule,
 )
+from tests.released import LATEST, extract
 
 STRING = {"type": "string"}
 
@@ -160,6 +163,24 @@ def test_a_protocol_is_a_bundle_without_payloads(bundle):
     changes = compare_schemas("1.0", str(bundle))
     assert not any(change.breaks for change in changes)
     assert {"event-added", "payload-added", "tool-added"} <= {c.code for c in changes}
+
+
+def test_a_bundle_of_the_last_release_opens(bundle, tmp_path):
+    source = extract(
+        tmp_path / "old", "agui_codegen", "templates", "schema", commit=LATEST
+    )
+    bundled(tmp_path)
+    done = python("-m", "agui_codegen", "bundle", cwd=tmp_path, PYTHONPATH=str(source))
+    (old := tmp_path / "old.json").write_text(done.stdout)
+    assert "PingArgumentsAddress" in done.stdout  # Only that release called it so.
+    assert {c.code for c in compare_schemas(str(old), str(bundle))} <= {
+        "definition-renamed"
+    }
+    config = 'schema = "old.json"\npayloads.state = "old.json#/$defs/AppState"'
+    (tmp_path / "pyproject.toml").write_text(f"[tool.agui-codegen]\n{config}")
+    agui = build(tmp_path, config=tmp_path / "pyproject.toml", only=["codec"])
+    state = submodule(agui, "payloads").read_state({"day": "", "notes": [{}]})
+    assert (len(state.notes), agui.EventType.PROGRESS) == (1, "PROGRESS")
 
 
 def test_a_bundle_without_its_index_is_refused(bundle, tmp_path):

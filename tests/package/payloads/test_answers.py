@@ -97,14 +97,18 @@ def test_bundle_and_validate_know_answers(app):
     }
     ids = {"threadId": "t", "runId": "r"}
     outcome = {"type": "interrupt", "interrupts": [{"id": "i", "reason": "seat"}]}
-    events = []
+    in_events, in_comments = b"", b""
     for number, entry in enumerate(
         [None, answer({"row": 1}), answer({}, "cancelled"), answer({"row": "a"})]
     ):
         ids["runId"] = f"r{number}"
         request = {**ids, "messages": [], "resume": [entry] if entry else []}
-        events += [event("RUN_STARTED", **ids, input=request)]
-        events += [event("RUN_FINISHED", **ids, outcome=outcome)]
-    (app.project / "run.sse").write_bytes(sse(events))
-    done = quick_cli("validate", "run.sse", *flags, cwd=app.project)
-    assert (done.returncode, done.stdout.count("answer seat /row")) == (1, 1)
+        start = event("RUN_STARTED", **ids)
+        finish = event("RUN_FINISHED", **ids, outcome=outcome)
+        in_events += sse([start | {"input": request}, finish])
+        in_comments += f": agui-codegen request {json.dumps(request)}\n\n".encode()
+        in_comments += sse([start, finish])
+    for name, recording in ("a.sse", in_events), ("b.sse", in_comments):
+        (app.project / name).write_bytes(recording)
+        done = quick_cli("validate", name, *flags, cwd=app.project)
+        assert (done.returncode, done.stdout.count("answer seat /row")) == (1, 1)

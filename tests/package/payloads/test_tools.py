@@ -200,8 +200,7 @@ class RunContext:
 def book(context: RunContext):
     """Book a room.
 
-    Args:
-        context: For whom.
+    :param context: For whom.
     """
 '''
 
