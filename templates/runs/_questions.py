@@ -61,11 +61,11 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
         Refused: They break the tool's payload.
     """
     edits = {
-        question.tool_call_id: edit
+        question.tool_call_id: member(answer.payload, "editedArgs")
         for question, answer in answered
         if member(question.response_schema, "properties", "editedArgs") is not None
+        and isinstance(member(answer.payload, "editedArgs"), dict)
         and may_let_run(answer)
-        and isinstance(edit := member(answer.payload, "editedArgs"), dict)
     }
     edited = list(messages)
     # Some models use a call's id again, and the question is about the latest.
