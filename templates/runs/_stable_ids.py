@@ -13,7 +13,7 @@ from typing import Any
 from .._json import dump_json, load_json
 from .._limits import Limits
 from .._values import member
-from ..models import Event, Message
+from ..models import Event, Message, MessagesSnapshotEvent
 from ._journal import Journal
 from ._trust import is_instruction
 
@@ -36,7 +36,7 @@ class StableIds:
     def renamed(self, event: Event, data: bytes) -> bytes | None:
         """Return an event's JSON with the thread's ids, unless it has them already."""
         ids = self._thread_ids
-        if event.type == "MESSAGES_SNAPSHOT":
+        if isinstance(event, MessagesSnapshotEvent):
             ids = self._thread_ids = dict(
                 _pairs(self._journal.messages, event.messages)
             )
@@ -48,7 +48,7 @@ class StableIds:
         wire: Any = load_json(data, self._limits)
         for key in wire.keys() & _REFERENCES.values():
             wire[key] = ids.get(wire[key], wire[key])
-        if event.type == "MESSAGES_SNAPSHOT":
+        if isinstance(event, MessagesSnapshotEvent):
             for message in wire["messages"]:
                 if (given := message.get("id")) in ids:
                     message["id"] = ids[given]

@@ -124,9 +124,7 @@ class UserThreads:
                     await self._threads.delete(thread)
                 except StoreError:
                     raise
-                except (
-                    Exception
-                ) as error:  # noqa: BLE001  # The hook may raise anything.
+                except Exception as error:  # noqa: BLE001
                     errors[thread.key] = error
         if errors:
             raise next(iter(errors.values()))

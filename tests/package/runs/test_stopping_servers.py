@@ -53,7 +53,8 @@ def begun(address, route, thread, seconds):
             lines = response.raise_for_status().iter_lines()
             yield from (json.loads(x[5:]) for x in lines if x.startswith("data:"))
 
-    assert next(rest := events())["type"] == "RUN_STARTED"
+    rest = events()
+    assert next(rest)["type"] == "RUN_STARTED"
     return rest
 
 
