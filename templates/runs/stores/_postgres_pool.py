@@ -109,7 +109,7 @@ class Pool:
                 if not _READ_ONLY.search(str(error)):
                     raise
             else:
-                if "," in options.get("host", "") and "hostaddr" not in options:
+                if "," in self._options.get("host", "") and "hostaddr" not in options:
                     self._known_host = {"host": db.info.host, "port": db.info.port}
                 return Connection(self, db, inf)
             # It is soon given up, to look for a writable server again.

@@ -103,6 +103,7 @@ async def test_a_demoted_server_is_an_outage_and_is_left(one, admin):
         with pytest.raises(one.api.Outage):
             await one.begin(thread="new")
         wait_for(lambda: len(admin.client_list("normal")) == 1)
+        assert (await one.listed(), await one.batches(claim)) == (["t"], [])
         admin.replicaof("NO", "ONE")
     assert (await one.append(claim, 0, b"a")).length == 1
 
