@@ -15,6 +15,7 @@ from . import (
     commands,
     consumer,
     costs,
+    drop_in,
     protobuf,
     runs,
     server,
@@ -22,6 +23,7 @@ from . import (
     startup,
     states,
     turns,
+    workers,
 )
 from .report import BACKENDS, line, update_docs
 
@@ -36,9 +38,12 @@ MEASURES = {
         server.serving,
         server.serving_recorded,
         server.redacting,
+        drop_in.drop_in,
         states.states,
         chat.chatting,
         runs.storing,
+        workers.writing,
+        workers.waiting,
         turns.turns,
         consumer.consuming,
         consumer.receiving,
