@@ -15,6 +15,9 @@ It needs Python 3.11 or later, and:
 from typing import TYPE_CHECKING
 
 from . import _library as _library
+
+# isort: split
+from . import _backend as _backend
 from ._backend import ABSENT as ABSENT
 from ._backend import Absent as Absent
 from ._codec import decode as decode
@@ -51,6 +54,8 @@ from ._wire.sse import EventEncoder as EventEncoder
 from ._wire.sse import encode_sse as encode_sse
 from ._wire.versions import decode_input as decode_input
 from .models import *
+
+_backend.build_classes()
 
 if not TYPE_CHECKING:  # Type checkers take the imports above for exports.
     __all__ = [

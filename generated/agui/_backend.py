@@ -4,13 +4,18 @@
 import inspect
 from collections.abc import Callable
 from enum import Enum
+from functools import partial
+from operator import is_
 from typing import TYPE_CHECKING, Any, Final, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_serializer
+from pydantic import VERSION, BaseModel, ConfigDict, Field, model_serializer
 from pydantic.fields import FieldInfo
 from pydantic_core import core_schema
 
 _HAS_EXCLUDE_IF = hasattr(FieldInfo, "exclude_if")  # Since pydantic 2.12.
+# Before 2.14, an object of an unbuilt class cannot be dumped where any value may stand.
+_DUMPS_UNBUILT = tuple(map(int, VERSION.split(".")[:2])) >= (2, 14)
+_is_deferring = True
 
 
 class Absent(Enum):
@@ -39,12 +44,9 @@ def _camel_case(attribute: str) -> str:
     return first + "".join(map(str.capitalize, rest))
 
 
-def _is_none(value: object) -> bool:
-    return value is None
-
-
-def _is_absent(value: object) -> bool:
-    return value is ABSENT
+# A dump calls one of these for each optional field, so they are not written in Python.
+_is_none = partial(is_, None)
+_is_absent = partial(is_, ABSENT)
 
 
 def optional(default: Any = None, **constraints: Any) -> Any:
@@ -109,7 +111,7 @@ class Model(_Base):
     def __init_subclass__(cls, **options: Any) -> None:
         """Read `= None` as `= optional()`: the wire has no null for an absent field."""
         super().__init_subclass__(**options)
-        cls.model_config["defer_build"] = True  # It keeps the import quick.
+        cls.model_config["defer_build"] = _is_deferring  # It keeps the import quick.
         for name, annotation in inspect.get_annotations(cls).items():
             is_field = not name.startswith("_") and "ClassVar" not in str(annotation)
             if is_field and vars(cls).get(name, ...) is None:
@@ -174,3 +176,16 @@ else:
             members = dict(members or {})
             self.model_extra.clear()
             self.model_extra.update(members)
+
+
+def build_classes() -> None:
+    """Where pydantic needs it, build every class now, and later ones as they are defined.
+
+    It must wait for the first pass, which cannot be compiled for a class that is built.
+    """
+    global _is_deferring
+    _is_deferring = _DUMPS_UNBUILT
+    classes = [] if _is_deferring else [Model]
+    for cls in classes:
+        cls.model_rebuild()
+        classes += cls.__subclasses__()

@@ -52,9 +52,8 @@ class Consumer(ThreadView):
         framer = self._framer(content_type)
         with self._guard():
             self._start_stream()
-            chunks = (
-                [bytes(chunks)] if isinstance(chunks, (bytes, bytearray)) else chunks
-            )
+            if isinstance(chunks, (bytes, bytearray)):
+                chunks = [bytes(chunks)]
             yield from self._consume(chain.from_iterable(map(framer.feed, chunks)))
             yield from self._finish_stream(framer)
 
@@ -140,7 +139,7 @@ class Consumer(ThreadView):
 
     def _start_over(self) -> None:
         self._order = OrderRules(Faults(), self._store.tracker)
-        rules, check = self._order.of_deltas, self._order.check
+        rules, check = self._order.of_deltas(), self._order.check
         self._stages = {
             kind: (rules.get(kind, check), *self._store.stages.get(kind, ()))
             for kind in EventType

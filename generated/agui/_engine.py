@@ -2,7 +2,8 @@
 """What the codec needs of the class library: pydantic."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, KeysView
+from functools import lru_cache
 from math import isinf
 from typing import Any
 
@@ -61,3 +62,29 @@ def builder(cls: Any) -> Callable[..., object]:
         return instance
 
     return build
+
+
+def further_fields(instance: Any, declared: KeysView[str]) -> list[str]:
+    """Return the other fields of an object, less those that its class keeps out of dumps."""
+    cls = instance.__class__
+    # `model_copy` sets any name that it is given.
+    names = (_field_names(cls) | instance.model_fields_set) - declared
+    if names and hasattr(cls, "extra_members"):  # Those are sent.
+        names -= instance.model_extra.keys()
+    return sorted(name for name in names if not _is_excluded(cls, name))
+
+
+def _is_excluded(cls: Any, name: str) -> bool:
+    return name in cls.model_fields and bool(cls.model_fields[name].exclude)
+
+
+@lru_cache(1024)
+def _field_names(cls: Any) -> set[str]:
+    return {*cls.model_fields, *cls.model_computed_fields}
+
+
+def further_fields_test(cls: Any) -> str:
+    """Return an expression that is true if `instance`, of this very class, may have any."""
+    if cls.model_config["extra"] == "allow":
+        return "instance.__pydantic_extra__"
+    return f"len(instance.__dict__) != {len(cls.model_fields)}"

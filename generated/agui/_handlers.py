@@ -10,9 +10,19 @@ from typing import Any
 _PACKAGE = __name__.rpartition(".")[0] + "."
 _LIKE_AN_EVENT = re.compile(
     r"on_(thinking|reasoning|text_message|tool_call|run|step|subagent|state|activity)"
-    r"(_\w+)?_(start|started|content|chunk|args|delta|snapshot|end|finished|result)"
+    r"(_\w+)?_(start|started|content|chunk|args|delta|snapshot|end|ended|stop|finished|result)"
 )
 _LIKE_A_PAYLOAD = re.compile(r"on_(custom|activity)_\w+")
+_STAGES = (
+    ("start", "started", "begin"),
+    ("content", "args", "delta"),
+    ("end", "ended", "finish", "finished", "stop", "done", "complete", "completed"),
+    ("error", "failed"),
+    ("chunk",),
+    ("result",),
+    ("snapshot",),
+)
+"""Each row has the last words that mean the same in a handler's name."""
 
 
 class CheckedHandlers:
@@ -23,10 +33,10 @@ class CheckedHandlers:
         own = [base for base in cls.__mro__ if base.__module__.startswith(_PACKAGE)]
         handlers = {n for base in own for n in vars(base) if n.startswith("on_")}
         for name in _unreached(cls, handlers):
-            if nearest := _meant_handler(name, handlers):
-                message = (
-                    f"{cls.__name__}.{name} handles no event; did you mean {nearest}?"
-                )
+            nearest = _nearest_handler(name, handlers)
+            if nearest or _is_like_a_handler(name, handlers):
+                message = f"{cls.__name__}.{name} handles no event"
+                message += f"; did you mean {nearest}?" if nearest else ""
                 warnings.warn(message, stacklevel=2)
 
 
@@ -47,20 +57,36 @@ def _unreached(cls: type, handlers: set[str]) -> list[str]:
     return sorted(methods.difference(handlers, used, *map(dir, checked)))
 
 
-def _meant_handler(name: str, handlers: set[str]) -> str | None:
-    """Return the nearest handler, unless the name is more likely one of the user's own."""
-    is_protocols = _LIKE_AN_EVENT.fullmatch(name) or (
-        "on_invalid_payload" in handlers and _LIKE_A_PAYLOAD.fullmatch(name)
+def _is_like_a_handler(name: str, handlers: set[str]) -> bool:
+    has_payloads = "on_invalid_payload" in handlers
+    return bool(
+        _LIKE_AN_EVENT.fullmatch(name)
+        or (has_payloads and _LIKE_A_PAYLOAD.fullmatch(name))
     )
-    letters = _letters(name.replace("on_thinking", "on_reasoning"))
+
+
+def _nearest_handler(name: str, handlers: set[str]) -> str | None:
+    """Return a handler that is spelt much alike, and is not for another stage."""
+    name = name.replace("on_thinking", "on_reasoning")
+    letters, stage = _letters(name), _stage(name)
     candidates = {
         _letters(handler): handler
         for handler in handlers
         # A word that merely contains a short one is no slip: `on_draw`, `on_customer`.
         if handler.count("_") > 1 or len(letters) <= len(_letters(handler))
+        if not stage or _stage(handler) in (stage, ())
     }
-    nearest = get_close_matches(letters, candidates, 1, 0 if is_protocols else 0.8)
+    if stage and _LIKE_AN_EVENT.fullmatch(name):
+        subject = name.rpartition("_")[0]
+        for handler in candidates.values():
+            if _stage(handler) and handler.rpartition("_")[0] == subject:
+                return handler
+    nearest = get_close_matches(letters, candidates, 1, 0.8)
     return candidates[nearest[0]] if nearest else None
+
+
+def _stage(name: str) -> tuple[str, ...]:
+    return next((words for words in _STAGES if _letters(name).endswith(words)), ())
 
 
 def _letters(name: str) -> str:

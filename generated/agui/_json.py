@@ -4,7 +4,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn, Self, TypeAlias, cast
 
@@ -19,9 +19,15 @@ JsonText = bytes | bytearray | memoryview | str
 _TOO_MANY_DIGITS = 10**4300  # Python neither reads nor writes such an integer.
 _AS_THEY_ARE = {str, bool, type(None)}
 _READ_TWICE_BYTES = 256 * 1024
+_BLOCK_BYTES = 256 * 1024
+MEMBER_BYTES = 8
+_CONTAINER_BYTES = 64
+_MOST_OVERHEAD = 128 * 1024 * 1024
+_NEVER_CROWDED_BYTES = _MOST_OVERHEAD // _CONTAINER_BYTES
+_FEW = 1000
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _ESCAPE = re.compile(rb'\\[\\"]')
-_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_ALL_BYTES = bytes(range(256))
 # What a parser leaves of JSON that stops: a part of a string, escape, number or word.
 _LAST_TOKEN = re.compile(
     r'"(?:[^"\\]|\\.)*\\?|\\?u[0-9a-fA-F]{0,4}|-|\.|[eE][+-]?|tr?u?|fa?l?s?|nu?l?|,?\s*'
@@ -67,7 +73,7 @@ def copy_json(
             return float(value)
         if issubclass(kind, str):
             return str.__str__(value)
-        if kind is int or issubclass(kind, float):
+        if kind is int:
             _refuse(value)
         if not issubclass(kind, (dict, list)):
             return copy_json(simplify(value), max_depth, simplify)
@@ -167,6 +173,8 @@ def _parse(data: JsonText, limits: Limits) -> Json:
     wire = data.encode(errors="surrogatepass") if isinstance(data, str) else bytes(data)
     if len(wire) > limits.max_frame_bytes:
         raise too_large(limits.max_frame_bytes)
+    if len(wire) > _NEVER_CROWDED_BYTES:
+        _check_overhead(wire, limits)
     try:
         value: Json = parse(wire)
     except REFUSALS:
@@ -184,14 +192,52 @@ def nests_deeper(text: bytes, depth: int) -> bool:
     """Judge valid JSON by its brackets, which is far quicker than walking the data."""
     if _count(text, b"{", depth + 1) + _count(text, b"[", depth + 1) <= depth:
         return False
-    text = _ESCAPE.sub(b"", text) if text.find(b"\\") >= 0 else text
-    structure = text.translate(_AS_SQUARE, _ALL_BUT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(structure.split(b'"')[::2])
+    brackets = b"".join(_outside_strings(text, b"[]{}")).translate(_AS_SQUARE)
     for _ in range(depth):
         brackets = brackets.replace(b"[]", b"")  # The innermost level goes.
         if not brackets:
             break
     return bool(brackets)
+
+
+def _check_overhead(text: bytes, limits: Limits) -> None:
+    """Refuse so many tiny values as would fill the memory, before they are parsed."""
+    if all(_count(text, mark, _FEW) < _FEW for mark in (b"[", b"{", b",")):
+        return  # As for an attachment, which this tells far sooner.
+    most = max(_MOST_OVERHEAD, 2 * limits.max_frame_bytes, 2 * limits.max_state_bytes)
+    # A member counts double, for the number or string that is made for it.
+    if overhead_of(text, 2 * MEMBER_BYTES, most) > most:
+        raise LimitError(
+            f"expected arrays, objects and members that take at most {most} bytes of"
+            " memory, got more (to allow more, raise Limits.max_state_bytes)"
+        )
+
+
+def overhead_of(text: bytes, member_bytes: int, most: float = math.inf) -> int:
+    """Return roughly what the data takes in memory beyond its text. Stop past `most`."""
+    overhead = 0
+    for marks in _outside_strings(text, b"[{,"):
+        commas = marks.count(b",")  # Each member but a container's first follows one.
+        overhead += member_bytes * commas + _CONTAINER_BYTES * (len(marks) - commas)
+        if overhead > most:
+            break
+    return overhead
+
+
+def _outside_strings(text: bytes, marks: bytes) -> Iterator[bytes]:
+    """Yield some marks of JSON, such as its brackets, less those in its strings.
+
+    It goes block by block, since cutting a text up takes many times its memory.
+    """
+    others = _ALL_BYTES.translate(None, marks + b'"')
+    is_in_string, open_escape = False, b""
+    for start in range(0, len(text), _BLOCK_BYTES):
+        block = open_escape + text[start : start + _BLOCK_BYTES]
+        block = _ESCAPE.sub(b"", block) if block.find(b"\\") >= 0 else block
+        open_escape = b"\\" if block.endswith(b"\\") else b""
+        parts = block.translate(None, others).replace(b'""', b"").split(b'"')
+        yield b"".join(parts[1::2] if is_in_string else parts[::2])
+        is_in_string ^= len(parts) % 2 == 0
 
 
 def _count(text: bytes, byte: bytes, most: int) -> int:

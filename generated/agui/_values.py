@@ -23,6 +23,7 @@ from uuid import UUID
 from ._backend import ABSENT
 
 _ADDRESSES = IPv4Address, IPv4Network, IPv6Address, IPv6Network
+_BYTES = bytes, bytearray, memoryview
 _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
 
@@ -116,8 +117,14 @@ def _with_units(**counts: int | str) -> str:
 def _struct_members(struct: Any) -> Any:
     """Let msgspec choose the members and their names, but not write their values."""
     unwritten: Callable[[object], None] = lambda value: None
-    members = sys.modules["msgspec"].to_builtins(struct, enc_hook=unwritten)
+    msgspec = sys.modules["msgspec"]
+    members = msgspec.to_builtins(struct, enc_hook=unwritten)
     values = [getattr(struct, name) for name in struct.__struct_fields__]
+    if members != msgspec.to_builtins(struct, builtin_types=_BYTES, enc_hook=unwritten):
+        # It has bytes. Those that have a type are read from base64, as msgspec writes them.
+        for index, field in enumerate(msgspec.structs.fields(struct)):
+            if field.type not in (Any, object) and values[index] is not msgspec.UNSET:
+                values[index] = msgspec.to_builtins(values[index], enc_hook=simplify)
     if isinstance(members, dict):
         named = dict(zip(struct.__struct_encode_fields__, values, strict=True))
         chosen = cast("dict[str, object]", members)

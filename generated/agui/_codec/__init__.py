@@ -12,6 +12,7 @@ from .._errors import EncodeLimitError, WarningHandler, WarningLog
 from .._fast import read_event, write, write_event
 from .._limits import DEFAULT_LIMITS, Limits
 from ..models import Event
+from .sdk_events import read_sdk_event
 
 _T = TypeVar("_T")
 _SHORT = _json.short_length(DEFAULT_LIMITS)
@@ -132,8 +133,11 @@ def encode_event(event: object, limits: Limits) -> bytes:
     """Do what `encode` does, but only for an event or its wire form."""
     if text := first_pass(write_event, event, limits):
         return text
+    if text := first_pass(_write_sdk_event, event, limits):
+        return text
     wire = _checked(event, limits)
-    shapes.check_encodable(schema.Event, wire)
+    reader = shapes.read_own if shapes.class_shape(type(event)) else shapes.read
+    shapes.check_encodable(schema.Event, wire, reader=reader)
     return encode(wire, limits=limits)
 
 
@@ -151,6 +155,10 @@ def first_pass(writer: Callable[[Any], bytes], value: object, limits: Limits) ->
     return text
 
 
+def _write_sdk_event(event: object) -> bytes:
+    return write_event(read_sdk_event(event))
+
+
 def write_any(value: Any) -> bytes:
     if value.__class__ is list:
         return b"[%b]" % b",".join(map(write, value))
@@ -166,7 +174,7 @@ def _checked(value: object, limits: Limits) -> _json.Json:
 
 def _check(value: Any, data: Any) -> None:
     if shape := shapes.class_shape(value.__class__):
-        shapes.check_encodable(shape, data)
+        shapes.check_encodable(shape, data, reader=shapes.read_own)
     elif data.__class__ is dict and isinstance(value, Mapping):
         members = cast("Mapping[object, object]", value)
         _check(list(members.values()), list(data.values()))

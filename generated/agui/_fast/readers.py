@@ -83,7 +83,8 @@ def _model(shape: shapes.Object, otherwise: _Otherwise) -> CoreSchema:
             value = core.with_default_schema(value, default=field.absent)
         fields[field.attribute] = core.model_field(value, validation_alias=key)
     members: Any = core.model_fields_schema(fields, extra_behavior="forbid")
-    if shape.is_open:
+    if shape.cls.model_config["extra"] == "allow":
+        # It refuses other members all the same, but leaves the object a place for them.
         members.update(extra_behavior="allow", extras_schema=_NOTHING)
     post_init = shape.cls.__pydantic_post_init__  # It sets the private attributes.
     return core.model_schema(shape.cls, members, post_init=post_init)

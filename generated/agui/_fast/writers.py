@@ -4,16 +4,18 @@
 from collections.abc import Callable, Iterable
 from functools import cache
 from json.encoder import encode_basestring as quote
-from typing import Any
+from typing import Any, cast
 
 from .. import _schema as schema
 from .. import _shapes as shapes
-from .._engine import dump
+from .._engine import dump, further_fields_test
 from .coverage import check_plain, give_up, is_covered
 from .source import Source
 
 _Writer = Callable[[Any], str]
 _LONG_TEXT = 2000
+_LONGEST_TEXT = 2**21
+"""With one emoji beside it, each copy of a text takes four bytes for each character."""
 
 
 @cache
@@ -22,8 +24,8 @@ def _writer(shape: shapes.Shape) -> _Writer:
         return give_up
     source = Source("instance")
     source.lines.append(f"if type(instance) is not {source.name(shape.cls)}: give_up()")
-    if shape.is_open:
-        source.lines.append("if instance.extra_members: give_up()")
+    if test := further_fields_test(shape.cls):
+        source.lines.append(f"if {test}: give_up()")
     members = ""
     for index, (key, field) in enumerate(shape.fields.items()):
         label, text = f",{quote(key)}:", _writing(source, field.shape, "value")
@@ -61,27 +63,34 @@ def _writing(source: Source, shape: shapes.Shape, value: str) -> str:
             writers = source.name(_writers(shape.members.values()))
             return f"{writers}(type({value}))({value})"
         case shapes.Constant():
-            texts = {str(v): quote(str(v)) for v in shape.values}
+            texts = {v: quote(v) for v in cast("tuple[str, ...]", shape.values)}
             return f"{source.name(texts)}[{value}]"
         case shapes.Array():
             each = _writing(source, shape.items, f"{value}_item")
             return f"'[%s]' % ','.join({source.items(shape, value, each)})"
         case shapes.TextOr():
-            text = f"{source.name(_any_json)}({value})"
+            text = _writing(source, shapes.STRING, value)
             array = _writing(source, shape.array, value)
             return f"({text} if type({value}) is str else {array})"
         case shapes.STRING:
-            return f"{source.name(quote)}({value})"  # It refuses all but text.
+            short, long = source.name(quote), source.name(_long_text)
+            # Both refuse all but text.
+            return f"({short} if len({value}) < {_LONG_TEXT} else {long})({value})"
         case shapes.Integer():
             return f"repr({source.checked(shape, value)})"
         case _:
             return f"{source.name(_any_json)}({source.checked(shape, value)})"
 
 
+def _long_text(value: object) -> str:
+    """The library's writer is slower to start than `quote`, and then twice as quick."""
+    is_suited = type(value) is str and len(value) <= _LONGEST_TEXT
+    return dump(value).decode() if is_suited else give_up()
+
+
 def _any_json(value: object) -> str:
-    if type(value) is str:
-        # A native writer is twice as quick, once it has begun.
-        return quote(value) if len(value) < _LONG_TEXT else dump(value).decode()
+    if type(value) is str and len(value) < _LONG_TEXT:
+        return quote(value)
     # Serialisers would write NaN as null, and each has its own way with other types.
     check_plain((value,))
     return dump(value).decode()

@@ -11,13 +11,13 @@ faults are collected, and makes the best of the event so that no others follow f
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from .. import models
 from .._errors import show
 from ..models import Event
 from .faults import Faults, name_owner
-from .tracker import CLOSERS, DELTAS, KINDS, OPENERS, Tracker, key_of
+from .tracker import CLOSERS, DELTAS, KINDS, OPENERS, Tracker, calls_of, key_of
 
 _LISTED_ITEMS = 5
 _BETWEEN_RUNS = {
@@ -37,28 +37,16 @@ class OrderRules:
         self._run_id: str | None = None
         self._owners = defaultdict[str, dict[str, str | None]](dict)
         """By noun and id: the owner of each item that the run has shown."""
-        self._rules: dict[str, Callable[[Any], None]] = {
-            **dict.fromkeys(OPENERS, self._open),
-            **dict.fromkeys(DELTAS | CLOSERS, self._use),
-            "RUN_STARTED": self._start_run,
-            "RUN_FINISHED": self._finish_run,
-            "RUN_ERROR": self._fail_run,
-            "TOOL_CALL_START": self._open_call,
-            "TOOL_CALL_RESULT": self._note_result,
-            "MESSAGES_SNAPSHOT": self._note_snapshot,
-            "ACTIVITY_SNAPSHOT": self._note_activity,
-            "ACTIVITY_DELTA": self._check_activity,
-            "REASONING_ENCRYPTED_VALUE": self._check_encrypted_value,
-            "SUBAGENT_STARTED": self._start_subagent,
-        }
-        self.of_deltas = dict.fromkeys(DELTAS, self._check_delta)
+
+    def of_deltas(self) -> dict[str, Callable[[Any], None]]:
         """Quicker than `check`: an untagged delta to an open item needs no more."""
+        return dict.fromkeys(DELTAS, self._check_delta)
 
     def check(self, event: Any) -> None:
         if self._phase in _BETWEEN_RUNS:
             self._check_between_runs(event)
-        if rule := self._rules.get(event.type):
-            rule(event)
+        if rule := self._RULES.get(event.type):
+            rule(self, event)
 
     def _check_delta(self, event: Any) -> None:
         kind = DELTAS[event.type]
@@ -177,7 +165,7 @@ class OrderRules:
     def _note_owners(self, messages: Iterable[models.Message], replace: bool) -> None:
         nouns = {"reasoning": "reasoning message", "activity": "activity"}
         for message in messages:
-            calls = (message.role == "assistant" and message.tool_calls) or ()
+            calls = calls_of(message)
             items = [(nouns.get(message.role, "text message"), message.id)]
             for noun, item_id in items + [("tool call", call.id) for call in calls]:
                 if replace or item_id not in self._owners[noun]:
@@ -219,3 +207,19 @@ class OrderRules:
                 ("subagent", parent),
             )
         announced[subagent] = subagent
+
+    # Bound methods would make a cycle, which only the collector frees.
+    _RULES: ClassVar[dict[str, Callable[[Any, Any], None]]] = {
+        **dict.fromkeys(OPENERS, _open),
+        **dict.fromkeys(DELTAS | CLOSERS, _use),
+        "RUN_STARTED": _start_run,
+        "RUN_FINISHED": _finish_run,
+        "RUN_ERROR": _fail_run,
+        "TOOL_CALL_START": _open_call,
+        "TOOL_CALL_RESULT": _note_result,
+        "MESSAGES_SNAPSHOT": _note_snapshot,
+        "ACTIVITY_SNAPSHOT": _note_activity,
+        "ACTIVITY_DELTA": _check_activity,
+        "REASONING_ENCRYPTED_VALUE": _check_encrypted_value,
+        "SUBAGENT_STARTED": _start_subagent,
+    }

@@ -3,7 +3,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from .. import models
 from .._errors import ProtocolWarning, WarningHandler, show
@@ -38,27 +38,14 @@ class ProducerRules:
         self._tags_used: set[str] = set()
         self._subagents_ended: set[str] = set()
         self._openers: dict[tuple[str, str], tuple[object, ...]] = {}
-        self._rules: dict[str, Callable[[Any], None]] = {
-            "RUN_STARTED": self._start_run,
-            "RUN_FINISHED": self._finish_run,
-            "SUBAGENT_STARTED": self._announce,
-            "SUBAGENT_FINISHED": self._end_subagent,
-            "SUBAGENT_ERROR": self._end_subagent,
-            "TEXT_MESSAGE_START": self._start_text,
-            "TOOL_CALL_START": self._start_call,
-            "TOOL_CALL_RESULT": self._check_result,
-            "MESSAGES_SNAPSHOT": self._note_snapshot,
-            "ACTIVITY_SNAPSHOT": self._note_activity,
-            "ACTIVITY_DELTA": self._check_activity,
-        }
         self._note_history(request.messages if request else ())
 
     def check(self, event: Event) -> None:
         tag = getattr(event, "subagent_run_id", None)
         if tag is not None and event.type not in _ABOUT_A_SUBAGENT:
             self._check_tag(event, tag)
-        if rule := self._rules.get(event.type):
-            rule(event)
+        if rule := self._RULES.get(event.type):
+            rule(self, event)
 
     def close(self) -> None:
         """Check that the last run, which is the requested one, has the request's id."""
@@ -212,6 +199,21 @@ class ProducerRules:
                 for call in message.tool_calls or ():
                     self._tools_by_call[call.id] = call.function.name
                     self._answered.discard(call.id)
+
+    # Bound methods would make a cycle, which only the collector frees.
+    _RULES: ClassVar[dict[str, Callable[[Any, Any], None]]] = {
+        "RUN_STARTED": _start_run,
+        "RUN_FINISHED": _finish_run,
+        "SUBAGENT_STARTED": _announce,
+        "SUBAGENT_FINISHED": _end_subagent,
+        "SUBAGENT_ERROR": _end_subagent,
+        "TEXT_MESSAGE_START": _start_text,
+        "TOOL_CALL_START": _start_call,
+        "TOOL_CALL_RESULT": _check_result,
+        "MESSAGES_SNAPSHOT": _note_snapshot,
+        "ACTIVITY_SNAPSHOT": _note_activity,
+        "ACTIVITY_DELTA": _check_activity,
+    }
 
 
 def _tool_names(request: models.RunAgentInput | None) -> set[str]:

@@ -66,12 +66,32 @@ def _no_arguments(call_id: str) -> str:
     return ""
 
 
-class Tracker:
-    """Follows the latest run. Whoever keeps the calls' arguments sets `arguments_of`."""
+@dataclass
+class _ChunkedCalls:
+    """Stands apart from the tracker, so that this and its expander make no cycle."""
 
-    def __init__(self, faults: Faults | None = None) -> None:
-        self.chunks = ChunkExpander(faults or Faults(), self._cut_chunks)
-        self.arguments_of: Callable[[str], str] = _no_arguments
+    arguments_of: Callable[[str], str]
+    statuses: dict[str, CallStatus]
+
+    def cut_unless_whole(self, call_id: str) -> None:
+        try:
+            json.loads(self.arguments_of(call_id))
+        except (ValueError, RecursionError):
+            if call_id in self.statuses:
+                self.statuses[call_id] = "cut"
+
+
+class Tracker:
+    """Follows the latest run. Whoever keeps the calls' arguments gives `arguments_of`."""
+
+    def __init__(
+        self,
+        faults: Faults | None = None,
+        arguments_of: Callable[[str], str] = _no_arguments,
+    ) -> None:
+        self._arguments_of = arguments_of
+        self._chunked = _ChunkedCalls(arguments_of, {})
+        self.chunks = ChunkExpander(faults or Faults(), self._chunked.cut_unless_whole)
         self.start_run()
 
     def start_run(self) -> None:
@@ -82,6 +102,7 @@ class Tracker:
         """The first opener of each call, which names its owner."""
         self.unanswered: dict[str, CallStatus] = {}
         """In the order of their starts."""
+        self._chunked.statuses = self.unanswered
 
     def follow(self, event: Event) -> Sequence[Event]:
         """Take any event, and return the explicit events that it amounts to."""
@@ -128,19 +149,13 @@ class Tracker:
     def break_off(self) -> None:
         """Settle which calls are cut, now that the run stops short."""
         for call_id, status in self.unanswered.items():
-            if status == "streaming" or is_cut_json(self.arguments_of(call_id)):
+            if status == "streaming" or is_cut_json(self._arguments_of(call_id)):
                 self.cut(call_id)
 
     def cut(self, call_id: str) -> None:
         """Mark a call as cut, until it has a result or starts again."""
         if call_id in self.unanswered:
             self.unanswered[call_id] = "cut"
-
-    def _cut_chunks(self, call_id: str) -> None:
-        try:
-            json.loads(self.arguments_of(call_id))
-        except (ValueError, RecursionError):
-            self.cut(call_id)
 
 
 def key_of(event: Any) -> ItemKey:
@@ -150,6 +165,11 @@ def key_of(event: Any) -> ItemKey:
     return kind.noun, getattr(event, kind.attribute), owner
 
 
+def calls_of(message: models.Message) -> Sequence[models.ToolCall]:
+    """Go by the role, since pydantic is slow to say that an attribute is missing."""
+    return (message.role == "assistant" and message.tool_calls) or ()
+
+
 def answered_in(messages: Iterable[models.Message]) -> set[str]:
     """Return the calls that have a result. An id that is used again needs a new one."""
     made: set[str] = set()
@@ -157,10 +177,7 @@ def answered_in(messages: Iterable[models.Message]) -> set[str]:
     for message in messages:
         if message.role == "tool":
             answered.add(message.tool_call_id)
-        call_ids = {
-            call.id
-            for call in (message.role == "assistant" and message.tool_calls) or ()
-        }
+        call_ids = {call.id for call in calls_of(message)}
         answered -= call_ids & made
         made |= call_ids
     return answered

@@ -35,6 +35,7 @@ class Verifier:
         faults = Faults(on_fault)
         self.tracker = Tracker(faults)
         self._order = OrderRules(faults, self.tracker)
+        self._delta_rules = self._order.of_deltas()
         self._producer: ProducerRules | None = None
         if producer:
             warn = on_warning or WarningLog()
@@ -51,7 +52,7 @@ class Verifier:
             self.tracker.chunks.close_all()
         explicit_events = self.tracker.chunks.expand(event)
         for explicit in explicit_events:
-            self._order.of_deltas.get(explicit.type, self._order.check)(explicit)
+            self._delta_rules.get(explicit.type, self._order.check)(explicit)
             if self._producer is not None:
                 self._producer.check(explicit)
             if explicit.type in TRACKED:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._errors import LimitError
-from .._json import Json, dump_json
+from .._json import MEMBER_BYTES, Json, dump_json, overhead_of
 from .._limits import Limits
 from .._shapes import as_json
 
@@ -13,10 +13,6 @@ from .._shapes import as_json
 AROUND_STATE = 2
 AROUND_MESSAGE_FIELD = 4
 AROUND_CALL_FIELD = 6
-
-# Roughly what memory holds beyond the JSON text.
-_CONTAINER_BYTES = 64
-_MEMBER_BYTES = 8
 
 _LEAST_ENVELOPE_BYTES = 1024
 
@@ -47,19 +43,16 @@ class Size:
 
     def count(self, value: Json, sign: int = 1) -> None:
         """Add a value, or with a `sign` of -1 take it away."""
-        self.count_text(dump_json(value), sign)
-
-    def count_text(self, text: bytes, sign: int) -> None:
-        """Brackets and commas in strings count too, which errs on the safe side."""
-        containers = text.count(b"{") + text.count(b"[")
+        text = dump_json(value)
         self.encoded += sign * len(text)
-        self.overhead += sign * _CONTAINER_BYTES * containers
-        self.overhead += sign * _MEMBER_BYTES * text.count(b",")
+        if isinstance(value, (dict, list)):
+            self.overhead += sign * overhead_of(text, MEMBER_BYTES)
 
     def count_place(self, key: str | int, has_others: bool, sign: int = 1) -> None:
         """Count what a member takes besides its value: a key, a colon and a comma."""
-        label = dump_json(key) + b":" if type(key) is str else b""
-        self.count_text(label + b"," * has_others, sign)
+        label = len(dump_json(key)) + 1 if type(key) is str else 0
+        self.encoded += sign * (label + has_others)
+        self.overhead += sign * MEMBER_BYTES * has_others
 
 
 def levels(value: Json) -> Iterator[list[Any]]:

@@ -18,13 +18,14 @@ class Calls:
         self._conversation = conversation
         self._history = conversation.history
         self._arguments = conversation.arguments
-        self.tracker = Tracker()
-        self.tracker.arguments_of = self._arguments_of
+        self.tracker = Tracker(arguments_of=conversation.arguments_of)
         self.whole: set[str] = set()
         """The calls that a run has finished with, whatever their arguments."""
         self._cut_earlier: set[str] = set()
         self._statuses = self.tracker.unanswered
         self._to_restate: set[str] = set()
+        self._answered_arguments: dict[str, str] = {}
+        """What each call had when it was answered, while this run states it again."""
 
     def is_cut(self, call: ToolCall) -> bool:
         """Tell whether a call with no result, of any run, is cut or still streams."""
@@ -45,6 +46,7 @@ class Calls:
     def start_run(self) -> None:
         self._cut_earlier.update(c for c, s in self._statuses.items() if s != "ended")
         self._to_restate.clear()
+        self._answered_arguments.clear()
         self.tracker.start_run()
         self._statuses = self.tracker.unanswered
 
@@ -67,6 +69,8 @@ class Calls:
             if call_id not in self.tracker.calls:
                 # A resumed run sends the arguments again, from their start.
                 self._to_restate.add(call_id)
+                if self._history.has_result(call_id):
+                    self._start_answered(call, event)
             if call.function.name != name:
                 problem = f"call {show(call_id)} was to {show(call.function.name)}"
                 problem += f"; renamed to {show(name)}"
@@ -89,9 +93,12 @@ class Calls:
 
     def end(self, event: models.ToolCallEndEvent) -> None:
         call_id = event.tool_call_id
-        self._target(event)
+        call = self._target(event)
         self._arguments.flush(call_id)
         self._to_restate.discard(call_id)
+        answered = self._answered_arguments.pop(call_id, None)
+        if call is not None and answered not in (None, call.function.arguments):
+            self._warn_of_reuse(event, "with other arguments")
 
     def add_result(self, event: models.ToolCallResultEvent) -> None:
         conversation, history = self._conversation, self._history
@@ -117,9 +124,20 @@ class Calls:
         merge_metadata(result, metadata)
         conversation.carry_additions(event, result)
 
-    def _arguments_of(self, call_id: str) -> str:
-        call = self._conversation.find_call(call_id)
-        return call.function.arguments if call else ""
+    def _start_answered(self, call: ToolCall, event: models.ToolCallStartEvent) -> None:
+        """Tell a call that is merely repeated from another call that has its id."""
+        parent_id = event.parent_message_id
+        if parent_id and not self._history.is_in_turn_of(call.id, parent_id):
+            self._warn_of_reuse(event, f"under {show(parent_id)}")
+        else:
+            self._answered_arguments[call.id] = call.function.arguments
+
+    def _warn_of_reuse(
+        self, event: models.ToolCallStartEvent | models.ToolCallEndEvent, how: str
+    ) -> None:
+        problem = f"the answered call {show(event.tool_call_id)} comes again {how}"
+        problem += "; it is overwritten"
+        self._conversation.warn(event, "call-reused", problem, "/toolCallId")
 
     def _target(
         self, event: models.ToolCallArgsEvent | models.ToolCallEndEvent

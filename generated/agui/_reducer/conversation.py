@@ -14,6 +14,7 @@ from .._engine import parse
 from .._errors import DecodeError, LimitError, ProtocolWarning, WarningHandler, show
 from .._json import JsonObject
 from .._limits import Limits
+from .._order.tracker import calls_of
 from .._shapes import MISMATCHES, Object, class_shape, read
 from .._wire.versions import Translator
 from ..models import Event, Message, ToolCall
@@ -37,8 +38,6 @@ class Conversation:
     ) -> None:
         self._warn = warn
         self.limits = limits
-        self.owns_events = False
-        """Whether the events were decoded for it alone, and so need no copy."""
         self.activity_budget = Budget("all activities", limits, AROUND_MESSAGE_FIELD)
         self.contents = GrowingTexts("content")
         self.arguments = GrowingTexts("arguments")
@@ -52,7 +51,7 @@ class Conversation:
     def find_message(self, message_id: str) -> Message | None:
         message = self.history.by_id.get(message_id)
         self.contents.flush(message_id)
-        if getattr(message, "tool_calls", None):
+        if message and calls_of(message):
             self.arguments.flush_all()
         return message
 
@@ -60,18 +59,23 @@ class Conversation:
         self.arguments.flush(call_id)
         return self.history.calls.get(call_id)
 
+    def arguments_of(self, call_id: str) -> str:
+        call = self.find_call(call_id)
+        return call.function.arguments if call else ""
+
     def flush(self) -> None:
         """Bring every growing text up to date."""
         self.contents.flush_all()
         self.arguments.flush_all()
 
     def copies(self, messages: Iterable[object]) -> list[Message]:
+        """Copy objects or wire-shaped dicts: by the first pass, if that takes them."""
         messages, depth = list(messages), self.limits.max_depth - AROUND_MESSAGE_FIELD
-        if text := first_pass(
-            write_any, messages, replace(self.limits, max_depth=depth)
-        ):
+        text = first_pass(write_any, messages, replace(self.limits, max_depth=depth))
+        read_message: Any = schema.Message.compiled
+        if text and read_message:
             with suppress(*MISMATCHES):
-                return list(map(cast(Any, schema.Message.compiled), parse(text)))
+                return list(map(read_message, parse(text)))
         data = [sendable(m, self.limits, AROUND_MESSAGE_FIELD - 1) for m in messages]
         # Retired shapes are normal in stored history, so they give no warning.
         Translator(lambda warning: None).translate_messages(data)
@@ -91,11 +95,15 @@ class Conversation:
             self.history.append(message)
 
     def take_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
-        held = self.messages()
-        messages = event.messages if self.owns_events else self.copies(event.messages)
-        if (event.metadata or {}).get(VERBATIM_KEY) is not True:
-            messages = reconcile(held, messages)
-        self._exchange_activities(held, messages)
+        self._merge_snapshot(event, self.copies(event.messages))
+
+    def adopt_snapshot(self, event: models.MessagesSnapshotEvent) -> None:
+        """Take a snapshot that nobody else holds, and so needs no copy."""
+        self._merge_snapshot(event, event.messages)
+
+    def adopt(self, messages: list[Message]) -> None:
+        """Hold just these messages, which nobody else may change."""
+        self._exchange_activities(self.messages(), messages)
         self.history.reset(messages)
 
     def overwrite(self, held: Message, new: Message) -> None:
@@ -145,6 +153,10 @@ class Conversation:
 
     def skip(self, event: Event, problem: str, code: str = "missing-target") -> None:
         self.warn(event, code, f"{problem}; skipped")
+
+    def _merge_snapshot(self, event: Event, messages: list[Message]) -> None:
+        is_verbatim = (event.metadata or {}).get(VERBATIM_KEY) is True
+        self.adopt(messages if is_verbatim else reconcile(self.messages(), messages))
 
     def _exchange_activities(self, old: list[Message], new: list[Message]) -> None:
         """Account for the activities that go and come. Those that stay cost nothing."""

@@ -29,7 +29,7 @@ class History:
         self.reset(messages)
 
     def reset(self, messages: Iterable[Message]) -> None:
-        """Hold other messages. The list that `messages` returns stays the same one."""
+        """Hold other messages. `messages` stays the same list, and `by_id` is new."""
         self.by_id: dict[str, Message] = {}
         self.calls: dict[str, ToolCall] = {}
         self.results: dict[tuple[str, str], ToolMessage] = {}
@@ -65,6 +65,13 @@ class History:
 
     def add_result(self, result: ToolMessage) -> None:
         self._add(result, self._turn_to_answer(result.tool_call_id))
+
+    def has_result(self, call_id: str) -> bool:
+        return call_id in self._turns_answering
+
+    def is_in_turn_of(self, call_id: str, message_id: str) -> bool:
+        """Tell whether a known call was first made by the turn that has a message."""
+        return self._turn_by_id.get(message_id) == self._turns_calling[call_id][0]
 
     def detached(self, message: _M) -> _M:
         """Return a message, or a copy of it if it stands in several places.

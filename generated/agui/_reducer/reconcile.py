@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._order.tracker import calls_of
 from ..models import Message
 
 # A producer need not know of these, so a snapshot without any leaves them be.
@@ -33,7 +34,8 @@ class _Call:
 
 def keep_results_with_calls(messages: list[Message]) -> list[Message]:
     """Move each stray tool result up to its call, as model providers require."""
-    owed = _stray_results(messages)
+    if not (owed := _stray_results(messages)):
+        return list(messages)
     moved = {index for indexes in owed.values() for index in indexes}
     ordered: list[Message] = []
     due: list[Message] = []
@@ -80,7 +82,7 @@ def _stray_results(messages: list[Message]) -> dict[int, list[int]]:
                 late[call_id].append(index)
         elif message.role not in _ASIDES:
             just_made = {}
-            for made in (message.role == "assistant" and message.tool_calls) or ():
+            for made in calls_of(message):
                 call = _Call(index)
                 calls[made.id].append(call)
                 just_made.setdefault(made.id, []).append(call)

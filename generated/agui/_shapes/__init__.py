@@ -37,6 +37,7 @@ from .scalars import Integer as Integer
 from .scalars import Number as Number
 from .scalars import Pattern as Pattern
 from .scalars import Shape as Shape
+from .undeclared import OwnFindings, members_to_read, members_to_send, not_finite
 from .unions import Events as Events
 from .unions import Tagged as Tagged
 from .unions import TextOr as TextOr
@@ -79,17 +80,20 @@ def read(
             raise too_deep(DEFAULT_LIMITS.max_depth) from None
     label = label or shape.label(data)
     if findings.faults:
-        first, *others = (
-            DecodeError(
-                fault.describe(label), code=fault.code, path=pointer(fault.place)
-            )
-            for fault in findings.faults
-        )
-        first.others = tuple(others)
-        raise first
+        # In a variable, the error and its traceback would make a cycle around the data.
+        raise _error_of(findings, label)
     if on_unknown:
         _report_removals(findings, label, on_unknown)
     return value
+
+
+def _error_of(findings: Findings, label: str) -> DecodeError:
+    first, *others = (
+        DecodeError(fault.describe(label), code=fault.code, path=pointer(fault.place))
+        for fault in findings.faults
+    )
+    first.others = tuple(others)
+    return first
 
 
 def _report_removals(findings: Findings, label: str, warn: WarningHandler) -> None:
@@ -104,10 +108,20 @@ def _report_removals(findings: Findings, label: str, warn: WarningHandler) -> No
         )
 
 
-def check_encodable(shape: Shape, data: Json, label: str = "") -> None:
+def read_own(shape: Shape, data: Json, label: str = "") -> Any:
+    """Do what `read` does, for data that was made from this package's objects."""
+    return read(shape, data, label, findings=OwnFindings())
+
+
+def check_encodable(
+    shape: Shape,
+    data: Json,
+    label: str = "",
+    reader: Callable[[Shape, Json, str], object] = read,
+) -> None:
     """Refuse to write JSON data that could not be read back."""
     try:
-        read(shape, data, label)
+        reader(shape, data, label)
     except DecodeError as error:
         raise EncodeError(error.message, path=error.path) from None
 
@@ -160,7 +174,9 @@ def as_json(
 def members_of(value: object) -> object:
     """Bring any value that is not JSON one step nearer to it."""
     if shape := class_shape(type(value)):
-        return shape.members(value)
+        return members_to_send(shape, value)
+    if isinstance(value, float):
+        return not_finite(value)
     if value is ABSENT:
         raise NotJson("expected a JSON value; only a field of a class can be ABSENT")
     try:
@@ -170,6 +186,12 @@ def members_of(value: object) -> object:
     except (TypeError, ValueError):
         name = type(value).__name__
         raise NotJson(f"expected a JSON value, got a Python {name}") from None
+
+
+def members_as_read(value: object) -> object:
+    """Do what `members_of` does, for a value that is received rather than sent."""
+    shape = class_shape(type(value))
+    return members_to_read(shape, value) if shape else members_of(value)
 
 
 def convert_dicts(instance: object, *attributes: str) -> None:
@@ -204,7 +226,7 @@ def load(data: object, limits: Limits) -> Json:
         class_shape(type(data)) or is_foreign(data)
     ):
         try:
-            data = as_json(data, limits.max_depth)
+            data = as_json(data, limits.max_depth, members_as_read)
         except EncodeError as error:
             raise DecodeError(error.message, path=error.path) from None
     return load_json(data, limits)

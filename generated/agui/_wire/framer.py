@@ -33,7 +33,7 @@ class Framer:
         may_be_one = not self._unfinished and len(chunk) <= self._max_frame_bytes
         if may_be_one and (frame := _one_frame(chunk)) and _CR not in chunk:
             self._after_cr = False
-            return frame.groups()
+            return (frame[1],)
         return chain.from_iterable(self._batches(chunk))
 
     def finish(self) -> bytes:

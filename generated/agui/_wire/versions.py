@@ -6,7 +6,9 @@ The retired shapes of 0.x are translated before decoding, in place in the JSON d
 
 import json
 import re
+from collections.abc import Iterator
 from hashlib import sha256
+from itertools import compress
 from typing import cast
 
 from .. import _schema as schema
@@ -14,6 +16,7 @@ from .._errors import ProtocolWarning, WarningHandler, WarningLog, show
 from .._json import Json, JsonObject
 from .._limits import DEFAULT_LIMITS, Limits
 from .._shapes import load, read
+from .._shapes.findings import MOST_FINDINGS
 from ..models import PROTOCOL_VERSION, RunAgentInput
 
 _MEDIA_TYPES = ("image", "audio", "video", "document")
@@ -107,8 +110,8 @@ class Translator:
         self._translate_echo(request, "")
         self._drop_nulls(request, ("parentRunId",), "")
         messages = request.get("messages") if type(request) is dict else None
-        for index, message in enumerate(messages if type(messages) is list else ()):
-            if type(message) is dict and message.get("role") == "assistant":
+        for index, message in _tagged(messages, "role"):
+            if message["role"] == "assistant":
                 self._drop_nulls(message, ("content",), f"/messages/{index}")
 
     def _translate_echo(self, request: Json, path: str) -> None:
@@ -117,8 +120,8 @@ class Translator:
             self.translate_messages(request.get("messages"), f"{path}/messages")
 
     def translate_messages(self, messages: Json, path: str = "") -> None:
-        for index, message in enumerate(messages if type(messages) is list else ()):
-            if type(message) is dict and type(parts := message.get("content")) is list:
+        for index, message in _tagged(messages, "role"):
+            if type(parts := message.get("content")) is list:
                 self._translate_parts(parts, f"{path}/{index}/content")
 
     def _translate_thinking(self, event: JsonObject, kind: str) -> None:
@@ -139,11 +142,15 @@ class Translator:
 
     def _translate_parts(self, parts: list[Json], path: str) -> None:
         modern: set[tuple[Json, ...]] = set()
-        for index, part in enumerate(parts):
-            if type(part) is dict and part.get("type") in _MEDIA_TYPES:
-                self._drop_nulls(part, ("metadata",), f"{path}/{index}")
-                identity = _identity(part)
+        has_binary = False
+        for index, tagged in _tagged(parts, "type"):
+            has_binary |= tagged["type"] == "binary"
+            if tagged["type"] in _MEDIA_TYPES:
+                self._drop_nulls(tagged, ("metadata",), f"{path}/{index}")
+                identity = _identity(tagged)
                 modern.update({identity, (*identity[:-1], None)})
+        if not has_binary:
+            return
         kept: list[Json] = []
         for index, part in enumerate(parts):
             if type(part) is dict and part.get("type") == "binary":
@@ -160,8 +167,9 @@ class Translator:
         for place in places:
             key, _, rest = place.partition("/")
             if key == "*" and type(data) is list:
-                for index, item in enumerate(data):
-                    self._drop_nulls(item, (rest,), f"{path}/{index}")
+                for index, item in compress(enumerate(data), data):  # Those not empty.
+                    if type(item) is dict and rest in item:
+                        self._drop_nulls(item, (rest,), f"{path}/{index}")
             elif type(data) is not dict or key not in data:
                 continue
             elif rest:
@@ -175,6 +183,19 @@ class Translator:
         if subject not in self._warned:
             self._warned.add(subject)
             self._warn(ProtocolWarning("retired-shape", message, path))
+
+
+def _tagged(items: Json, tag: str) -> Iterator[tuple[int, JsonObject]]:
+    """Yield an array's objects that have a tag, as far as decoding will read.
+
+    Each other item is a fault, and decoding gives up after so many.
+    """
+    faults = 0
+    for index, item in enumerate(items if type(items) is list else ()):
+        if type(item) is dict and tag in item:
+            yield index, item
+        elif (faults := faults + 1) == MOST_FINDINGS:
+            return
 
 
 def _media_part(binary: JsonObject) -> JsonObject | None:

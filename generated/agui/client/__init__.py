@@ -7,10 +7,14 @@ from contextlib import aclosing, closing, suppress
 from typing import Self
 
 from .._errors import AguiError
+from .._extras import naming_extra
 from ..models import Event
-from . import _http, _websocket
+
+with naming_extra("client", "httpx jiter websockets"):
+    from . import _http, _websocket
+    from ._base import BaseClient
+
 from ._answers import approve, cancel, deny, resolve, tool_error, tool_result
-from ._base import BaseClient
 from ._errors import (
     ClientError,
     ClientTimeoutError,

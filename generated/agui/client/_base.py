@@ -33,7 +33,6 @@ from ._route import sibling
 from ._turn import Prompt, ReplayDetector, RunArguments, Turn, user_message
 from ._version import ThreadVersion
 
-_TEXT_DELTAS = {"TEXT_MESSAGE_CONTENT", "REASONING_MESSAGE_CONTENT"}
 _T = TypeVar("_T")
 _Events = TypeVar("_Events")
 _REPLACE_KEY = "agui-codegen/replace"
@@ -399,8 +398,8 @@ class BaseClient(ABC, Generic[_Events]):
             raise RequestError(
                 "a later run has started on this thread, which has one at a time"
             )
-        if event.type in _TEXT_DELTAS and self._current is turn.after:
-            return  # No observer has a use for it.
+        if self._current is turn.after and event.type not in turn.after.observed_types:
+            return
         self._replays.observe(turn, event)
         if not turn.is_refused:
             self._current = turn.after

@@ -3,10 +3,9 @@
 
 from typing import Any, NamedTuple
 
-from .. import models
 from .._reducer.reducer import ThreadView
 
-_STARTS = ("TEXT_MESSAGE_START", "REASONING_MESSAGE_START")
+STARTS = {"TEXT_MESSAGE_START", "REASONING_MESSAGE_START"}
 
 
 class Draft(NamedTuple):
@@ -37,9 +36,10 @@ class ResentTexts:
         return self.drafts | new
 
     def observe(self, event: Any, is_replay: bool) -> None:
-        if event.type in _STARTS and event.message_id not in self._text_before:
+        kind = event.type
+        if kind in STARTS and event.message_id not in self._text_before:
             self._start(event.message_id, is_replay)
-        elif isinstance(event, models.MessagesSnapshotEvent):
+        elif kind == "MESSAGES_SNAPSHOT":
             self._note_known_texts()
 
     def only_repeats(self) -> bool:

@@ -16,8 +16,16 @@ from ._version import ThreadVersion
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
 
-_STALE = ("INTERRUPT_NOT_OPEN", "THREAD_CHANGED")
-_REFUSALS = (*_STALE, "RUN_ID_REUSED", "THREAD_ALREADY_RUNNING", LimitError.code)
+_STALE = ("INTERRUPT_NOT_OPEN", "THREAD_CHANGED", "UNTRUSTED")
+_REFUSALS = (
+    *_STALE,
+    "CALL_APPROVED",
+    "INVALID_ANSWER",
+    "INVALID_STATE",
+    "RUN_ID_REUSED",
+    "THREAD_ALREADY_RUNNING",
+    LimitError.code,
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class Turn:
 
     @property
     def is_stale(self) -> bool:
-        """Whether it was refused because the thread has gone on."""
+        """Whether it was refused because the thread does not wait for what it brought."""
         return self._has_lone_error(_STALE)
 
     def lend_run_id(self, request: models.RunAgentInput) -> None:

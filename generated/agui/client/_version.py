@@ -2,24 +2,24 @@
 """The thread as one stream leaves it, and the tool calls that it waits on."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .. import models
 from .._consumer import Consumer
 from .._errors import ProtocolWarning, WarningHandler, show
 from .._json import Json
+from .._order.tracker import calls_of
 from .._reducer.reconcile import keep_results_with_calls
 from .._reducer.reducer import store_of
 from .._run import Run
-from ..models import Event, Message, ToolCall
+from ..models import Message, ToolCall
 from ._errors import RequestError
-from ._texts import ResentTexts
+from ._texts import STARTS, ResentTexts
 
-_CALL_CHANGES = (
-    models.ToolCallStartEvent,
-    models.ToolCallEndEvent,
-    models.ToolCallResultEvent,
-)
+_CALL_CHANGES = {"TOOL_CALL_START", "TOOL_CALL_END", "TOOL_CALL_RESULT"}
+_BRINGING_MESSAGES = {"RUN_STARTED", "MESSAGES_SNAPSHOT"}
+_RUN_ENDS = {"RUN_FINISHED", "RUN_ERROR"}
 
 
 class ThreadVersion:
@@ -31,6 +31,14 @@ class ThreadVersion:
         self._tracker = store_of(consumer).tracker
         self._calls = store_of(consumer).calls
         self._made_for = store_of(consumer).made_for
+        self.observed_types = {
+            *STARTS,
+            *_CALL_CHANGES,
+            *_BRINGING_MESSAGES,
+            *_RUN_ENDS,
+            *self._made_for,
+        }
+        """Other events, such as deltas, are the consumer's business alone."""
         self._is_cut = self._calls.is_cut
         self._listed: set[str] = set()
         """The calls that the agent has listed as pending."""
@@ -59,7 +67,7 @@ class ThreadVersion:
         version = self.successor(consumer)
         version.texts.drafts = self.texts.next_drafts()
         for message in reversed(consumer.messages):
-            for call in _calls_of(message):
+            for call in calls_of(message):
                 version._originals[call.id] = copy.copy(call.function)
         return version
 
@@ -78,16 +86,17 @@ class ThreadVersion:
         self._settled |= {result.tool_call_id for result in results}
         self.run.interrupts = [each for each in asked if each.id not in answered]
 
-    def observe(self, event: Event, is_replay: bool) -> None:
+    def observe(self, event: Any, is_replay: bool) -> None:
         """Take an event that the consumer has applied."""
         self.texts.observe(event, is_replay)
-        for made in self._made_for.get(event.type, ()):
+        kind = event.type
+        for made in self._made_for.get(kind, ()):
             self.observe(made, is_replay)
-        if isinstance(event, _CALL_CHANGES):
+        if kind in _CALL_CHANGES:
             self._update_cache(event.tool_call_id)
-        elif isinstance(event, (models.RunStartedEvent, models.MessagesSnapshotEvent)):
+        elif kind in _BRINGING_MESSAGES:
             self._unanswered = None
-        elif isinstance(event, (models.RunFinishedEvent, models.RunErrorEvent)):
+        elif kind in _RUN_ENDS:
             outcome = getattr(event, "outcome", None)
             self._listed = set(getattr(outcome, "pending_tool_call_ids", None) or ())
             self.restore_cut_calls()
@@ -174,24 +183,20 @@ class ThreadVersion:
             self._unanswered.pop(call_id, None)
 
 
-def _calls_of(message: Message) -> Sequence[ToolCall]:
-    return (message.tool_calls or ()) if message.role == "assistant" else ()
-
-
 def _without_result(messages: Iterable[Message]) -> dict[str, ToolCall]:
     calls: dict[str, ToolCall] = {}
     for message in messages:
         if message.role == "tool":
             calls.pop(message.tool_call_id, None)
-        calls.update((call.id, call) for call in _calls_of(message))
+        calls.update((call.id, call) for call in calls_of(message))
     return calls
 
 
 def _without(messages: list[Message], cut: dict[str, ToolCall]) -> Iterator[Message]:
     """Yield the messages less these calls, and less any that held nothing else."""
     for message in messages:
-        kept = [call for call in _calls_of(message) if cut.get(call.id) is not call]
-        if message.role == "assistant" and len(kept) < len(_calls_of(message)):
+        kept = [call for call in calls_of(message) if cut.get(call.id) is not call]
+        if message.role == "assistant" and len(kept) < len(calls_of(message)):
             message = copy.copy(message)
             message.tool_calls = kept or None
             if not (kept or message.content):

@@ -99,7 +99,8 @@ def text_of(value: object) -> str:
 def _kept(
     holder: Data, part: str, names: tuple[str, ...], provider: str | None
 ) -> Data:
-    kept = member(holder, "metadata", KEY)
+    if not (kept := member(holder, "metadata", KEY)):
+        return {}
     if provider and member(kept, "provider") not in (None, provider):
         return {}
     return present(**{name: member(member(kept, part), name) for name in names})

@@ -16,7 +16,7 @@ from .._errors import (
     WarningLog,
 )
 from .._fast import write_event
-from .._json import Json, too_deep, too_large
+from .._json import Json, load_json, too_deep, too_large
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.chunks import ChunkExpander
 from .._order.faults import Faults
@@ -57,10 +57,10 @@ def _checked(event: object, limits: Limits) -> object:
     """Return an event that is known to hold only JSON, or else its wire form."""
     if first_pass(write_event, event, limits):
         return event
-    # By way of an object, which reads 1.0 as 1 where an integer belongs.
-    return to_wire(
-        decode(Event, encode_json(event, limits), limits=limits), limits=limits
-    )
+    # By way of an object, which reads 1.0 as 1 where an integer belongs. That also drops
+    # the unknown fields of a drop-in's object, for which the binding has no place.
+    wire = load_json(encode_json(event, limits), limits)
+    return to_wire(read(schema.Event, wire, "", lambda warning: None), limits=limits)
 
 
 @overload

@@ -6,11 +6,14 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from typing import Any
 
-from starlette.exceptions import HTTPException
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route, request_response
-from starlette.types import ASGIApp
+from .._extras import naming_extra
+
+with naming_extra("runs", "starlette uvicorn websockets"):
+    from starlette.exceptions import HTTPException
+    from starlette.requests import Request
+    from starlette.responses import Response
+    from starlette.routing import Route, request_response
+    from starlette.types import ASGIApp
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
@@ -18,10 +21,12 @@ from .._reducer.reducer import Effects, Reducer
 from ..server._failures import ErrorHandler
 from ..server._host import Guarded, GuestApp, answer
 from ..server._relay import AnyAgent, Settings
+from ._admission import Admission, BeforeRunHook
 from ._current import CurrentRun, EndedRun, RunEndHook, current_run
 from ._limits import RunLimits
 from ._routes import Endpoint, Owner, Routes
 from ._threads import DeletionHook, ThreadBusy, ThreadInfo, Threads
+from ._trust import Trust
 from ._user_threads import ThreadContent, ThreadPage, UserThreads
 from .stores._postgres import PostgresStore
 from .stores._redis import RedisStore
@@ -41,6 +46,7 @@ __all__ = [
     "ThreadContent",
     "ThreadInfo",
     "ThreadPage",
+    "Trust",
     "UserThreads",
     "anonymous",
     "current_run",
@@ -48,6 +54,7 @@ __all__ = [
 ]
 
 _DEFAULT_RUN_LIMITS = RunLimits()
+_DEFAULT_TRUST = Trust()
 
 
 def anonymous(request: Request) -> str:
@@ -108,6 +115,8 @@ def runs_app(
     *,
     owner: Owner,
     store: Store | None = None,
+    trust: Trust = _DEFAULT_TRUST,
+    suggest: AnyAgent | None = None,
     capabilities: Mapping[str, object] | None = None,
     effects: Effects | None = None,
     run_limits: RunLimits = _DEFAULT_RUN_LIMITS,
@@ -116,6 +125,7 @@ def runs_app(
     on_error: ErrorHandler | None = None,
     on_warning: WarningHandler | None = None,
     on_delete: DeletionHook | None = None,
+    before_run: BeforeRunHook | None = None,
     on_run_end: RunEndHook | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> RunsApp:
@@ -126,6 +136,8 @@ def runs_app(
         owner: Names the user of a request, or raises `HTTPException`. It may be async.
             For an app without users, pass `anonymous`.
         store: By default, the file agui-runs.sqlite in the working directory.
+        trust: What a client may write besides its prompts and the results that it owes.
+        suggest: The agent that makes suggestions. Without one, there are none.
         capabilities: An `AgentCapabilities` for `/info`, by agent id. Its
             `identity.description` is served as the agent's description.
         effects: What a fork's events do to a thread, as in `Reducer`.
@@ -136,6 +148,8 @@ def runs_app(
         on_warning: Hears of what was removed from a request. The default logs it.
         on_delete: Is given each thread that is about to be deleted or to expire, so that
             the app can purge what it keeps under the thread's `key`. It may be async.
+        before_run: Is given each request as the agent would get it, before anything is
+            stored, and refuses it by raising `HTTPException`. It may be async.
         on_run_end: Is given each run that has ended, once. It may be async.
         limits: Bounds on the size and nesting of a request, and of each event.
     """
@@ -152,6 +166,9 @@ def runs_app(
         limits=limits,
     )
     threads = Threads(store or SQLiteStore(), limits, run_limits, on_delete, effects)
-    routes = Routes(agents, capabilities or {}, owner, threads, settings, run_limits)
+    routes = Routes(
+        agents, capabilities or {}, owner, threads, settings, run_limits, suggest
+    )
+    routes.worker.admission = Admission(trust, before_run)
     routes.worker.on_run_end = on_run_end
     return RunsApp(routes, threads)

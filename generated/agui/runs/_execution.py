@@ -4,25 +4,24 @@
 import asyncio
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
 from .._codec import encode
-from .._values import member
-from ..models import Event, RunErrorEvent, TokenUsage
+from .._errors import LimitError
+from ..models import Event, RunErrorEvent
 from ..server._relay import AnyAgent, Relay, Settings, data_of
 from ..server._shutdown import on_shutdown
-from ._current import CURRENT, CurrentRun, EndedRun
-from ._limits import RunLimits
+from ._current import EndedRun, ended, refused, running
+from ._limits import RunLimits, past_limit
 from ._recorder import LeaseLost, Recorder
+from ._stable_ids import StableIds
 from ._start import Start
 from .stores._store import Phase, StoreError, logger
 
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
 _UNSTORED = "The run's events cannot be stored.", StoreError.code
-_OUTCOMES: dict[str, Any] = {"interrupt": "interrupted", "cancelled": "cancelled"}
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
 
@@ -38,16 +37,19 @@ class Execution:
         self._settings = settings
         self._limits = limits
         self._catch_up = start.catch_up
+        self._stable_ids = StableIds(start.journal, settings.limits)
         self._room = settings.limits.max_frame_bytes - start.size
         """How many bytes of events the conversation can surely still take."""
         self._refusal: HTTPException | None = None
+        """Until `begin` raises it. To keep it then would make a cycle."""
+        self._refused_run: EndedRun | None = None
+        self._is_refused = False
         self._is_refusing = False
         self._has_begun = asyncio.Event()
         self._is_cut_short = asyncio.Event()
         self._began_at, self._count = monotonic(), 0
         self._ending: tuple[int, Event] | None = None
         """The run's last word so far, with its number."""
-        self._usage: list[TokenUsage] = []
         self._unstored_code = "INCOMPLETE_STREAM"
         """How the run ends for its readers if the store does not get that."""
 
@@ -58,7 +60,7 @@ class Execution:
         try:
             with on_shutdown(self._hurry):
                 await self.recorder.record()
-                if self._refusal:
+                if self._is_refused:
                     claim = start.claim, start.replaced_checkpoint
                     await log.retried(lambda: log.store.withdraw(*claim))
         except LeaseLost:
@@ -90,16 +92,19 @@ class Execution:
         finally:
             self._has_begun.set()
         if self._refusal:
-            raise self._refusal
+            try:
+                raise self._refusal
+            finally:
+                self._refusal = None
 
     def summary(self) -> EndedRun | None:
-        """Tell how the run has ended for its readers. A refused one never began."""
-        if self._refusal:
-            return None
+        """Tell how the run has ended for its readers."""
+        if self._is_refused:
+            return self._refused_run
         ending: Event = RunErrorEvent(message="", code=self._unstored_code)
         if self._ending and self._ending[0] <= self.recorder.recent.length:
             ending = self._ending[1]
-        return ended(self._start.current, ending, self._usage, self._began_at)
+        return ended(self._start.current, ending, self._began_at)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
@@ -108,19 +113,26 @@ class Execution:
             self._close(*self._journal.stopping(self._start.request, has_events))
 
     def shut_down(self) -> None:
-        self._hurry()
+        self._start.log.give_up_in(0)
         self._fail(*_SHUTDOWN)
 
     async def write(self, frame: bytes) -> None:
         data = data_of(frame)
+        event = self._journal.read(data)
+        if event and (renamed := self._stable_ids.renamed(event, data)):
+            data, event = renamed, self._journal.read(renamed)
+        if event and event.type in ("RUN_FINISHED", "RUN_ERROR"):
+            self._note_usage(event)
         if self.recorder.bytes + len(data) > self._limits.max_bytes:
             self._exceed("RunLimits.max_bytes")
-        event = self._journal.read(data)
         self._room -= len(data)
         if self._room < 0 and event and self._may_add(event):
             self._make_room(len(data))
         if self.recorder.phase < Phase.CLOSED:
-            self._add(data, event)
+            try:
+                self._add(data, event)
+            except LimitError as error:
+                self._fail(f"The thread is full: {error}", error.code)
             await self.recorder.keep_up()
 
     async def close(self, is_shutdown: bool) -> None:
@@ -130,7 +142,6 @@ class Execution:
         start, seconds = self._start, self._limits.max_seconds
         loop = asyncio.get_running_loop()
         timer = loop.call_later(seconds, self._exceed, "RunLimits.max_seconds")
-        CURRENT.set(start.current)
         relay = Relay(
             agent,
             start.request,
@@ -141,9 +152,11 @@ class Execution:
         )
         try:
             if self.recorder.phase == Phase.RUNNING:
-                await relay.run(self._receive)
+                with running(start.current):
+                    await relay.run(self._receive)
         except HTTPException as refusal:
-            self._refusal = refusal
+            self._refusal, self._is_refused = refusal, True
+            self._refused_run = refused(start.current, refusal, self._began_at)
             self.recorder.release()
         finally:
             timer.cancel()
@@ -159,8 +172,13 @@ class Execution:
 
     def _hurry(self) -> None:
         """A process that is stopping does not wait a whole lease for its store."""
-        log = self._start.log
-        log.outage_seconds = min(log.outage_seconds, self._settings.shutdown_timeout)
+        self._start.log.give_up_in(self._settings.shutdown_timeout)
+
+    def _note_usage(self, ending: Event) -> None:
+        """It counts even if the ending comes too late to be stored. A replay's does not."""
+        is_own = self._journal.run_id == self._start.request.run_id
+        if is_own or self.recorder.phase > Phase.RUNNING:
+            self._start.current.reported.note_ending(ending)
 
     def _may_add(self, event: Event) -> bool:
         return event.type.startswith(_ADDING) or self._journal.has_effect(event)
@@ -174,14 +192,17 @@ class Execution:
             self._exceed("Limits.max_frame_bytes, as a conversation")
 
     def _exceed(self, limit: str) -> None:
-        self._fail(f"The run went past {limit}.", "limit-exceeded")
+        self._fail_with(past_limit(limit))
 
     def _fail(self, message: str, code: str) -> None:
+        self._fail_with(RunErrorEvent(message=message, code=code))
+
+    def _fail_with(self, error: Event) -> None:
         # No error may follow another.
         if self.recorder.phase > Phase.RUNNING or self._journal.has_failed:
             self._close()
         else:
-            self._close(RunErrorEvent(message=message, code=code))
+            self._close(error)
 
     async def _abandon(self, message: str, code: str) -> None:
         self._close()
@@ -207,21 +228,8 @@ class Execution:
         if event and journal.has_ended:
             self._ending = self._count, event
         if was_open and journal.has_ended:
-            self._usage = member(event, "usage") or []
             self.recorder.advance(Phase.ANSWERED)
         elif self._catch_up and journal.run_id == run_id:
             snapshots, self._catch_up = self._catch_up, []
             for snapshot in snapshots:
                 self._add(snapshot, journal.read(snapshot))
-
-
-def ended(
-    run: CurrentRun, ending: Event | None, usage: list[TokenUsage], began_at: float
-) -> EndedRun:
-    """Sum up a run by its last event. Without one, its client has left."""
-    outcome: Any = "failed" if ending else "cancelled"
-    if ending and ending.type == "RUN_FINISHED":
-        outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
-    ids = run.owner, run.agent_id, run.thread_id, run.run_id
-    code = member(ending, "code")
-    return EndedRun(*ids, outcome, code, usage, monotonic() - began_at)

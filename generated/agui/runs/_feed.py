@@ -2,6 +2,7 @@
 """One run, as SSE for one reader. It pulls, so a slow reader holds up nobody."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -16,9 +17,10 @@ from ._journal import Journal
 from ._log import Log, Page
 from ._recent import RecentEvents
 from ._threads import Threads
-from .stores._store import Outage, Phase, Run, StoreError, logger
+from .stores._store import BYTES_A_PAGE, Outage, Phase, Run, StoreError, logger
 
 _KEEP_ALIVE = b": keep-alive\n\n"
+_MOST_BYTES_A_WRITE = 2 * BYTES_A_PAGE
 
 
 class Feed:
@@ -46,35 +48,42 @@ class Feed:
         return _reporting(self._catch_up(journal, after, has_ended))
 
     async def _follow(self, after: int) -> AsyncIterator[bytes]:
-        while True:
+        is_last = False
+        while not is_last:
             events, is_last = await self._read(after)
-            frames = [frame(e, n) for n, e in enumerate(events, after + 1)]
             if events or not is_last:
-                yield b"".join(frames) or _KEEP_ALIVE
-            if is_last:
-                return
-            after += len(events)
+                frames = b"".join(frame(e, n) for n, e in enumerate(events, after + 1))
+                after += len(events)
+                del events  # A reader may stall here for good.
+                yield frames or _KEEP_ALIVE
+                del frames
 
     async def _catch_up(
         self, journal: Journal, after: int, has_ended: bool
     ) -> AsyncIterator[bytes]:
         while not (after or has_ended):  # The run's own start is part of the answer.
-            first, has_ended = await self._read(0)
-            for event in first:
-                journal.take(event)
-            if not (after := len(first)):
+            after, has_ended = await self._take_first_page(journal)
+            if not after:
                 yield _KEEP_ALIVE
-        *events, last = journal.catch_up()
-        # Only its last event has an id, as a part of it is no place to go on from.
-        yield b"".join([*map(frame, events), frame(last, after)])
+        frames = _restated(journal, after)
+        del journal  # The run may go on for long, and the thread may be large.
+        yield frames
+        del frames
         if not has_ended:
             async for chunk in self._follow(after):
                 yield chunk
+
+    async def _take_first_page(self, journal: Journal) -> tuple[int, bool]:
+        events, is_last = await self._read(0)
+        for event in events:
+            journal.take(event)
+        return len(events), is_last
 
     async def _read(self, after: int) -> Page:
         wait = self._settings.keep_alive
         page = await self._recent.read(after, wait) if self._recent else None
         page = page or await self._threads.read(self._log, self._run, after, wait)
+        self._log.stored_digests.clear()  # Only a writer needs them, and they add up.
         if page is None:
             raise AguiError("The run's events are no longer kept.", code="RUN_EXPIRED")
         return page
@@ -90,8 +99,15 @@ class FeedResponse(StreamingResponse):
         self._shutdown_timeout = settings.shutdown_timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # From ASGI 2.4 on, Starlette would not listen for a reader that leaves.
+        listening = {**scope, "asgi": {"version": "3.0", "spec_version": "2.3"}}
         with cut_at_shutdown(scope, self._shutdown_timeout):
-            await super().__call__(scope, receive, send)
+            await super().__call__(listening, receive, send)
+
+    async def stream_response(self, send: Send) -> None:
+        # That is how ASGI 2.4 says that the reader has left. The background still runs.
+        with suppress(OSError):
+            await super().stream_response(send)
 
 
 def failure(message: str, code: str) -> bytes:
@@ -99,11 +115,20 @@ def failure(message: str, code: str) -> bytes:
     return encode_sse(RunErrorEvent(message=message, code=code))
 
 
+def _restated(journal: Journal, number: int) -> bytes:
+    *events, last = journal.catch_up()
+    # Only its last event has an id, as a part of it is no place to go on from.
+    return b"".join([*map(frame, events), frame(last, number)])
+
+
 async def _reporting(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Once the status is sent, only an event can say what went wrong."""
     try:
         async for chunk in frames:
-            yield chunk
+            # A server copies what it cannot send yet, so a large event goes in parts.
+            for start in range(0, len(chunk), _MOST_BYTES_A_WRITE):
+                yield chunk[start : start + _MOST_BYTES_A_WRITE]
+            del chunk
     except Outage as error:
         # The run may well be going on, so the stream is cut, and the client comes back.
         logger.error("%s", error)

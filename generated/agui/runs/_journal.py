@@ -11,21 +11,25 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 from uuid import uuid4
 
 from .. import models
 from .._codec import encode
+from .._json import too_large
 from .._limits import Limits
 from .._order.tracker import OpenItem
 from .._reducer.reducer import Effects, Reducer, store_of
 from .._values import member
 from .._wire.events import EventReader
-from ..models import Event, Message
+from ..models import Event, Message, MessagesSnapshotEvent
 from ..server.writer._ledger import closer_of
-from ._snapshots import clearing_for, snapshot_of
+from ._calls import Verdict, missing_result
+from ._long_values import messages_line, state_lines
+from ._snapshots import clearing_for, is_clearing
 
-NO_RESULT = "The call was stopped before it gave a result."
+_MOST_REMOVED_IDS = 2000
+"""Besides one for each message. The oldest are forgotten first."""
 _STOPPED = "The run was stopped."
 _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "TEXT_MESSAGE_START": (
@@ -43,14 +47,20 @@ _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
 class Journal:
     def __init__(self, limits: Limits, effects: Effects | None = None) -> None:
         self._effects = effects
+        self._limits = limits
         # Whatever was stored must stay readable. Its size is bounded as it comes in.
-        self._limits = replace(limits, max_frame_bytes=sys.maxsize)
-        self.read = EventReader(_ignore, self._limits).read
-        """Returns None for an event that a gateway passed on, which no thread holds."""
+        self._any_size = replace(
+            limits, max_frame_bytes=sys.maxsize, max_state_bytes=sys.maxsize
+        )
+        self._reader = EventReader(_ignore, self._any_size)
+        self._current_snapshot: bytes | None = None
+        """The checkpoint's snapshot of the messages, until anything follows it."""
         self.removed_ids: dict[str, None] = {}
         """Of the messages that were replaced, which a stale client must not bring back."""
+        self.verdicts: dict[str, Verdict] = {}
+        """By call: what became of the question about it."""
         self._instruction_ids: list[str] = []
-        self._hold([], None)
+        self._hold([], None, self._any_size)
         self._start: models.RunStartedEvent | None = None
         self._ending: Event | None = None
         self._finished: list[Any] = []
@@ -79,6 +89,8 @@ class Journal:
     @property
     def messages(self) -> list[Message]:
         """The conversation, less a request's instructions that a snapshot brought in."""
+        if not self._instruction_ids:
+            return list(self._thread.messages)
         return [m for m in self._thread.messages if m.id not in self._instruction_ids]
 
     @property
@@ -92,13 +104,16 @@ class Journal:
         return member(finish, "outcome", "interrupts") or []
 
     def restore(self, checkpoint: bytes) -> None:
-        for line in checkpoint.splitlines():
+        for line in filter(None, checkpoint.split(b"\n")):
             if line.startswith(b'{"removed":'):
                 notes = json.loads(line)
                 self.removed_ids = dict.fromkeys(notes["removed"])
                 self._instruction_ids = notes["instructions"]
-            else:
-                self.take(line)
+                self.verdicts = notes.get("verdicts", {})
+            elif event := self.read(line):
+                self.apply(event)
+                if event.type == "MESSAGES_SNAPSHOT":
+                    self._current_snapshot = line
 
     def begin(
         self,
@@ -108,12 +123,12 @@ class Journal:
         state: Any,
         open_interrupts: list[models.Interrupt],
     ) -> None:
-        """Take over the thread as a request leaves it."""
-        self._note_replacement()
+        """Take over the thread as a request leaves it, within a client's limits."""
+        held, copies = self._history.by_id, self._store.conversation.copies
+        own = [m if held.get(m.id) is m else copies([m])[0] for m in messages]
+        self._hold(own, state, self._limits)
+        self._note_removed(held)
         self._instruction_ids = [message.id for message in instructions]
-        own = set(map(id, self._thread.messages))
-        new = iter(self.copies([m for m in messages if id(m) not in own]))
-        self._hold([m if id(m) in own else next(new) for m in messages], state)
         if self.interrupts:
             # Should this run fail, a client learns from it what is still open.
             finish = self._finished[-1] = _bare(self._finished[-1], "outcome")
@@ -125,16 +140,54 @@ class Journal:
         # It stands in for the agent's own start, which may never come.
         self.apply(run_started(request))
 
-    def copies(self, messages: list[Message]) -> list[Message]:
-        return self._store.conversation.copies(messages)
+    def copies(
+        self, messages: list[Message], sent: Sequence[Message] = ()
+    ) -> list[Message]:
+        """Return equal messages that anyone may change.
+
+        The journal holds none of a request's own objects, so those that were `sent` serve.
+        If they are few, the checkpoint is read again, which is quicker than copying.
+        """
+        if self._current_snapshot and len(sent) < len(messages) / 2:
+            sent = member(self._reader.read(self._current_snapshot), "messages")
+        spare = {message.id: message for message in sent}
+        equals = [
+            one if (one := spare.pop(m.id, None)) == m else None for m in messages
+        ]
+        lacking = (m for m, one in zip(messages, equals, strict=True) if one is None)
+        copied = iter(self._store.conversation.copies(lacking))
+        return [next(copied) if one is None else one for one in equals]
+
+    def encode(self, snapshot: Event) -> bytes:
+        """Encode a snapshot for a client. Raises `LimitError` if that would refuse it."""
+        if not isinstance(snapshot, MessagesSnapshotEvent) or is_clearing(snapshot):
+            return encode(snapshot, limits=self._limits)
+        line = self._current_snapshot if snapshot.messages == self.messages else None
+        line = line or messages_line(snapshot.messages, self._any_size)
+        if len(line) > self._limits.max_frame_bytes:
+            raise too_large(self._limits.max_frame_bytes)
+        return line
+
+    def read(self, data: bytes) -> Event | None:
+        """Return None for an event that changes nothing.
+
+        That is one that a gateway passed on, or a catch-up that repeats the checkpoint.
+        """
+        event = None if data == self._current_snapshot else self._reader.read(data)
+        return None if event is None or is_clearing(event) else event
 
     def take(self, data: bytes) -> None:
         if event := self.read(data):
             self.apply(event)
 
     def apply(self, event: Event) -> None:
+        if self._current_snapshot and not _is_bare_start(event):
+            self._current_snapshot = None
+        held = self._history.by_id
         for explicit in self._store.apply(event):
             self._note(explicit)
+        if self._history.by_id is not held:
+            self._note_removed(held)
         for made in self._store.made_for.get(event.type, ()):
             if made.type.startswith("TOOL_CALL_"):  # A catch-up restates pending calls.
                 self._note(made)
@@ -154,7 +207,9 @@ class Journal:
             events.append(run_started(request))
         results = (
             models.ToolCallResultEvent(
-                message_id=str(uuid4()), tool_call_id=call_id, content=NO_RESULT
+                message_id=str(uuid4()),
+                tool_call_id=call_id,
+                content=missing_result(call_id, self.verdicts),
             )
             for call_id in waiting_calls(self.messages)
         )
@@ -167,57 +222,64 @@ class Journal:
 
     def snapshot_bytes(self) -> int:
         """Return the size of the largest event that a client needs to catch up."""
-        return max(map(len, self._encoded(self._snapshots())))
+        state = self._encoded([models.StateSnapshotEvent(snapshot=self.state)])
+        return max(map(len, [messages_line(self.messages, self._any_size), *state]))
 
     def checkpoint(self) -> bytes:
-        present = {message.id for message in self.messages}
-        self.removed_ids = {i: None for i in self.removed_ids if i not in present}
+        present = self._history.by_id
+        removed = [one for one in self.removed_ids if one not in present]
+        self.removed_ids = dict.fromkeys(removed[-_MOST_REMOVED_IDS - len(present) :])
         notes = {
             "removed": list(self.removed_ids),
             "instructions": self._instruction_ids,
+            "verdicts": self.verdicts,
         }
-        return b"\n".join([*self._restated(True), json.dumps(notes).encode()])
+        start, messages, rest = self._restated(with_finished=True)
+        self._current_snapshot = None if rest else messages
+        # The state goes first, so that what follows it is always the same.
+        lines = *start, *state_lines(self.state), messages, *rest
+        return b"\n".join([*lines, json.dumps(notes).encode()])
 
     def catch_up(self) -> list[bytes]:
         """Restate the thread for a client, whatever it holds."""
         if not self._start:  # The only run was lost before it stored anything.
             return self._encoded([self._ending])
-        return self._restated(self.has_failed, *clearing_for(self.messages))
+        start, messages, rest = self._restated(with_finished=self.has_failed)
+        clearing = self._encoded(clearing_for(self.messages))
+        state = self._encoded([models.StateSnapshotEvent(snapshot=self.state)])
+        return [*start, *clearing, messages, *state, *rest]
 
-    def _hold(self, messages: list[Message], state: Any) -> None:
+    def _hold(self, messages: list[Message], state: Any, limits: Limits) -> None:
         """Start afresh, with messages that nobody else holds."""
         self._thread = Reducer(
-            (),
-            state,
-            effects=self._effects,
-            on_warning=_ignore,
-            limits=self._limits,
+            (), state, effects=self._effects, on_warning=_ignore, limits=limits
         )
         self._store = store_of(self._thread)
-        self._store.conversation.owns_events = True
-        self._store.conversation.take_snapshot(cast(Any, snapshot_of(messages)))
+        self._store.conversation.adopt(messages)
+        self._store.adopt_snapshots()
+        self._history = self._store.conversation.history
         self._tracker = self._store.tracker
-        self._store.stages["MESSAGES_SNAPSHOT"].insert(0, self._note_replacement)
+        self._current_snapshot = None
 
-    def _note_replacement(self, snapshot: Event | None = None) -> None:
-        self.removed_ids |= dict.fromkeys(message.id for message in self.messages)
+    def _note_removed(self, earlier_ids: Iterable[str]) -> None:
+        for one in earlier_ids:
+            if one not in self._history.by_id and one not in self._instruction_ids:
+                self.removed_ids[one] = None
 
-    def _snapshots(self) -> list[Event]:
-        return [
-            snapshot_of(self.messages),
-            models.StateSnapshotEvent(snapshot=self.state),
-        ]
-
-    def _restated(self, with_finished: bool, *clearing: Event) -> list[bytes]:
+    def _restated(self, with_finished: bool) -> tuple[list[bytes], bytes, list[bytes]]:
+        """Return the events before the snapshots, that of the messages, and the rest."""
         is_current = self._finished[-1:] == [self._ending]
         earlier = self._finished if with_finished and not is_current else []
-        snapshots, reopening = self._snapshots(), list(self._reopening())
-        _leave_out_arguments(snapshots[0], reopening)
-        events = *earlier, self._start, *clearing, *snapshots, *reopening, self._ending
-        return self._encoded(events)
+        messages, reopening = self.messages, list(self._reopening())
+        _leave_out_arguments(messages, reopening)
+        return (
+            self._encoded([*earlier, self._start]),
+            messages_line(messages, self._any_size),
+            self._encoded([*reopening, self._ending]),
+        )
 
     def _encoded(self, events: Iterable[Event | None]) -> list[bytes]:
-        return [encode(event, limits=self._limits) for event in events if event]
+        return [encode(event, limits=self._any_size) for event in events if event]
 
     def _note(self, event: Event) -> None:
         kind = event.type
@@ -294,19 +356,21 @@ def waiting_calls(messages: Iterable[Message]) -> dict[str, str]:
     return waiting
 
 
-def _leave_out_arguments(snapshot: Any, reopening: Sequence[Any]) -> None:
+def _leave_out_arguments(messages: list[Any], reopening: Sequence[Any]) -> None:
     """Blank the arguments that follow as a delta: some clients append it to them."""
     ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
-    for index, message in enumerate(snapshot.messages):
-        if any(
-            call.id in ids
-            for call in (message.role == "assistant" and message.tool_calls) or ()
-        ):
-            snapshot.messages[index] = message = copy.deepcopy(message)
+    for index, message in enumerate(messages if ids else ()):
+        if any(call.id in ids for call in member(message, "tool_calls") or ()):
+            messages[index] = message = copy.deepcopy(message)
             for call in message.tool_calls:
                 if call.id in ids:
                     ids.remove(call.id)  # A delta goes to the first call with its id.
                     call.function.arguments = ""
+
+
+def _is_bare_start(event: Event) -> bool:
+    """Tell whether an event starts a run, and echoes no request with more messages."""
+    return isinstance(event, models.RunStartedEvent) and event.input is None
 
 
 def _bare(event: Any, attribute: str) -> Any:

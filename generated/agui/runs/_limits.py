@@ -4,6 +4,9 @@
 from dataclasses import asdict, dataclass
 from math import inf
 
+from .._errors import LimitError
+from ..models import RunErrorEvent
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class RunLimits:
@@ -28,3 +31,8 @@ class RunLimits:
         for name, value in asdict(self).items():
             if not (isinstance(value, int | float) and value > 0):
                 raise ValueError(f"{name} must be above 0, or math.inf; got {value!r}")
+
+
+def past_limit(name: str) -> RunErrorEvent:
+    """Return the ending of a run that went past a limit."""
+    return RunErrorEvent(message=f"The run went past {name}.", code=LimitError.code)

@@ -2,12 +2,15 @@
 """One thread in its store: packs and unpacks what is long, and rides out outages."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import accumulate
+from math import inf
 from time import monotonic
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from ._pieces import digests_in, pack, unpack_once
-from .stores._store import Outage, Phase, Run, Store, ThreadKey, logger
+from .stores._deadline import Deadline
+from .stores._store import BYTES_A_PAGE, Outage, Phase, Run, Store, ThreadKey, logger
 
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
@@ -29,6 +32,11 @@ class Log:
         self.key = key
         self.outage_seconds = outage_seconds
         self.stored_digests: set[str] = set()
+        self._last_moment = inf
+
+    def give_up_in(self, seconds: float) -> None:
+        """After so many seconds, wait for the store no longer than a request does."""
+        self._last_moment = min(self._last_moment, monotonic() + seconds)
 
     async def ask(
         self,
@@ -42,20 +50,34 @@ class Log:
 
     async def retried(self, call: Callable[[], Awaitable[_T]]) -> _T:
         """Repeat a call for as long as an outage may last, which can shrink meanwhile."""
-        began, pause = monotonic(), 0.0
-        while True:
-            try:
-                return await call()
-            except Outage as error:
-                if monotonic() - began >= self.outage_seconds:
-                    raise
-                if not pause:
-                    logger.warning("%s; trying again", error)
-            await asyncio.sleep(pause)
-            pause = min(pause + _RETRY_SECONDS, _MOST_RETRY_SECONDS)
+        deadline, pause = Deadline(self.store.pulse, self._is_enough), 0.0
+        async with deadline:
+            while True:
+                try:
+                    return await call()
+                except Outage as error:
+                    if self._is_enough(deadline.waited):
+                        raise
+                    if not pause:
+                        logger.warning("%s; trying again", error)
+                await asyncio.sleep(pause)
+                pause = min(pause + _RETRY_SECONDS, _MOST_RETRY_SECONDS)
+
+    def _is_enough(self, waited: float) -> bool:
+        is_hurried = monotonic() >= self._last_moment
+        is_over = is_hurried and waited >= self.store.pulse.silence_seconds
+        return is_over or waited >= self.outage_seconds
+
+    async def wait(self, run: Run, seconds: float) -> None:
+        """Return once a run may have changed. The next call tells of any outage."""
+        try:
+            async with Deadline(self.store.pulse):
+                await self.store.wait(self.key, run, seconds)
+        except Outage:
+            await asyncio.sleep(min(seconds, _MOST_RETRY_SECONDS))
 
     async def read(self, run: Run, after: int) -> tuple[Run, Page] | None:
-        """Return a run as it stands, and some events past a number. None if they are gone."""
+        """Return a run as it stands, and a page of events past a number. None if they are gone."""
         if not (found := await self.ask(self.store.read, run, after)):
             return None
         run, batches = found
@@ -63,9 +85,10 @@ class Log:
             return None
         lines = [line for _, batch in batches for line in batch.split(b"\n")]
         last = batches[-1][0] if batches else after
-        events = await self.unpack(lines[after - last :])
-        is_last = run.phase >= Phase.CLOSED and last >= run.length
-        return None if events is None else (run, Page(events, is_last))
+        if (events := await self._unpack_page(lines[after - last :])) is None:
+            return None
+        is_last = run.phase >= Phase.CLOSED and after + len(events) >= run.length
+        return run, Page(events, is_last)
 
     async def pack(
         self, texts: Sequence[bytes]
@@ -75,17 +98,63 @@ class Log:
         packed = [pack(text, pieces) for text in texts]
         new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
         if sum(map(len, new.values())) > _CHEAP_TO_REPEAT_BYTES:
-            for digest in await self.ask(self.store.pieces, list(new)):
+            for digest in await self.ask(self.store.piece_sizes, list(new)):
                 del new[digest]
         self.stored_digests.update(pieces)
         return packed, new
 
+    async def pack_claim(
+        self, text: bytes
+    ) -> tuple[bytes, dict[str, bytes], list[str]]:
+        """Do what `pack` does, and also return which of the pieces the store lacks.
+
+        None is left out for being there: it may be of a claim that is yet withdrawn.
+        """
+        pieces: dict[str, bytes] = {}
+        packed = pack(text, pieces)
+        new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
+        held = await self.ask(self.store.piece_sizes, list(new)) if new else {}
+        self.stored_digests.update(pieces)
+        return packed, new, [digest for digest in new if digest not in held]
+
     async def unpack(self, texts: list[bytes]) -> list[bytes] | None:
         """Return None if the thread has been deleted meanwhile."""
-        while digests := {digest for text in texts for digest in digests_in(text)}:
-            pieces = await self.ask(self.store.pieces, list(digests))
-            if len(pieces) < len(digests):
+        while any(map(digests_in, texts)):
+            if (unpacked := await self._unpack_once(texts)) is None:
                 return None
-            self.stored_digests |= digests
-            texts = [unpack_once(text, pieces) for text in texts]
+            texts = unpacked
         return texts
+
+    async def _unpack_page(self, texts: list[bytes]) -> list[bytes] | None:
+        """Unpack only as many texts as fill a page."""
+        while any(needs := [digests_in(text) for text in texts]):
+            if len(texts) > 1:
+                wanted = list({digest for need in needs for digest in need})
+                sizes = await self.ask(self.store.piece_sizes, wanted)
+                grown = (
+                    len(text) + sum(sizes.get(digest, 0) for digest in need)
+                    for text, need in zip(texts, needs, strict=True)
+                )
+                texts = texts[: page_length(grown)]
+            if (unpacked := await self._unpack_once(texts)) is None:
+                return None
+            texts = unpacked
+        return texts[: page_length(map(len, texts))]
+
+    async def _unpack_once(self, texts: list[bytes]) -> list[bytes] | None:
+        digests = {digest for text in texts for digest in digests_in(text)}
+        pieces = await self.ask(self.store.pieces, list(digests))
+        if len(pieces) < len(digests):
+            return None
+        self.stored_digests |= digests
+        return [unpack_once(text, pieces) for text in texts]
+
+
+def page_length(sizes: Iterable[int]) -> int:
+    """Count the events that a page takes: up to the one that fills it."""
+    count = 0
+    for total in accumulate(sizes):
+        count += 1
+        if total >= BYTES_A_PAGE:
+            break
+    return count

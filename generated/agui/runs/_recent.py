@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ._log import Page
+from ._log import Page, page_length
 from .stores._store import StoreError
 
 _KEPT_BYTES = 512 * 1024
@@ -28,7 +28,7 @@ class RecentEvents:
         self._has_news = asyncio.Event()
 
     def add(self, events: Sequence[bytes], is_last: bool) -> None:
-        if self._bytes > 2 * _KEPT_BYTES:
+        while self._bytes > 2 * _KEPT_BYTES:
             del self._events[: len(self._events) // 2 + 1]
             self._bytes = sum(map(len, self._events))
         self._events += events
@@ -58,7 +58,8 @@ class RecentEvents:
         if (events := self.after(after)) is None:
             return None
         if events or self._is_whole or not self._is_closed:
-            return Page(events, self._is_whole and after <= self.length)
+            page = events[: page_length(map(len, events))]
+            return Page(page, self._is_whole and after + len(page) == self.length)
         if self.error:
             raise StoreError(str(self.error))
         return None

@@ -3,9 +3,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from math import inf
-from time import monotonic
 
 from .._codec import encode
 from ..models import Event
@@ -13,9 +11,9 @@ from ._forgetting import forget_old_runs
 from ._limits import RunLimits
 from ._recent import RecentEvents
 from ._start import Start
+from .stores._deadline import Deadline
 from .stores._store import Batch, Phase, StoreError, logger
 
-_POLL_SECONDS = 0.25  # How soon a stop from another worker is heard.
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 64 * 1024
 
@@ -37,7 +35,11 @@ class Recorder:
         self._unstored: list[bytes] = []
         self._stored_bytes = 0
         self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
-        self._stored_phase, self._renewed_at = Phase.RUNNING, monotonic()
+        # A catch-up only repeats the claim's checkpoint.
+        self._next_checkpoint += sum(map(len, start.catch_up))
+        self._stored_phase = Phase.RUNNING
+        self._stored = self._run
+        """The run as the store last told of it."""
         self._is_released = False
         self._is_due = asyncio.Event()
         self._has_room = asyncio.Event()
@@ -66,26 +68,25 @@ class Recorder:
 
     async def record(self) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
-        renewal_seconds = self._limits.lease_seconds / 10
+        try:
+            await self._record()
+        finally:
+            # With its owner, it would make a cycle around the thread.
+            del self._on_stop
+
+    async def _record(self) -> None:
+        log, lease_seconds = self._log, self._run.lease_left
         while self._stored_phase < Phase.FREE:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(_POLL_SECONDS, renewal_seconds)):
-                    await self._is_due.wait()
+            if not self._is_due.is_set():
+                await log.store.hold(log.key, self._stored, lease_seconds, self._is_due)
             self._is_due.clear()
             if self._is_released:
                 return
             if self.phase == Phase.FREE and self._limits.retention_seconds < inf:
                 await self._store_batch(Phase.CLOSED)
                 await self._forget_old_runs()
-            has_news = self._unstored or self.phase != self._stored_phase
-            if has_news or monotonic() > self._renewed_at + renewal_seconds:
-                await self._store_batch(self.phase)
-                continue
-            run = await self._log.ask(self._log.store.find_run, self._run.number)
-            if not run or run.is_free or run.token != self._run.token:
-                raise LeaseLost
-            if run.is_stopping:
-                self._on_stop()
+            # Even an empty batch tells of a stop, or of a lease that is lost.
+            await self._store_batch(self.phase)
 
     async def abandon(self, error: Event) -> None:
         """End the log after what it holds. If even that fails, its lease will lapse."""
@@ -95,7 +96,9 @@ class Recorder:
             while not stored.is_free:  # A write that was cut may yet have taken effect.
                 ending = [encode(error)] if stored.phase == Phase.RUNNING else []
                 batch = Batch(stored.length, ending, Phase.FREE, 0, None, {})
-                if not (found := await log.store.append(log.key, run, batch)):
+                async with Deadline(log.store.pulse):
+                    found = await log.store.append(log.key, run, batch)
+                if not found:
                     return
                 stored = found
         except StoreError as cause:
@@ -117,9 +120,8 @@ class Recorder:
             step = max(len(checkpoint), _LEAST_BYTES_A_CHECKPOINT)
             self._next_checkpoint = self.bytes + step
         self._has_room.set()
-        began = monotonic()
         await self._append(events, phase, checkpoint)
-        self._stored_phase, self._renewed_at = phase, began
+        self._stored_phase = phase
         self.recent.add(events, phase >= Phase.CLOSED)
 
     async def _append(
@@ -142,5 +144,6 @@ class Recorder:
                 raise StoreError("the store has lost events that it had taken")
             lost = kept
             log.stored_digests.clear()
+        self._stored = stored
         if stored.is_stopping:
             self._on_stop()

@@ -5,10 +5,10 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -19,6 +19,7 @@ from .._json import JsonObject, load_json
 from .._values import member
 from .._wire.bindings import SSE
 from ..models import PROTOCOL_VERSION
+from ..server._refusals import Refused
 from ..server._relay import AnyAgent, Settings
 from ..server._request import read_body, read_post, refusal
 from ._callbacks import call_back
@@ -26,9 +27,9 @@ from ._current import CurrentRun
 from ._feed import Feed, FeedResponse, failure
 from ._limits import RunLimits
 from ._log import Log
-from ._merging import Refused
+from ._run_response import RunResponse
+from ._suggestions import Suggestions
 from ._threads import Damaged, ThreadBusy, ThreadInfo, Threads
-from ._unstored import UnstoredRun
 from ._user_threads import PAGE_SIZE, BadArgument, UserThreads
 from ._worker import Worker
 from .stores._store import Phase, Run, StoreError, digest, logger
@@ -57,6 +58,7 @@ class Routes:
         threads: Threads,
         settings: Settings,
         limits: RunLimits,
+        suggest: AnyAgent | None,
     ) -> None:
         if unknown := capabilities.keys() - agents.keys():
             raise ValueError(f"capabilities has ids of no agent: {sorted(unknown)}")
@@ -67,6 +69,7 @@ class Routes:
         self._settings = settings
         self._lease_seconds = limits.lease_seconds
         self.worker = Worker(threads, settings, limits)
+        self._suggestions = Suggestions(suggest, self.worker, threads, settings, limits)
 
     def table(self) -> list[tuple[str, str, Endpoint]]:
         """Return each route's method, path and endpoint. An id may be a query parameter."""
@@ -133,18 +136,19 @@ class Routes:
         for name, declared in self._capabilities.items():
             description = member(declared, "identity", "description") or ""
             agents[name] |= {"description": description, "capabilities": declared}
+        # Were they not offered, CopilotKit would get suggestions from `run`.
         runtime = {"version": PROTOCOL_VERSION, "mode": "sse", "suggestions": True}
         return _json({**runtime, "agents": agents})
 
     async def _suggest(self, request: Request, owner: str) -> Response:
         name = self._agent_id(request)
         asked = await read_post(request, self._settings)
-        # No thread vouches for the call that it would approve.
-        if member(asked, "resume"):
-            raise DecodeError("/resume: a suggestion answers nothing", path="/resume")
-        agent, on_end = self._agents[name], self.worker.report
-        current = CurrentRun(owner, name, asked.thread_id, asked.run_id)
-        return UnstoredRun(agent, asked, self._settings, current, self._threads, on_end)
+        ids = asked.thread_id, asked.run_id
+        current = CurrentRun(owner, name, *ids, is_suggestion=True)
+        try:
+            return await self._suggestions.respond(current, asked)
+        except Refused as error:
+            return _lone_error(error)
 
     async def _run(self, request: Request, owner: str) -> Response:
         name, after = self._agent_id(request), _cursor(request)
@@ -155,12 +159,11 @@ class Routes:
                 self._agents[name], CurrentRun(owner, name, *ids), asked
             )
         except (Refused, ThreadBusy) as error:
-            return Response(failure(str(error), error.code), media_type=SSE)
+            return _lone_error(error)
         log = self._threads.log(owner, name, asked.thread_id)
         if is_new:
-            response = self._stream(self._feed(log, run).follow(0), *ids)
-            response.background = BackgroundTask(self.worker.see_out, run)
-            return response
+            stream = self._stream(self._feed(log, run).follow(0), *ids)
+            return RunResponse(stream, partial(self.worker.see_out, run))
         return await self._attach(log, run, after, *ids)
 
     async def _events(self, request: Request, owner: str) -> Response:
@@ -234,7 +237,7 @@ class Routes:
                         or thread.run.phase > Phase.RUNNING
                     ):
                         break
-                    await log.ask(log.store.wait, thread.run, 1)
+                    await log.wait(thread.run, 1)
                 return True
         return False
 
@@ -352,6 +355,10 @@ def _listed(thread: ThreadInfo) -> dict[str, object]:
         "createdAt": thread.created_at.strftime(_TIME),
         "updatedAt": thread.updated_at.strftime(_TIME),
     }
+
+
+def _lone_error(error: AguiError) -> Response:
+    return Response(failure(str(error), error.code), media_type=SSE)
 
 
 def _json(data: object) -> Response:

@@ -7,6 +7,8 @@ from .. import models
 from .._reducer.conversation import VERBATIM_KEY
 from ..models import Event, Message
 
+_CLEARING_KEY = "agui-codegen/clearing"
+
 
 def snapshot_of(messages: list[Message]) -> Event:
     return models.MessagesSnapshotEvent(
@@ -27,7 +29,7 @@ def snapshots_for(held: Sequence[Message], messages: list[Message]) -> list[Even
     staying = [message.id for message in held if message.id in present]
     if staying == ids[: len(staying)]:
         return [snapshot_of(messages)]
-    clearing = clearing_for(messages) or [models.MessagesSnapshotEvent(messages=[])]
+    clearing = clearing_for(messages) or [_clearing([])]
     return [*clearing, snapshot_of(messages)]
 
 
@@ -43,4 +45,14 @@ def clearing_for(messages: Sequence[Message]) -> list[Event]:
         models.ActivityMessage(id="catching-up-activity", activity_type="", content={}),
     ]
     needed = [blank for blank in blanks if blank.role in roles]
-    return [models.MessagesSnapshotEvent(messages=needed)] if needed else []
+    return [_clearing(needed)] if needed else []
+
+
+def is_clearing(event: Event) -> bool:
+    """Tell whether a snapshot only makes way for the whole one that follows it."""
+    return event.type == "MESSAGES_SNAPSHOT" and _CLEARING_KEY in (event.metadata or ())
+
+
+def _clearing(messages: list[Message]) -> Event:
+    metadata = {_CLEARING_KEY: True}
+    return models.MessagesSnapshotEvent(messages=messages, metadata=metadata)

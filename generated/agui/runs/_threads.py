@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Generator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from ._limits import RunLimits
 from ._log import Log, Page
 from .stores._store import (
     Checkpoint,
+    Outage,
     Phase,
     Run,
     Store,
@@ -113,7 +115,7 @@ class Threads:
         while thread := await self.find(log):
             if thread.run.is_free or thread.run.phase == Phase.RUNNING:
                 break
-            await log.ask(self.store.wait, thread.run, _LONGEST_WAIT_SECONDS)
+            await log.wait(thread.run, _LONGEST_WAIT_SECONDS)
         return thread
 
     async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
@@ -143,7 +145,7 @@ class Threads:
         return Loaded(thread, checkpoint, journal, after)
 
     async def load_latest(self, log: Log) -> Loaded:
-        while not (loaded := await self.load(log, await self.find(log))):
+        while not (loaded := await self.load(log, await self._find_to_read(log))):
             pass
         return loaded
 
@@ -152,7 +154,7 @@ class Threads:
         deadline = monotonic() + wait
         while found := await log.read(run, after):
             run, page = found
-            left = min(deadline - monotonic(), _LONGEST_WAIT_SECONDS)
+            left = deadline - monotonic()
             if page.events or page.is_last:
                 return page
             if self._is_lost(run):
@@ -160,7 +162,10 @@ class Threads:
             elif left <= 0:
                 return page
             else:
-                await log.ask(self.store.wait, run, left)
+                # A lease that lapses wakes nobody.
+                await log.wait(
+                    run, min(left, max(run.lease_left, _LONGEST_WAIT_SECONDS))
+                )
         return None
 
     async def delete(self, thread: Thread) -> None:
@@ -175,7 +180,7 @@ class Threads:
                     return
             else:
                 await self.request_stop(now)
-                await log.ask(self.store.wait, now.run, _LONGEST_WAIT_SECONDS)
+                await log.wait(now.run, _LONGEST_WAIT_SECONDS)
             now = await self._standing(log)
 
     async def purge(self, info: ThreadInfo) -> None:
@@ -207,14 +212,28 @@ class Threads:
     async def sweep(self) -> None:
         """Keep deleting the threads that are past the retention, if there is one."""
         while self._retention < inf:
-            idle, deleted = list[Thread](), 0
             with _logging_failure():
-                idle = await self.store.idle_threads(self._retention, _SWEPT_AT_ONCE)
-            for thread in idle:
-                with _logging_failure():
-                    deleted += not await self.find(self.log_at(thread.key))
-            if len(idle) < _SWEPT_AT_ONCE or not deleted:
-                await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
+                await self._delete_expired()
+            await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
+
+    async def _delete_expired(self) -> None:
+        """Try each once. Those that stay are the oldest, so a page must reach past them."""
+        log, staying = self.log_at(ThreadKey("", "")), set[ThreadKey]()
+        while True:
+            limit = _SWEPT_AT_ONCE + 2 * len(staying)
+            oldest = partial(self.store.idle_threads, self._retention, limit)
+            keys = [thread.key for thread in await log.retried(oldest)]
+            for key in keys:
+                if key not in staying and not await self._expire(key):
+                    staying.add(key)
+            if len(keys) < limit:
+                return
+
+    async def _expire(self, key: ThreadKey) -> bool:
+        """Tell whether the thread is gone."""
+        with _logging_failure():
+            return not await self.find(self.log_at(key))
+        return False
 
     def _is_lost(self, run: Run) -> bool:
         is_lapsed = not run.is_free and run.lease_left <= 0
@@ -225,6 +244,16 @@ class Threads:
         now = await log.ask(self.store.thread)
         if now and now.run[:4] == thread.run[:4]:
             raise Damaged("The store has lost a part of this thread. Delete it.")
+
+    async def _find_to_read(self, log: Log) -> Thread | None:
+        """Do what `find` does, also while the store takes no writes."""
+        thread = await log.ask(self.store.thread)
+        if thread and (self._is_lost(thread.run) or self.has_expired(thread.run)):
+            try:
+                return await self.find(log)
+            except Outage:
+                return None if self.has_expired(thread.run) else thread
+        return thread
 
     async def _standing(self, log: Log) -> Thread | None:
         thread = await log.ask(self.store.thread)

@@ -3,14 +3,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
 
 from ..models import Interrupt, Message
 from ._threads import ThreadBusy, ThreadInfo, Threads
-from .stores._store import Thread, ThreadKey, digest
+from .stores._store import StoreError, Thread, ThreadKey, digest
 
 PAGE_SIZE = 100
 _LARGEST_PAGE = 1000
@@ -112,12 +112,27 @@ class UserThreads:
         return thread is not None
 
     async def erase(self) -> None:
-        """Stop the user's runs and delete every thread, whichever agent it was with."""
-        while found := await self._latest(None, True, _TOP, PAGE_SIZE):
+        """Stop the user's runs and delete every thread, whichever agent it was with.
+
+        If `on_delete` raises for some, the others go, and then the first error is raised.
+        """
+        errors: dict[ThreadKey, Exception] = {}
+        while found := await self._latest_except(errors):
             for thread in found:
                 await self._threads.request_stop(thread)
             for thread in found:
-                await self._threads.delete(thread)
+                try:
+                    await self._threads.delete(thread)
+                except StoreError:
+                    raise
+                except Exception as error:  # noqa: BLE001
+                    errors[thread.key] = error
+        if errors:
+            raise next(iter(errors.values()))
+
+    async def _latest_except(self, keys: Collection[ThreadKey]) -> Sequence[Thread]:
+        found = await self._latest(None, True, _TOP, PAGE_SIZE + 2 * len(keys))
+        return [thread for thread in found if thread.key not in keys]
 
     async def _latest(
         self,

@@ -3,22 +3,24 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Generator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
 from ..models import RunAgentInput
+from ..server._refusals import Refused
 from ..server._relay import AnyAgent, Settings
 from ..server._shutdown import is_stopping
+from ._admission import Admission
 from ._callbacks import call_back
 from ._current import CurrentRun, EndedRun, RunEndHook
 from ._execution import Execution
 from ._limits import RunLimits
-from ._merging import Refused, has_news
-from ._start import Start, prepare
+from ._start import Start
 from ._threads import ThreadBusy, Threads
-from .stores._store import Phase, Run, digest
+from .stores._store import Outage, Phase, Run, StoreError, digest
 
 logger = logging.getLogger(__package__)
 
@@ -31,6 +33,7 @@ _HOOKS_AT_ONCE = 16
 class Worker:
     def __init__(self, threads: Threads, settings: Settings, limits: RunLimits) -> None:
         self.on_run_end: RunEndHook | None = None
+        self.admission = Admission()
         self._hook_slots = asyncio.Semaphore(_HOOKS_AT_ONCE)
         self._threads = threads
         self._settings = settings
@@ -40,6 +43,7 @@ class Worker:
         self._is_draining = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self._hooks: set[asyncio.Task[None]] = set()
+        self._withdrawals: set[asyncio.Task[None]] = set()
         self._sweeper: asyncio.Task[None] | None = None
 
     def find(self, run: Run) -> Execution | None:
@@ -66,14 +70,15 @@ class Worker:
             if thread and (
                 run := await log.ask(log.store.find_run, digest(request.run_id))
             ):
-                if has_news((await threads.load_latest(log)).journal, request):
+                journal = (await threads.load_latest(log)).journal
+                if self.admission.has_news(journal, request):
                     message = "Another request of the thread has had this run id."
                     raise Refused(message, code="RUN_ID_REUSED")
                 return run, False
             if thread and not thread.run.is_free:
                 raise ThreadBusy("The thread has a run already.")
             if loaded := await threads.load(log, thread):
-                start = await prepare(
+                start = await self.admission.admit(
                     current,
                     request,
                     log,
@@ -101,6 +106,8 @@ class Worker:
             execution.shut_down()
         while self._tasks:
             await asyncio.wait(self._tasks)
+        for withdrawal in self._withdrawals:
+            withdrawal.cancel()
         await self._await_hooks()
         self._is_draining = False
 
@@ -110,6 +117,15 @@ class Worker:
             await execution.is_over.wait()
         if is_stopping():
             await self._await_hooks()
+
+    @contextmanager
+    def room_for_run(self) -> Generator[None, None, None]:
+        """Count a run that is not stored among the live ones, or raise `HTTPException`."""
+        self._reserve()
+        try:
+            yield
+        finally:
+            self._claiming -= 1
 
     def report(self, run: EndedRun) -> None:
         """Call `on_run_end`, in a task that only a shutdown waits for."""
@@ -134,9 +150,12 @@ class Worker:
         try:
             if not await log.retried(lambda: log.store.claim(start.claim)):
                 return None
+        except Outage:
+            _spawn(_withdraw(start), self._withdrawals)
+            raise
         finally:
             self._claiming -= 1
-        log.outage_seconds = start.claim.run.lease_left
+            log.outage_seconds = self._limits.lease_seconds
         execution = Execution(start, self._settings, self._limits)
         if self._is_draining:
             execution.shut_down()
@@ -165,6 +184,17 @@ class Worker:
                 await call_back(hook, run)
         except Exception:  # The hook may raise anything.
             logger.exception("on_run_end failed for %r", run)
+
+
+async def _withdraw(start: Start) -> None:
+    """Free the thread of a claim that was given up, in case it took effect all the same."""
+    log, claim = start.log, start.claim
+    with suppress(StoreError):  # Then its lease lapses.
+        run = await log.ask(log.store.find_run, claim.run.number)
+        if run and run.token == claim.run.token:
+            await log.retried(
+                lambda: log.store.withdraw(claim, start.replaced_checkpoint)
+            )
 
 
 def _spawn(

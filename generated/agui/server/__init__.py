@@ -3,8 +3,11 @@
 
 from collections.abc import Iterable
 
-from starlette.applications import Starlette
-from starlette.routing import Route, WebSocketRoute
+from .._extras import naming_extra
+
+with naming_extra("server", "starlette uvicorn websockets"):
+    from starlette.applications import Starlette
+    from starlette.routing import Route, WebSocketRoute
 
 from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
@@ -12,6 +15,7 @@ from ._endpoint import Endpoint
 from ._failures import ErrorHandler
 from ._host import Guarded, GuestApp
 from ._relay import Agent, AnyAgent, Settings
+from ._reported_usage import add_usage
 from ._request import RequestRefused, input_reader, normal_origin, read_input
 from ._response import AgentResponse, openapi
 from .writer._answers import Answer, Approval, ToolAnswer
@@ -27,6 +31,7 @@ __all__ = [
     "RunWriter",
     "SubagentWriter",
     "ToolAnswer",
+    "add_usage",
     "agent_app",
     "input_reader",
     "openapi",

@@ -7,8 +7,7 @@ from typing import Any, Protocol, cast
 
 from .. import _schema as schema
 from .._codec import decode_event
-from .._codec.own_objects import from_official
-from .._json import NotJson, type_of
+from .._codec.sdk_events import read_sdk_event
 from .._shapes import MISMATCHES
 from .._wire.versions import decode_input
 from ..models import (
@@ -28,7 +27,6 @@ class _ForeignEvent(Protocol):
 AnyEvent = Event | Mapping[str, Any] | _ForeignEvent
 """An event of this package, in wire form, or of the official SDK."""
 
-_NOT_ALIKE: tuple[type[Exception], ...] = NotJson, *MISMATCHES
 _EVENT_CLASSES = {shape.cls for shape in schema.Event.objects().values()}
 
 
@@ -37,13 +35,11 @@ def as_event(given: object) -> Event:
     # With pydantic, `isinstance` is slow for all but the very class.
     if type(given) in _EVENT_CLASSES or isinstance(given, BaseEvent):
         return cast(Event, given)
-    if type_of(given) is dict:
-        return decode_event(given)
+    if type(given) is dict:
+        return decode_event(cast(object, given))
     try:
-        event: Event = from_official(given)
-        if type(event) in _EVENT_CLASSES:
-            return event
-    except _NOT_ALIKE:
+        return read_sdk_event(given)
+    except MISMATCHES:
         pass
     if isinstance(given, (str, bytes, bytearray)):
         raise TypeError("expected an event, got text")

@@ -106,7 +106,9 @@ class _EventStream:
         self._has_begun = False
         self._is_writing = False
         self._commenting = asyncio.Lock()
-        self._comments = asyncio.create_task(self._comment_every(keep_alive, comment))
+        self._comments: asyncio.Task[None] | None = asyncio.create_task(
+            self._comment_every(keep_alive, comment)
+        )
 
     async def begin(self) -> None:
         """Send the head once, out of the reach of the agent's timeouts."""
@@ -142,7 +144,9 @@ class _EventStream:
         )
 
     def stop_comments(self) -> None:
-        self._comments.cancel()
+        if self._comments:
+            self._comments.cancel()
+            self._comments = None  # Its traceback will refer to this object.
 
     async def _comment_every(self, seconds: float, body: bytes) -> None:
         comment = {"type": "http.response.body", "body": body}

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from starlette.exceptions import HTTPException
 from starlette.types import Receive
@@ -31,7 +31,7 @@ from .._values import member
 from .._wire.bindings import SSE
 from .._wire.forwarding import event_from, has_unknown, whole_event
 from .._wire.sse import encode_sse
-from ..models import Event, RunAgentInput
+from ..models import Event, RunAgentInput, RunErrorEvent
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
     ErrorHandler,
@@ -41,7 +41,9 @@ from ._failures import (
     refusal_frame,
     sole_cause,
 )
+from ._refusals import Refused
 from ._shutdown import on_shutdown
+from .writer._answers import read_approvals
 from .writer._provisional import SentLedger
 
 
@@ -66,6 +68,8 @@ _TURN_SECONDS = 0.001
 _SHUTDOWN_WRITE_SECONDS = 1
 _LATE_ERROR_SECONDS = 2.0
 """How long the stream stays open after the run, in case the agent yet fails."""
+_FAILURES = Exception, BaseExceptionGroup, asyncio.CancelledError
+"""An agent may raise any of these."""
 _RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
 
 
@@ -161,6 +165,8 @@ class Relay:
                 # This comes first: a stopping process may not wait for the agent.
                 await self._write_ending()
             finally:
+                # Their tracebacks refer to this relay, and would keep it in memory.
+                self._failure = self._refusal = None
                 await self._await_agent(agent)
 
     def _end(self, error_code: str | None = None) -> None:
@@ -245,16 +251,10 @@ class Relay:
     async def _run_agent(self) -> None:
         events = None
         try:
-            events = aiter(self._agent(self._request_for_agent()))
+            events = self._start_agent()
             await self._pass_on(events)
-        except (Exception, BaseExceptionGroup, asyncio.CancelledError) as error:
-            self._failure = sole_cause(error)
-            cause = passed_on(self._failure)
-            if isinstance(cause, HTTPException) and not self._has_begun:
-                self._refusal = cause
-            elif not (self._ended.done() and isinstance(error, asyncio.CancelledError)):
-                logger.exception("%s failed", self._name())
-            self._end("agent_error")
+        except _FAILURES as error:
+            self._fail(error)
         finally:
             self._agent_is_done = True
             self._end()
@@ -262,6 +262,26 @@ class Relay:
                 await close_events(events)
             except Exception:
                 logger.exception("%s failed to clean up", self._name())
+
+    def _start_agent(self) -> AsyncIterator[Any]:
+        """A malformed approval reaches no agent, which might take it for a yes or a no."""
+        try:
+            read_approvals(self._request)
+        except Refused as refusal:
+            return _only(RunErrorEvent(message=str(refusal), code=refusal.code))
+        return aiter(self._agent(self._request_for_agent()))
+
+    def _fail(self, error: BaseException) -> None:
+        failure = sole_cause(error)
+        cause = passed_on(failure)
+        is_refusal = isinstance(cause, HTTPException) and not self._has_begun
+        is_stopped = self._ended.done() and isinstance(error, asyncio.CancelledError)
+        if not (is_refusal or is_stopped):
+            logger.error("%s failed", self._name(), exc_info=error)
+        if not self._ended.done():
+            self._failure = failure
+            self._refusal = cast(HTTPException, cause) if is_refusal else None
+            self._end("agent_error")
 
     async def _pass_on(self, events: AsyncIterator[Any]) -> None:
         turn_end = monotonic() + _TURN_SECONDS
@@ -339,6 +359,10 @@ class Relay:
 
     def _name(self) -> str:
         return f"run {self._request.run_id!r} of thread {self._request.thread_id!r}"
+
+
+async def _only(event: Event) -> AsyncIterator[Event]:
+    yield event
 
 
 def data_of(written: bytes) -> bytes:

@@ -3,7 +3,8 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, KeysView
+from dataclasses import fields
 from json.scanner import make_scanner
 from typing import Any
 
@@ -49,3 +50,13 @@ def dump(data: object) -> bytes:
 def builder(cls: type) -> Callable[..., object]:
     """Return a function that makes an instance from attributes known to be valid."""
     return cls
+
+
+def further_fields(instance: Any, declared: KeysView[str]) -> list[str]:
+    """Return the other fields of an object."""
+    return [field.name for field in fields(instance) if field.name not in declared]
+
+
+def further_fields_test(cls: Any) -> str:
+    """Return an expression that is true if `instance`, of this very class, may have any."""
+    return "instance.extra_members" if hasattr(cls, "extra_members") else ""

@@ -15,6 +15,8 @@ It needs Python 3.11 or later, and:
 from typing import TYPE_CHECKING
 
 from . import _library as _library
+
+# isort: split
 from ._backend import ABSENT as ABSENT
 from ._backend import Absent as Absent
 from ._codec import decode as decode

@@ -185,7 +185,8 @@ class BaseMessage(ExactModel, kw_only=True):
     """Names the message within its thread."""
     if TYPE_CHECKING:
         # Inferred, since pyright would not let a subclass narrow a declared type.
-        role = cast(str, ...)
+        # Unpacked, since pydantic's mypy plugin refuses a plain assignment.
+        (role,) = (cast(str, ...),)
     else:
         role: str
         """The author."""
@@ -536,7 +537,8 @@ class BaseEvent(ExactModel, kw_only=True):
 
     if TYPE_CHECKING:
         # Inferred, since pyright would not let a subclass narrow a declared type.
-        type = cast(EventType, ...)
+        # Unpacked, since pydantic's mypy plugin refuses a plain assignment.
+        (type,) = (cast(EventType, ...),)
     else:
         type: EventType
         """Which event this is."""

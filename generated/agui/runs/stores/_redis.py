@@ -2,8 +2,9 @@
 """A store for many hosts: Redis or Valkey, through redis-py. `Store` explains each method."""
 
 import asyncio
+import json
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import chain
@@ -11,7 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from ._redis_script import SCRIPT
-from ._sharing import Append, SharedWrites
+from ._sharing import Append
 from ._store import (
     FORMAT_VERSION,
     Batch,
@@ -29,28 +30,36 @@ from ._store import (
     default_name,
     logger,
     newer_format,
+    packed_among,
 )
+from ._watching import WatchedStore
 
 _CONNECTIONS = 32
-_SILENCE_SECONDS = 5
+_SOCKET_SECONDS = 5
+_CLOSING_SECONDS = 1
+_READER_PAUSE_SECONDS = 1  # How soon a reader finds news that the bell has missed.
 _LONGEST_SECONDS = 5e9  # Lua counts its microseconds exactly.
 _PASSING = re.compile(r"READONLY|MASTERDOWN|NOREPLICAS|^BUSY |^UNBLOCKED")
 
 
-class RedisStore(SharedWrites):
+class RedisStore(WatchedStore):
     """Keeps threads in Redis 6.2 or later, or in Valkey. It is as durable as they are set."""
 
     def __init__(self, url: str, *, prefix: str = "agui") -> None:
+        super().__init__("Redis")
         self._redis: Any = import_module("redis.asyncio")
         self._url, self._prefix = url, prefix
         self._root, self._format = f"{prefix}:{FORMAT_VERSION}:", f"{prefix}:format"
         self._reset()
 
     def _reset(self) -> None:
-        options = {"socket_timeout": _SILENCE_SECONDS, "max_connections": _CONNECTIONS}
+        options = {"socket_timeout": _SOCKET_SECONDS, "max_connections": _CONNECTIONS}
         options |= self._redis.connection.parse_url(self._url)
         options |= {"decode_responses": False, "protocol": 2}
         self._pool = self._redis.BlockingConnectionPool(**options)
+        # Calls queue here, so that only the server's own time counts as its silence.
+        # One connection is for the listener.
+        self._slots = asyncio.Semaphore(max(self._pool.max_connections - 1, 1))
         self._client = self._redis.Redis.from_pool(self._pool)
         self._script = self._client.register_script(SCRIPT)
         self._opening, self._is_open = asyncio.Lock(), False
@@ -106,6 +115,23 @@ class RedisStore(SharedWrites):
         pairs = zip(digests, found, strict=True)
         return {one: piece for one, piece in pairs if piece is not None}
 
+    async def piece_sizes(
+        self, key: ThreadKey, digests: Sequence[str], /
+    ) -> Mapping[str, int]:
+        return dict(
+            json.loads(await self._step("piece_sizes", key.thread, " ".join(digests)))
+        )
+
+    async def packed_events(self, key: ThreadKey, /) -> list[bytes]:
+        events, last = list[bytes](), b"0-0"
+        while last:
+            batches, last = await self._step("packed_batches", key.thread, last)
+            events += packed_among(batches)
+        return events
+
+    async def find_changed(self, expected: str, /) -> list[int]:
+        return list(await self._step("find_changed", "", expected))
+
     async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
         found = await self._step("find_run", key.thread, wanted)
         return _run(*found) if found else None
@@ -122,13 +148,13 @@ class RedisStore(SharedWrites):
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         await self._open()
-        changed = self._waiting.setdefault(key.thread, asyncio.Event())
+        changed = self._waiting.get(key.thread)
+        if not changed or changed.is_set():
+            changed = self._waiting[key.thread] = asyncio.Event()
         if await self._step("watch", *_ids(key, run), run.length, int(run.phase)):
             if not self._listener or self._listener.done():
                 self._listener = asyncio.create_task(self._listen())
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await changed.wait()
+            await self.watch(key, run, changed, seconds, _READER_PAUSE_SECONDS)
 
     async def claim(self, claim: Claim, /) -> bool:
         reply = await self._step(
@@ -152,7 +178,9 @@ class RedisStore(SharedWrites):
             before += old.run.number, old.label, old.name or "", _micro(old.updated_at)
             before += checkpoint or (0, 0, "")
         ids = _ids(claim.key, claim.run)
-        await self._step("withdraw", *ids, claim.run_key, *before)
+        await self._step(
+            "withdraw", *ids, claim.run_key, " ".join(claim.added), *before
+        )
 
     async def append_alone(
         self, key: ThreadKey, run: Run, batch: Batch, /
@@ -185,13 +213,15 @@ class RedisStore(SharedWrites):
         self._follow_loop()
         client, listener = self._client, self._listener
         self._reset()
-        if listener and listener.cancel():
-            await asyncio.wait([listener])
-        await client.aclose()
+        with suppress(self._redis.RedisError, OSError):  # A timeout is one too.
+            async with asyncio.timeout(_CLOSING_SECONDS):
+                if listener and listener.cancel():
+                    await asyncio.wait([listener])
+                await client.aclose()
 
     async def _listen(self) -> None:
         """Wake all of this worker's readers, over one connection."""
-        with suppress(StoreError):  # They hear of it when their time is up.
+        with suppress(StoreError):  # They hear of it at their next look.
             while self._waiting:
                 bell = {f"{self._root}bell": self._heard}
                 for _, rings in await self._ask(self._client.xread(bell, block=1000)):
@@ -202,16 +232,22 @@ class RedisStore(SharedWrites):
     async def _fields(self, key: ThreadKey, fields: Sequence[str]) -> Any:
         await self._open()
         name = f"{self._root}thread:{key.thread}"
-        return await self._ask(self._client.hmget(name, fields)) if fields else []
+        async with self._slots:
+            return await self._ask(self._client.hmget(name, fields)) if fields else []
 
     async def _step(self, *arguments: object) -> Any:
         await self._open()
+        async with self._slots:
+            return await self._run_script(*arguments)
+
+    async def _run_script(self, *arguments: object) -> Any:
         return await self._ask(self._script([self._format], [self._root, *arguments]))
 
     async def _ask(self, reply: Awaitable[Any]) -> Any:
         redis = self._redis
         try:
-            return await reply
+            with self.pulse.round_trip():
+                return await reply
         except (redis.RedisError, OSError) as error:
             if newer := re.match(r"FORMAT (\S+)", str(error)):
                 raise newer_format(f"Redis at {self._format}", newer[1]) from None
@@ -232,7 +268,7 @@ class RedisStore(SharedWrites):
             async with self._opening:
                 if not self._is_open:
                     await self._ask(self._check_server())
-                    await self._ask(self._migrate())
+                    await self._migrate()
                     self._is_open = True
 
     async def _check_server(self) -> None:
@@ -251,25 +287,29 @@ class RedisStore(SharedWrites):
 
     async def _migrate(self) -> None:
         """Move each thread of format 1 in a step of its own, which any worker may take."""
-        if version := await self._client.get(self._format):
+        if version := await self._ask(self._client.get(self._format)):
             if version != b"%d" % FORMAT_VERSION:
                 raise newer_format(f"Redis at {self._format}", version.decode())
             return
         pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", self._prefix) + ":1:{*}:thread:*"
-        async for name in self._client.scan_iter(pattern, 1000):
-            index, _, key = name.decode().rpartition(":thread:")
-            label, checkpoint = await self._client.hmget(name, "label", "checkpoint")
-            if label:
-                owner = index.rpartition("{")[2].removesuffix("}")
-                thread = (
-                    key,
-                    index,
-                    owner,
-                    agent_of(label),
-                    default_name(checkpoint) or "",
-                )
-                await self._script([self._format], [self._root, "migrate", *thread])
-        await self._client.setnx(self._format, FORMAT_VERSION)
+        cursor = 0
+        while True:
+            cursor, names = await self._ask(self._client.scan(cursor, pattern, 1000))
+            for name in names:
+                await self._migrate_thread(name)
+            if not cursor:
+                break
+        await self._ask(self._client.setnx(self._format, FORMAT_VERSION))
+
+    async def _migrate_thread(self, name: bytes) -> None:
+        index, _, key = name.decode().rpartition(":thread:")
+        label, checkpoint = await self._ask(
+            self._client.hmget(name, "label", "checkpoint")
+        )
+        if label:
+            owner = index.rpartition("{")[2].removesuffix("}")
+            described = owner, agent_of(label), default_name(checkpoint) or ""
+            await self._run_script("migrate", key, index, *described)
 
 
 def _micro(seconds: float) -> int:

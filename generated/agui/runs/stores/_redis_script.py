@@ -12,13 +12,14 @@
 Times are in microseconds.
 """
 
-from ._store import BATCHES_A_PAGE, FORMAT_VERSION, WORKER_LOST, Phase
+from ._store import BATCHES_A_PAGE, BYTES_A_PAGE, FORMAT_VERSION, WORKER_LOST, Phase
 
 _CONSTANTS = f"""
 local version = redis.call('GET', KEYS[1])
 if version and version ~= '{FORMAT_VERSION}' then return redis.error_reply('FORMAT ' .. version) end
 local RUNNING, FREE, LOST = {Phase.RUNNING}, {Phase.FREE}, {Phase.LOST}
-local PAGE, WORKER_LOST = {BATCHES_A_PAGE}, '{WORKER_LOST.decode()}'
+local PAGE, PAGE_BYTES = {BATCHES_A_PAGE}, {BYTES_A_PAGE}
+local WORKER_LOST = '{WORKER_LOST.decode()}'
 """
 _STEPS = """
 local root, step, key = ARGV[1], ARGV[2], ARGV[3]
@@ -40,7 +41,7 @@ local function find(n, token)
     if not run[1] or token and token ~= run[1] then return false end
     return {n, run[1], tonumber(run[2]), tonumber(run[3]), run[4] and 1 or 0, run[5] - now}
 end
-local LENGTH, PHASE, LEASE_LEFT = 3, 4, 6
+local LENGTH, PHASE, IS_STOPPING, LEASE_LEFT = 3, 4, 5, 6
 
 local function record()
     local fields = redis.call('HMGET', thread(),
@@ -138,7 +139,53 @@ function steps.find_run(n) return find(get('run:' .. n) or n) end
 function steps.read(n, token, after)
     local run = find(n, token)
     if not run or tonumber(after) >= run[LENGTH] then return run and {run, {}} end
-    return {run, redis.call('XRANGE', log(), '(' .. n .. '-' .. after, n, 'COUNT', PAGE)}
+    local page, bytes, last = {}, 0, n .. '-' .. after
+    while #page < PAGE and bytes < PAGE_BYTES do
+        local batch = redis.call('XRANGE', log(), '(' .. last, n, 'COUNT', 1)[1]
+        if not batch then break end
+        table.insert(page, batch)
+        last, bytes = batch[1], bytes + #batch[2][2]
+    end
+    return {run, page}
+end
+
+function steps.piece_sizes(digests)
+    local sizes = {}
+    for digest in digests:gmatch('%S+') do
+        local field = 'piece:' .. digest
+        if redis.call('HEXISTS', thread(), field) == 1 then
+            sizes[digest] = redis.call('HSTRLEN', thread(), field)
+        end
+    end
+    return cjson.encode(sizes)
+end
+
+-- It looks at some pages, and returns where to go on.
+function steps.packed_batches(last)
+    local found = {}
+    for _ = 1, 32 do
+        local page = redis.call('XRANGE', log(), '(' .. last, '+', 'COUNT', PAGE)
+        for _, batch in ipairs(page) do
+            local lines = batch[2][2]
+            if lines:sub(1, 1) == '#' or lines:find('\\n#', 1, true) then table.insert(found, lines) end
+            last = batch[1]
+        end
+        if #page < PAGE then return {found, false} end
+    end
+    return {found, last}
+end
+
+function steps.find_changed(expected)
+    local places = {}
+    for place, one in ipairs(cjson.decode(expected)) do
+        local name, n, token, length, phase, is_stopping = unpack(one)
+        key = name
+        local run = find(n, token)
+        if not run or run[LENGTH] ~= length or run[PHASE] ~= phase or run[IS_STOPPING] ~= is_stopping then
+            table.insert(places, place - 1)
+        end
+    end
+    return places
 end
 
 function steps.watch(n, token, length, phase)
@@ -163,11 +210,12 @@ function steps.claim(n, token, previous, lease, run_key, owner, agent, label, na
     return 1
 end
 
-function steps.withdraw(n, token, run_key, previous, label, name, updated_at, ...)
+function steps.withdraw(n, token, run_key, added, previous, label, name, updated_at, ...)
     local run = find(n, token)
     if not run or run[PHASE] >= FREE then return end
     if not previous then return remove() end
     unset('run:' .. run_key, 'name', 'checkpoint')
+    for digest in added:gmatch('%S+') do unset('piece:' .. digest) end
     unset('token:' .. n, 'length:' .. n, 'phase:' .. n, 'stop:' .. n, 'end:' .. n)
     move('run', previous, 'label', label, 'updated_at', updated_at)
     if name ~= '' then set('name', name) end
@@ -249,6 +297,6 @@ function steps.migrate(old_index, owner, agent, name)
     move('created_at', created_at, 'updated_at', get('updated_at') * 1000)
 end
 
-return steps[step](unpack(ARGV, 4, math.min(#ARGV, 13)))
+return steps[step](unpack(ARGV, 4, math.min(#ARGV, 14)))
 """
 SCRIPT = _CONSTANTS + _STEPS

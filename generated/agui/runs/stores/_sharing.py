@@ -48,6 +48,8 @@ class SharedWrites(ABC):
                 return latest
         appends: list[Append] = []
         self._next = latest = appends, asyncio.create_task(self._write(appends, before))
+        # All who shared it may have given up, and logged why, before it fails.
+        latest[1].add_done_callback(lambda task: task.cancelled() or task.exception())
         return latest
 
     async def _write(

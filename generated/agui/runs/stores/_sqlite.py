@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from ._pulse import Pulse
 from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
@@ -21,7 +22,6 @@ from ._store import (
     Phase,
     Run,
     StoreError,
-    ThreadKey,
     agent_of,
     default_name,
     newer_format,
@@ -30,8 +30,22 @@ from ._store import (
 _T = TypeVar("_T")
 
 _MEMORY = ":memory:"
-_POLL_SECONDS = 0.05  # Another process cannot wake a reader.
 _BUSY_SECONDS = 1
+_SCRUB_WAIT_MILLISECONDS = 10  # Enough for a worker's read, and it holds up all writes.
+_SCRUB_PAUSE_SECONDS = 1
+_MOST_LOG_BYTES = 16 * 1024 * 1024  # The log grows during a backup, and shrinks after.
+_CHANGED = """
+    SELECT asked.key FROM json_each(?) AS asked WHERE NOT EXISTS (
+        SELECT 1 FROM runs WHERE thread = json_extract(value, '$[0]')
+        AND number = json_extract(value, '$[1]') AND token = json_extract(value, '$[2]')
+        AND length = json_extract(value, '$[3]') AND phase = json_extract(value, '$[4]')
+        AND is_stopping = json_extract(value, '$[5]'))"""
+# One statement, as another worker may be creating the tables.
+_IDENTITY = """
+    SELECT user_version, NOT EXISTS (SELECT 1 FROM sqlite_master),
+        EXISTS (SELECT 1 FROM pragma_table_info('threads') WHERE name = 'latest_run')
+        AND EXISTS (SELECT 1 FROM pragma_table_info('runs') WHERE name = 'is_stopping')
+    FROM pragma_user_version"""
 # A worker of format 1 that still runs can then write nothing: it misses its columns.
 _FROM_FORMAT_1 = (
     "CREATE TEMP TABLE old_threads AS SELECT * FROM threads",
@@ -57,9 +71,11 @@ class SQLiteStore(SqlStore):
 
     def __init__(self, path: str | os.PathLike[str] = "agui-runs.sqlite") -> None:
         self._path = _MEMORY if path == _MEMORY else os.path.abspath(path)
-        self._writer = _Connection(self._path)
+        super().__init__(self._path)
+        self._writer = self._reader = _Connection(self._path, self.pulse)
         # Reads have their own, so that they go on while a write waits for the lock.
-        self._reader = self._writer if path == _MEMORY else _Connection(self._path)
+        if path != _MEMORY:
+            self._reader = _Connection(self._path, self.pulse)
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         return await (self._writer if writes else self._reader).run(step, writes)
@@ -67,23 +83,24 @@ class SQLiteStore(SqlStore):
     async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
         return await self.append_all(appends)
 
-    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
-        await asyncio.sleep(min(seconds, _POLL_SECONDS))
+    async def find_changed(self, expected: str, /) -> list[int]:
+        rows = await self.execute(lambda db: db(_CHANGED, expected), False)
+        return [place for (place,) in rows]
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self._reader.close)
         await asyncio.to_thread(self._writer.close)
 
     async def scrub(self) -> None:
-        """The write-ahead log would still hold the text that was deleted."""
-        await self._writer.run(lambda db: db("PRAGMA wal_checkpoint(TRUNCATE)"), False)
+        await self._writer.run(lambda _: self._writer.scrub(), False)
 
 
 class _Connection:
     """A connection, and the OS thread that uses it."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, pulse: Pulse) -> None:
+        self._path, self._pulse = path, pulse
+        self._next_scrub: threading.Timer | None = None
         self._db: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "agui-runs")
         self._not_closing = threading.Lock()
@@ -91,13 +108,9 @@ class _Connection:
             _CONNECTIONS.add(self)
 
     def __call__(self, statement: str, *values: object) -> list[Any]:
-        self._db = self._db or _connect(self._path)
-        return self._db.execute(
-            statement.removesuffix(" FOR UPDATE"), values
-        ).fetchall()
-
-    def notify(self, key: ThreadKey) -> None:
-        pass
+        db = self._opened()
+        with self._pulse.round_trip():
+            return db.execute(statement.removesuffix(" FOR UPDATE"), values).fetchall()
 
     async def run(self, step: Callable[[Session], _T], writes: bool) -> _T:
         with self._not_closing:
@@ -114,30 +127,63 @@ class _Connection:
     def close(self) -> None:
         with self._not_closing:
             self._thread.shutdown()
+            if self._next_scrub:
+                self._next_scrub.cancel()
             if self._db:
                 self._db.close()
             self._db, self._thread = None, ThreadPoolExecutor(1, "agui-runs")
 
+    def scrub(self) -> None:
+        """Empty the write-ahead log, which would still hold the text that was deleted.
+
+        A long read, such as a backup, needs the log. It is then tried again later.
+        """
+        if self._next_scrub:
+            self._next_scrub.cancel()
+        if self._db and not _empty_log(self._db):
+            self._next_scrub = threading.Timer(_SCRUB_PAUSE_SECONDS, self._scrub_again)
+            self._next_scrub.daemon = True
+            self._next_scrub.start()
+
+    def _scrub_again(self) -> None:
+        # The process may be ending, and whoever opens the file next scrubs it.
+        with self._not_closing, suppress(RuntimeError):
+            if self._db:
+                self._thread.submit(self.scrub)
+
+    def _opened(self) -> sqlite3.Connection:
+        if not self._db:
+            self._db = _connect(self._path, self._pulse)
+            self.scrub()  # A worker may have stopped before it could.
+        return self._db
+
     def _transact(self, step: Callable[[Session], _T]) -> _T:
-        self._db = self._db or _connect(self._path)
-        with self._db:
+        with self._opened():
             self("BEGIN IMMEDIATE")
             return step(self)
 
 
-def _connect(path: str) -> sqlite3.Connection:
+def _connect(path: str, pulse: Pulse) -> sqlite3.Connection:
     if path != _MEMORY and not os.path.exists(path):
         Path(path).touch(0o600)
     db = sqlite3.connect(
         path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
+        with pulse.round_trip():
+            version = _version(db, path)
         db.create_function("clock", 0, time.time)
         # A commit then outlives any process, though the last few may not outlive the host.
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA secure_delete = ON")
-        if _version(db, path) != FORMAT_VERSION:
-            _upgrade(db, path)
+        db.execute(f"PRAGMA journal_size_limit = {_MOST_LOG_BYTES}")
+        if version != FORMAT_VERSION:
+            with pulse.migration():
+                _upgrade(db, path)
+                _empty_log(db)  # It is now as large as the file.
+        # A copy made by VACUUM INTO has lost that mode. One that is read-only stays so.
+        with suppress(sqlite3.OperationalError):
+            db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA foreign_keys = ON")
     except BaseException:
         db.close()
@@ -145,11 +191,27 @@ def _connect(path: str) -> sqlite3.Connection:
     return db
 
 
+def _empty_log(db: sqlite3.Connection) -> bool:
+    db.execute(f"PRAGMA busy_timeout = {_SCRUB_WAIT_MILLISECONDS}")
+    try:
+        is_busy, _, _ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    except sqlite3.OperationalError:  # The disk may be full.
+        return False
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    return not is_busy
+
+
 def _version(db: sqlite3.Connection, path: str) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if not 0 <= version <= FORMAT_VERSION:
+    """Return the file's format, or 0 if it is empty. Refuse any other file."""
+    version, is_empty, is_ours = db.execute(_IDENTITY).fetchone()
+    if version > FORMAT_VERSION and (is_ours or is_empty):
         raise newer_format(path, version)
-    return version
+    if not ((is_ours and version > 0) or (is_empty and version == 0)):
+        raise StoreError(
+            f"{path} is the database of another program; give SQLiteStore a file of its own"
+        )
+    return int(version)
 
 
 def _upgrade(db: sqlite3.Connection, path: str) -> None:

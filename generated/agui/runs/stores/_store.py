@@ -8,19 +8,23 @@ appending. After an outage nobody knows whether a call took effect, so each is s
 A store sees only digests as keys, and JSON as bytes. So no id can reach another's data.
 """
 
+import asyncio
 import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from hashlib import sha256
 from typing import NamedTuple, Protocol
 
 from ..._errors import AguiError
+from ._pulse import Pulse
 
 logger = logging.getLogger(__name__.partition(".stores.")[0])
 
 FORMAT_VERSION = 2
 BATCHES_A_PAGE = 64
+BYTES_A_PAGE = 512 * 1024
+"""A page ends with the batch, or the event, that brings it to this size."""
 _NAME_CHARACTERS = 80
 
 WORKER_LOST = (
@@ -115,6 +119,8 @@ class Claim(NamedTuple):
     """For a thread that has none."""
     checkpoint: bytes
     pieces: Pieces
+    added: Sequence[str] = ()
+    """The digests of those pieces that the thread lacks, which `withdraw` removes."""
 
 
 class Batch(NamedTuple):
@@ -129,7 +135,12 @@ class Batch(NamedTuple):
 
 
 class Store(Protocol):
-    """Any method may raise `StoreError`. One that takes a run goes by number and token."""
+    """Any method may raise `StoreError`. One that takes a run goes by number and token.
+
+    Make each call within a `Deadline`, as `Log` does.
+    """
+
+    pulse: Pulse
 
     async def thread(self, key: ThreadKey, /) -> Thread | None: ...
 
@@ -164,16 +175,31 @@ class Store(Protocol):
         """Return those of some pieces that the thread has."""
         ...
 
+    async def piece_sizes(
+        self, key: ThreadKey, digests: Sequence[str], /
+    ) -> Mapping[str, int]:
+        """Return the sizes of those of some pieces that the thread has."""
+        ...
+
+    async def packed_events(self, key: ThreadKey, /) -> list[bytes]:
+        """Return the events of all a thread's runs that refer to pieces, in any order."""
+        ...
+
     async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
         """Return a run by the digest of its id, or by its number."""
 
     async def read(
         self, key: ThreadKey, run: Run, after: int, /
     ) -> tuple[Run, Batches] | None:
-        """Return a run as it stands, and the next batches that end past a number."""
+        """Return a run as it stands, and a page of the batches that end past a number."""
 
     async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
         """Return once the run's length or phase may differ from these, or sooner."""
+
+    async def hold(
+        self, key: ThreadKey, run: Run, lease_seconds: float, woken: asyncio.Event, /
+    ) -> None:
+        """Renew a run's lease until an event is set. Set it if the run may have changed."""
 
     async def claim(self, claim: Claim, /) -> bool:
         """Begin a run, unless the thread's latest is no longer that of `previous`."""
@@ -206,6 +232,12 @@ class Store(Protocol):
 
 def digest(*ids: str) -> str:
     return sha256(json.dumps(ids).encode()).hexdigest()
+
+
+def packed_among(batches: Iterable[bytes]) -> list[bytes]:
+    """Return the events that refer to pieces. Unlike JSON, they begin with `#`."""
+    events = (event for lines in batches for event in lines.split(b"\n"))
+    return [event for event in events if event.startswith(b"#")]
 
 
 def newer_format(place: str, version: object) -> StoreError:

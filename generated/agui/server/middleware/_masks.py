@@ -5,23 +5,27 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 # The halves of a surrogate pair, which is one character.
 _HIGH, _LOW = r"\\u[dD][89abAB][0-9a-fA-F]{2}", r"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _ESCAPE = re.compile(rf'{_HIGH}{_LOW}|\\u[0-9a-fA-F]{{4}}|\\["\\/bfnrt]')
 _CUT_ESCAPE = re.compile(rf"(?:{_HIGH})?(?:\\(?:u[0-9a-fA-F]{{0,3}})?)?\Z")
+_QUOTING = re.compile(r'\\[\\"]')
 _SPECIAL = re.compile(r'["\\]')
 _BARE = re.compile(r'[^"{}\[\],:\s]+')
-_SCALAR = re.compile(rf'"(?:\\.|[^"\\])*("?)|({_BARE.pattern})')
+_SCALAR = re.compile(rf'"(?:[^"\\]++|\\.)*+("?)|({_BARE.pattern})')
 _PATTERN_TOKEN = re.compile(r"(\$|\\[bBZz])|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]")
 _STEP = 256
+# A rule remembers its verdict on this many short keys, since rows repeat them.
+_MOST_KEYS, _LONGEST_KEY = 4096, 64
 
 
 class Rule:
     def __init__(self, pattern: re.Pattern[str], replacement: str) -> None:
         try:
-            import regex
+            regex: Any = import_module("regex")
         except ImportError as error:
             raise ImportError("redact needs a package: pip install regex") from error
         self.replacement = replacement
@@ -29,25 +33,48 @@ class Rule:
         # The two packages give their flags different numbers.
         flags = sum(getattr(regex, str(f.name)) for f in re.RegexFlag(pattern.flags))
         source = pattern.pattern + "\n" * bool(pattern.flags & re.VERBOSE)
-        compile_pattern: Any = regex.compile
-        self.whole: re.Pattern[str] = compile_pattern(source, flags)
-        self.not_empty = compile_pattern(rf"(?:{source})(?!\G)", flags)
+        self.whole = regex.compile(source, flags)
+        self.not_empty = regex.compile(rf"(?:{source})(?!\G)", flags)
         # `regex` reports a partial match only for want of a full one, so this always
         # fails. Anchors and repeated groups take the end of a piece for the text's,
         # so it reads on past each anchor, and past the match.
         source = _PATTERN_TOKEN.sub(
             lambda t: rf"(?:(?=[^\n]|\n[\s\S]){t[1]})" if t[1] else t[0], source
         )
-        self.undecided = compile_pattern(rf"(?>(?:{source})(?!\G))[\s\S](?!)", flags)
-        self.hopeful = compile_pattern(source, flags)
+        self.undecided = regex.compile(rf"(?>(?:{source})(?!\G))[\s\S](?!)", flags)
+        self._reading_on = regex.compile(source, flags)
+        self._keys: dict[str, bool] = {}
         # `re` allows only a lookbehind of fixed width, which is at most this.
         counts = (int(n) or 1 for n in re.findall(r"\{(\d+)", source))
         self.context = len(source) * math.prod(counts) if "(?<" in source else 1
 
+    def next_start(self, text: str, place: int, is_whole: bool) -> int:
+        """Return a place before which no match begins, whatever follows the text."""
+        if is_whole:
+            found = self.whole.search(text, place)
+        elif (
+            found := self._reading_on.search(text, place, partial=True)
+        ) and not found.partial:
+            return place  # A full match hides any partial one before it.
+        return found.start() if found else len(text)
+
+    def may_start_in_key(self, key: str) -> bool:
+        """Tell whether a match could begin in a key or at its colon, whatever follows."""
+        if (known := self._keys.get(key)) is None:
+            label = json.dumps(key, ensure_ascii=False) + ":"
+            known = self.next_start(label, 0, False) < len(label)
+            if len(self._keys) < _MOST_KEYS and len(key) <= _LONGEST_KEY:
+                self._keys[key] = known
+        return known
+
     def apply(self, text: str) -> str:
         if not self.whole.search(text):  # Twice as quick as a `sub` that finds nothing.
             return text
-        return self.whole.sub(lambda found: found[0] and self.replacement, text)
+        masked: str = self.whole.sub(self._replacing, text)
+        return masked
+
+    def _replacing(self, found: re.Match[str]) -> str:
+        return found[0] and self.replacement
 
 
 class TextMask:
@@ -84,13 +111,9 @@ class TextMask:
 
     def _release(self, is_last: bool) -> str:
         rule, text = self._rule, self._sent + "".join(self._held)
-        place = offset = len(self._sent)
-        pieces: list[str] = []
-        if not is_last and type(self) is TextMask:  # Skip to where a match may begin.
-            found = rule.hopeful.search(text, place, partial=True)
-            if not found or found.partial:
-                place = found.start() if found else len(text)
-                pieces += self._spellings[: place - offset]
+        offset = len(self._sent)
+        place = rule.next_start(text, offset, is_last)
+        pieces = [self._write("".join(self._spellings[: place - offset]), False)]
         while place < len(text):
             if not is_last and rule.undecided.match(text, place, partial=True):
                 break
@@ -116,9 +139,9 @@ class _SpanMask(TextMask):
 
     def _write(self, text: str, is_match: bool) -> str:
         opening = '"' * self._is_in_string
-        for character in text:
-            self._is_in_string ^= character == '"' and not self._is_escaped
-            self._is_escaped = character == "\\" and not self._is_escaped
+        unescaped = _QUOTING.sub("", "\\" * self._is_escaped + text)
+        self._is_in_string ^= unescaped.count('"') % 2 == 1
+        self._is_escaped = unescaped.endswith("\\")
         if not is_match or not re.search(r'(?<!\\)"|,', text):
             return text
         masked = f'"{self._rule.in_string}'
@@ -144,24 +167,37 @@ class JsonMask:
         return bool(self._string or self._bare) or self._whole.is_holding()
 
     def feed(self, text: str) -> str:
+        masked = self._mask_tokens(text)
+        return self._whole.feed(masked)
+
+    def flush(self) -> str:
+        return self._whole.feed(self._end_token()) + self._whole.flush()
+
+    def apply(self, text: str) -> str:
+        """Do what `feed` and `flush` do, for a text that is there whole."""
+        masked = self._mask_tokens(text) + self._end_token()
+        if not self._rule.whole.search(masked):
+            return masked
+        return self._whole.feed(masked) + self._whole.flush()
+
+    def _mask_tokens(self, text: str) -> str:
         text, self._cut_escape = self._cut_escape + text, ""
         if self._is_json is None and text.strip():
             self._is_json = text.lstrip()[0] in '{["'
             self._whole = self._whole if self._is_json else TextMask(self._rule)
         if not self._is_json:
-            return self._whole.feed(text)
+            return text
         pieces: list[str] = []
         place = 0
         while place < len(text):
             piece, place = self._next(text, place)
             pieces.append(piece)
-        return self._whole.feed("".join(pieces))
-
-    def flush(self) -> str:
-        return self._whole.feed(self._end_token()) + self._whole.flush()
+        return "".join(pieces)
 
     def _next(self, text: str, place: int) -> tuple[str, int]:
         rule, string = self._rule, self._string
+        if not (string or self._bare) and (end := self._clean_end(text, place)) > place:
+            return text[place:end], end
         if text[place] == '"':
             ended = self._end_token()
             self._string = None if string else TextMask(rule, rule.in_string)
@@ -181,9 +217,28 @@ class JsonMask:
         )
         return string.feed(text[place:end]), end
 
+    def _clean_end(self, text: str, place: int) -> int:
+        """Return where the first token starts that has a match, or may not be whole."""
+        search, end = self._rule.whole.search, len(text)
+        for token in _SCALAR.finditer(text, place):
+            value = token[2] or _string_in(token)
+            if value is None or search(value) or token.end() == end:
+                return token.start()
+        return end
+
     def _end_token(self) -> str:
         if self._string:
             return self._string.flush() + self._cut_escape
         token, self._bare = "".join(self._bare), []
         masked = self._rule.apply(token)
         return token if masked == token else json.dumps(masked, ensure_ascii=False)
+
+
+def _string_in(token: re.Match[str]) -> str | None:
+    """Return the value of a JSON string, or None if it is cut or badly escaped."""
+    if token[1] and "\\" not in token[0]:
+        return token[0][1:-1]
+    try:
+        return str(json.loads(token[0]))
+    except ValueError:
+        return None

@@ -2,18 +2,23 @@
 """Keeps the matches of a pattern out of a stream."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from starlette.exceptions import HTTPException
 
+from ... import _schema as schema
 from ..._codec import to_wire
+from ..._errors import show
+from ..._values import member
 from ..._wire.forwarding import event_from, restated, whole_event
 from ...models import Event
 from .._failures import sole_cause
 from ._masks import JsonMask, Rule, TextMask
 from ._stage import DELTAS, Middleware, Stage, middleware, without_raw
+from ._undeclared import with_undeclared_masked
 from ._values import masked, masked_payload, masked_unknown
 
 _RELEASING = ("RUN_FINISHED", "RUN_ERROR", "SUBAGENT_FINISHED", "SUBAGENT_ERROR")
@@ -50,15 +55,19 @@ class _Redactor(Stage):
         self._rule = rule
         self._earlier = {key: holder[name] for key, holder, name in _texts(history)}
         self._items: dict[tuple[str, str], _Item] = {}
+        self._arguments: dict[str, list[str]] = defaultdict(list)
+        """By call: its arguments as the agent gave them, in pieces."""
 
     def take(self, event: Any) -> Iterator[Event]:
         if (event := without_raw(event)) is None:
             return
+        self._guard_approvals(event)
         wire = whole_event(event)
         family, _, phase = event.type.rpartition("_")
         key = family, wire.get("toolCallId" if family == "TOOL_CALL" else "messageId")
         text = wire.pop("delta") if event.type in DELTAS else None
         clean = (masked_unknown if event.type == "RAW" else masked)(self._rule, wire)
+        clean = with_undeclared_masked(self._rule, schema.Event, wire, clean)
         if family in _FAMILIES and phase != "RESULT":
             if key not in self._items:
                 kind = DELTAS[_FAMILIES.index(family)]
@@ -103,6 +112,24 @@ class _Redactor(Stage):
             cause.body = masked(self._rule, cause.body)
         # The server applies these to what `on_error` makes of the error.
         vars(cause).setdefault("agui_masks", []).append(self._mask_alone)
+
+    def _guard_approvals(self, event: Any) -> None:
+        """An approved call comes back as the client saw it, and would run with the mask."""
+        if event.type == "TOOL_CALL_ARGS":
+            self._arguments[event.tool_call_id].append(event.delta)
+        elif event.type == "MESSAGES_SNAPSHOT":
+            for message in event.messages:
+                for call in member(message, "tool_calls") or ():
+                    self._arguments[call.id] = [call.function.arguments]
+        elif event.type == "RUN_FINISHED":
+            for interrupt in member(event, "outcome", "interrupts") or ():
+                text = "".join(self._arguments.get(interrupt.tool_call_id, ()))
+                if JsonMask(self._rule).apply(text) != text:
+                    raise ValueError(
+                        f"the run asks about call {show(interrupt.tool_call_id)}, whose"
+                        " arguments redact has masked, so it would run with the mask;"
+                        " have the tool look the secret up, or narrow the pattern"
+                    )
 
     def _mask_alone(self, event: Event) -> Event:
         return next(_Redactor(self._rule, []).take(event))

@@ -3,7 +3,6 @@
 
 import json
 import re
-from functools import lru_cache
 from typing import Any, TypeGuard
 
 from ._masks import JsonMask, Rule
@@ -19,7 +18,7 @@ _PAYLOADS = {
     *("metadata", "forwardedProps", "payload"),
 }
 
-_OPENERS = "{", "[", '"'
+_OPENERS = {"{", "[", '"'}
 _WRITERS = [
     json.JSONEncoder(ensure_ascii=False, separators=gaps).encode
     for gaps in ((",", ":"), (", ", ": "))
@@ -49,17 +48,18 @@ def masked(rule: Rule, value: Any, key: str = "") -> Any:
 def masked_payload(rule: Rule, value: Any) -> Any:
     """Mask values alone, so that later patches find their keys."""
     kind = value.__class__
+    if kind is str:
+        return _masked_text(rule, value)
+    if kind is dict:
+        members = {key: masked_payload(rule, item) for key, item in value.items()}
+        for key in filter(rule.may_start_in_key, value):
+            members[key] = _masked_member(rule, key, members[key])
+        return members
     if kind is list:
         return [masked_payload(rule, item) for item in value]
-    if kind is dict:
-        return {
-            key: _masked_member(rule, key, masked_payload(rule, item))
-            for key, item in value.items()
-        }
-    if kind not in (str, int, float):
-        return value
-    text = _masked_text(rule, plain := str(value))
-    return value if text == plain else text
+    if (kind is int or kind is float) and rule.whole.search(text := repr(value)):
+        return value if (clean := rule.apply(text)) == text else clean
+    return value
 
 
 def masked_unknown(rule: Rule, event: dict[str, Any]) -> Any:
@@ -70,22 +70,12 @@ def masked_unknown(rule: Rule, event: dict[str, Any]) -> Any:
 
 def _masked_member(rule: Rule, key: str, value: Any) -> Any:
     """Mask all of a value if a match runs into it from its key, spaced or not."""
-    if not _may_match_from(rule, key):
-        return value
     colon = len(_WRITERS[0](key))
     for write in _WRITERS:
         text = write({key: value})[1:]
         if any(m.start() <= colon < m.end() - 1 for m in rule.whole.finditer(text)):
             return _filled(value, rule.replacement)
     return value
-
-
-@lru_cache(1024)
-def _may_match_from(rule: Rule, key: str) -> bool:
-    """Tell whether a match could begin in a key or at its colon, whatever follows."""
-    label = _WRITERS[0](key) + ":"
-    found = rule.hopeful.search(label, partial=True)
-    return bool(found) and found.start() < len(label)
 
 
 def _filled(value: Any, text: str) -> Any:
@@ -105,7 +95,7 @@ def _masked_step(rule: Rule, step: Any) -> Any:
         below = clean["value"]
         for key in reversed(str(step["path"]).split("/")[1:]):
             key = key.replace("~1", "/").replace("~0", "~")
-            if _masked_member(rule, key, below) != below:
+            if rule.may_start_in_key(key) and _masked_member(rule, key, below) != below:
                 clean["value"] = _filled(step["value"], rule.replacement)
             below = [below] if key.isdigit() or key == "-" else {key: below}
     return clean
@@ -113,10 +103,10 @@ def _masked_step(rule: Rule, step: Any) -> Any:
 
 def _masked_text(rule: Rule, text: str, is_arguments: bool = False) -> str:
     """Arguments, and any other text that was JSON, stay JSON."""
-    if not (is_arguments or (text.lstrip().startswith(_OPENERS) and _is_json(text))):
+    may_be_json = text.lstrip()[:1] in _OPENERS
+    if not (is_arguments or (may_be_json and _is_json(text))):
         return rule.apply(text)
-    mask = JsonMask(rule)
-    return mask.feed(text) + mask.flush()
+    return JsonMask(rule).apply(text)
 
 
 def _is_json(text: str) -> bool:

@@ -9,7 +9,7 @@ from uuid import uuid4
 from ... import models
 from ..._codec import decode_event, encode
 from ..._codec.tool_output import tool_content
-from ..._contract import to_send
+from ..._contract import answer_schema, to_send
 from ..._errors import show
 from ..._json import Json
 from ..._order.tracker import key_of
@@ -218,8 +218,13 @@ class Writer:
         expires_at: str | None = None,
         interrupt_id: str | None = None,
     ) -> models.Interrupt:
-        """Add a question, so that the run ends as interrupted. Do not yield it."""
+        """Add a question, so that the run ends as interrupted. Do not yield it.
+
+        If the payloads have an answer for the reason, its schema is the default.
+        """
         self._check_active()
+        if response_schema is None:
+            response_schema = answer_schema(reason)
         interrupt = models.Interrupt(
             id=interrupt_id or new_id(),
             reason=reason,
@@ -249,7 +254,7 @@ class Writer:
             "tool_call",
             message,
             tool_call_id=tool_call_id,
-            response_schema=schema,
+            response_schema=answer_schema("tool_call") or schema,
             interrupt_id=approval_id(tool_call_id),
         )
 

@@ -4,12 +4,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ... import _schema as schema
 from ... import models
 from ..._codec import to_wire
 from ..._codec.own_objects import without_dicts
 from ..._contract import check_written
 from ..._errors import show
 from ..._json import Json
+from ..._shapes import read_own
 from ..._values import member
 from ...models import Event
 from .._events import AnyEvent, as_event, as_input
@@ -60,8 +62,8 @@ class RunWriter(Writer):
 
     def messages(self, messages: Iterable[object]) -> Event:
         """Replace the client's conversation with a copy of these messages."""
-        wire = {"type": "MESSAGES_SNAPSHOT", "messages": to_wire(list(messages))}
-        return self.track(wire)
+        wire: Json = {"type": "MESSAGES_SNAPSHOT", "messages": to_wire(list(messages))}
+        return self.track(read_own(schema.Event, wire))
 
     def track(self, event: AnyEvent, *, check: bool = True) -> Event:
         """Take note of a hand-written event, and return it.
