@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import random
+import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -30,6 +31,13 @@ _WORDS_A_PROMPT = 20
 _WORDS_AN_ANSWER = 100
 
 Message = dict[str, str]
+
+
+class Manner(NamedTuple):
+    """How the agent answers."""
+
+    sends_snapshot: bool = False
+    delta_length: int = 5
 
 
 class Spent(NamedTuple):
@@ -64,17 +72,17 @@ def _conversation(turns: int) -> list[Message]:
     ]
 
 
-def _agent(agui: Any, conversation: list[Message], sends_snapshot: bool) -> Any:
+def _agent(agui: Any, conversation: list[Message], manner: Manner) -> Any:
     async def agent(request: Any) -> AsyncIterator[Any]:
         ids = {"thread_id": request.thread_id, "run_id": request.run_id}
         answer = conversation[len(request.messages)]
         yield agui.RunStartedEvent(**ids)
         yield agui.TextMessageStartEvent(message_id=answer["id"])
-        for at in range(0, len(answer["content"]), 5):
-            delta = answer["content"][at : at + 5]
+        for at in range(0, len(answer["content"]), manner.delta_length):
+            delta = answer["content"][at : at + manner.delta_length]
             yield agui.TextMessageContentEvent(message_id=answer["id"], delta=delta)
         yield agui.TextMessageEndEvent(message_id=answer["id"])
-        if sends_snapshot:
+        if manner.sends_snapshot:
             said = agui.AssistantMessage(id=answer["id"], content=answer["content"])
             yield agui.MessagesSnapshotEvent(messages=[*request.messages, said])
         yield agui.RunFinishedEvent(**ids)
@@ -97,11 +105,11 @@ def _turn(
     open_store: Callable[[Any, str], Any],
     spent: Callable[[], Spent],
     length: int,
-    sends_snapshot: bool,
+    manner: Manner,
 ) -> Spent:
     runs = importlib.import_module(f"{agui.__name__}.runs")
     conversation, thread_id = _conversation(length + _TURNS), uuid4().hex
-    agents = {"a": _agent(agui, conversation, sends_snapshot)}
+    agents = {"a": _agent(agui, conversation, manner)}
     history, *turns = (
         json.dumps(
             {"threadId": thread_id, "runId": str(end), "messages": conversation[:end]}
@@ -132,11 +140,12 @@ def _beside_the_sdk(packages: Packages, folder: str) -> Row:
     def open_store(runs: Any, name: str) -> Any:
         return runs.SQLiteStore(Path(folder, name))
 
+    at_once = Manner(delta_length=sys.maxsize)
     best = dict.fromkeys(["peer", *packages], inf)
     for _ in range(_ROUNDS):
         times = best_times({"peer": read_and_write}, _TURNS)
         for backend, agui in packages.items():
-            cost = _turn(agui, open_store, _spent_on_sqlite, _COMPARED_LENGTH, False)
+            cost = _turn(agui, open_store, _spent_on_sqlite, _COMPARED_LENGTH, at_once)
             times[backend] = cost.seconds
         best = {side: min(best[side], times[side]) for side in best}
     return compared(f"A stored turn after {_COMPARED_LENGTH}", best, 1)
@@ -157,7 +166,7 @@ def turns(packages: Packages) -> Iterator[Row]:
         }
         for store, sends_snapshot, length in product(stores, (False, True), _LENGTHS):
             costs = (
-                _turn(packages[backend], *stores[store], length, sends_snapshot)
+                _turn(packages[backend], *stores[store], length, Manner(sends_snapshot))
                 for backend in BACKENDS
             )
             kind = ", with snapshots" if sends_snapshot else ""
