@@ -160,10 +160,14 @@ def test_a_member_is_found_wherever_getattr_finds_it(agui):
         model_config = ConfigDict(extra="allow")
         declared: int = 1
 
+        @property
+        def derived(self):
+            return 3
+
     member = submodule(agui, "_values").member
-    found = {"declared": 1, "added": 2}
+    found = {"declared": 1, "added": 2, "derived": 3}
     for holder in Chunk(added=2), SimpleNamespace(**found), found, OrderedDict(found):
-        assert [member(holder, key) for key in (*found, "absent")] == [1, 2, None]
+        assert [member(holder, key) for key in (*found, "absent")] == [1, 2, 3, None]
         assert member(holder, "absent", "below") is None
 
 
