@@ -106,7 +106,7 @@ def serving(packages: Packages) -> Iterator[Row]:
 
 def serving_recorded(packages: Packages) -> Iterator[Row]:
     official = TypeAdapter[Any](ag_ui.core.Event).validate_json
-    ours, theirs = [], []
+    ours, theirs = list[dict[str, float]](), list[dict[str, float]]()
     for frames in traffic.recorded().values():
         ids = json.loads(frames[-1])
         request = _REQUEST | {key: ids[key] for key in ("threadId", "runId")}
