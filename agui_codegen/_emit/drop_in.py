@@ -125,9 +125,6 @@ def sdk_modules(defined: Collection[str]) -> dict[str, Callable[[], str]]:
             "What an agent says that it can do.", {"..models": capabilities}
         ),
         "core/events.py": _module("The events.", beside_events),
-        "core/token_usage.py": _module(
-            "Counts of tokens.", {".._usage": _USAGE_HELPERS}
-        ),
         "core/types.py": _module(
             "Requests, messages and their parts.", {"..models": types, **beside_types}
         ),

@@ -304,6 +304,14 @@ def test_dicts_that_were_put_in_are_written(alike):
         alike(lambda core: with_dicts_put_in(core).model_dump_json(by_alias=True))
 
 
+def test_usage_is_added_up_without_unknown_fields(alike):
+    def total(core):
+        entries = [core.TokenUsage(input_tokens=1, cost=cost) for cost in ("?", 1)]
+        return [usage.model_dump() for usage in core.aggregate_token_usage(entries)]
+
+    assert alike(total) == [{"input_tokens": 2}]
+
+
 def test_the_retired_part(alike):
     for given in {}, {"url": "u"}, {"id": "", "filename": "f"}:
         alike(
