@@ -112,7 +112,7 @@ class Log:
         pieces: dict[str, bytes] = {}
         packed = pack(text, pieces)
         new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
-        held = await self.ask(self.store.piece_sizes, list(new)) if new else {}
+        held = await self.ask(self.store.piece_sizes, list(new)) if new else ()
         self.stored_digests.update(pieces)
         return packed, new, [digest for digest in new if digest not in held]
 
