@@ -135,7 +135,7 @@ class Pydantic(Backend):
         return dict.fromkeys(names, literal(field.key))
 
     def field_options(self, field: FieldFacts) -> dict[str, str]:
-        return _pydantic_constraints(field.resolved) | self.aliases(field)
+        return _pydantic_constraints(field) | self.aliases(field)
 
     def default(self, field: FieldFacts) -> str | None:
         options = self.field_options(field)
@@ -163,8 +163,9 @@ _PYDANTIC_NAMES = {
 }
 
 
-def _pydantic_constraints(node: Node | Record) -> dict[str, str]:
+def _pydantic_constraints(field: FieldFacts) -> dict[str, str]:
     """Return the bounds that a constructor can check. Encoding checks them all."""
+    node = field.resolved
     constraints: Constraints = (
         node.constraints if isinstance(node, Scalar | Array) else {}
     )
@@ -174,8 +175,12 @@ def _pydantic_constraints(node: Node | Record) -> dict[str, str]:
         for keyword, bound in constraints.items()
         if keyword in _PYDANTIC_NAMES and (takes_fractions or isinstance(bound, int))
     }
-    if "pattern" in constraints and not properties_in(constraints["pattern"][0]):
-        options["pattern"] = literal(to_python(constraints["pattern"][0]))
+    if "pattern" in constraints and not properties_in(
+        stated := constraints["pattern"][0]
+    ):
+        options["pattern"] = literal(to_python(stated))
+        shown = call(field.imported("shown_pattern"), [literal(stated)])
+        options["json_schema_extra"] = shown
     return options
 
 

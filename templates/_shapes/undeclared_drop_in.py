@@ -56,12 +56,12 @@ def _members(shape: Object, instance: Any) -> dict[str, object]:
     members = shape.members(instance)
     for key, value in members.items():
         if key in shape.fields:
-            members[key] = _as_declared(shape.fields[key].shape, value)
+            members[key] = as_declared(shape.fields[key].shape, value)
     unknown: dict[str, object] = instance.model_extra or {}
     return members | {k: item for k, item in unknown.items() if k not in shape.fields}
 
 
-def _as_declared(shape: Shape, value: object) -> object:
+def as_declared(shape: Shape, value: object) -> object:
     """In a field of a declared class, an object goes without its subclass's fields."""
     match shape := shape.target():
         case Object() if isinstance(value, shape.cls):
@@ -71,10 +71,10 @@ def _as_declared(shape: Shape, value: object) -> object:
                 if member.cls in type(value).__mro__:
                     return _members(member, value)
         case TextOr():
-            return _as_declared(shape.array, value)
+            return as_declared(shape.array, value)
         case Array() if isinstance(value, list):
             items = cast("list[object]", value)
-            return [_as_declared(shape.items, item) for item in items]
+            return [as_declared(shape.items, item) for item in items]
         case _:
             pass
     return value

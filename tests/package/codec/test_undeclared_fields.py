@@ -90,3 +90,10 @@ def test_pydantics_ways_to_keep_one_private(packages):
     mine = Mine(step_name="s", tenant="t")
     assert mine.size
     assert agui.to_wire(mine) == STEP
+
+
+def test_a_field_that_model_construct_left_out_is_named(packages):
+    agui = packages["pydantic"]
+    with pytest.raises(agui.EncodeError) as refusal:
+        agui.encode(agui.StepStartedEvent.model_construct())
+    assert refusal.value.path == "/stepName"

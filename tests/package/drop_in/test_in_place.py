@@ -49,6 +49,15 @@ def test_what_is_stored_opens_both_ways(fork, tmp_path, form):
     assert back == saved
 
 
+def test_our_door_does_not_take_its_own_events_for_the_sdks(fork):
+    program = (
+        "import ag_ui; event = ag_ui.StateDeltaEvent(delta=[]);"
+        "event.delta.append({'op': 'remove', 'path': '/a'}); ag_ui.encode_sse(event)"
+    )
+    done = python("-c", program, PYTHONPATH=fork)
+    assert (done.returncode, done.stderr) == (0, "")  # pydantic's dump would warn.
+
+
 def test_a_forks_field_survives_a_pickle(built):
     core = submodule(built(FORK, drop_in=True), "core")
     message = core.UserMessage(id="u", content="", a2ui_id="card")
