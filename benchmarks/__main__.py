@@ -1,4 +1,4 @@
-"""Prints the figures of docs/performance.md."""
+"""Prints the figures of docs/performance.md and benchmarks/README.md."""
 
 import argparse
 import importlib

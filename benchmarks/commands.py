@@ -1,4 +1,4 @@
-"""The commands that do not generate, each beside the same job when it does."""
+"""The commands other than `generate`: their time, and their memory."""
 
 import json
 import subprocess

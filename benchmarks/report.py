@@ -36,7 +36,8 @@ def line(row: Row) -> str:
 def update_docs(row: Row) -> None:
     """Put a row in place of each one with its label."""
     stale = re.compile(rf"^\| {re.escape(row[0])} \|.*", re.MULTILINE)
-    for page in ROOT / "README.md", ROOT / "docs/performance.md":
+    for name in "README.md", "docs/performance.md", "benchmarks/README.md":
+        page = ROOT / name
         text = stale.sub(lambda _: line(row), page.read_text("utf-8"))
         page.write_text(text, "utf-8")
 

@@ -143,12 +143,17 @@ def test_every_code_is_documented():
 
 
 def test_links_lead_somewhere():
-    for page, text in PAGES.items():
-        folder = ROOT if page in ("README.md", "CHANGELOG.md") else ROOT / "docs"
+    for page in (
+        *ROOT.glob("*.md"),
+        *ROOT.glob("docs/*.md"),
+        ROOT / "benchmarks/README.md",
+    ):
+        text = page.read_text("utf-8")
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            path = folder / (target or page)
+            path = page.parent / (target or page.name)
             assert path.exists(), (page, target)
-            headings = re.findall(r"^#+ (.*)", PAGES.get(path.name, ""), re.MULTILINE)
+            linked = path.read_text("utf-8") if anchor else ""
+            headings = re.findall(r"^#+ (.*)", linked, re.MULTILINE)
             assert not anchor or anchor in [
                 re.sub("[.,]", "", h).lower().replace(" ", "-") for h in headings
             ], (page, anchor)
