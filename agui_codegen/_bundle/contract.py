@@ -16,7 +16,7 @@ from .._schema.protocol import protocol_in, schema_path
 from .._schema.rivals import Root, root_of
 from .._schema.tools import read_tools
 from .definitions import Definitions
-from .tuples import spell_tuples
+from .typescript import annotate_types
 
 # The event that carries each kind: its type, and the fields with the name and the payload.
 _CARRIERS = {
@@ -59,9 +59,9 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
         for (kind, name), entry in entries.items()
         if kind in _CARRIERS and _CARRIERS[kind][0] in protocol.events
     ]
-    in_tuples = spell_tuples(Place(documents.load(path), "", {"$defs": written}))
+    annotated = annotate_types(Place(documents.load(path), "", {"$defs": written}))
     root = bundle_root(
-        protocol.version, of_protocol, table, union if carried else None, in_tuples
+        protocol.version, of_protocol, table, union if carried else None, annotated
     )
     if carried:
         written[union] = {

@@ -127,7 +127,9 @@ class _Part:
                 self.targets.append(documents.follow(inner))
                 self._references.append(_reference_alone(inner.schema))
             elif inner.schema and inner.schema.keys() <= _UNTYPED:
-                inner.schema["allOf"] = [{}]  # Else tools take it for an object.
+                inner.schema[_wrapper(inner.schema)] = [
+                    {}
+                ]  # Else tools take it for an object.
         self.outline = json.dumps(self._root.schema, sort_keys=True)
 
     def written(self, names: Mapping[Place, str], taken: Mapping[str, object]) -> Any:
@@ -145,8 +147,15 @@ def _reference_alone(schema: dict[str, Any]) -> dict[str, Any]:
     if len(schema) == 1:
         return schema
     reference = {"$ref": schema.pop("$ref")}
-    schema["allOf"] = [reference, *schema.get("allOf", ())]
+    wrapper = _wrapper(schema)
+    schema[wrapper] = [reference, *schema.get(wrapper, ())]
     return reference
+
+
+def _wrapper(schema: dict[str, Any]) -> str:
+    """Tools narrow an `allOf`, but no `anyOf`, to the type of a `default` beside it."""
+    only_annotates = schema.keys() <= keywords.ANNOTATIONS
+    return "anyOf" if only_annotates and "default" in schema else "allOf"
 
 
 def _numbered(*names: str) -> Iterator[str]:

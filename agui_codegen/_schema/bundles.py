@@ -36,15 +36,17 @@ def bundle_root(
     protocol: Iterable[str],
     table: str,
     events: str | None,
-    in_tuples: list[str],
+    in_annotations: list[str],
 ) -> dict[str, Any]:
     """Return all but the definitions. The arguments after `version` are names of some."""
     index = {
         "protocol": {"anyOf": [reference_to(name) for name in protocol]},
         "payloads": reference_to(table),
     } | ({"payloadEvent": reference_to(events)} if events else {})
-    if in_tuples:
-        index["inTuples"] = {"anyOf": [reference_to(name) for name in in_tuples]}
+    if in_annotations:
+        index["inAnnotations"] = {
+            "anyOf": [reference_to(name) for name in in_annotations]
+        }
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$id": ID_PREFIX + version,

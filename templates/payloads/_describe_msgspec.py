@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 from enum import Flag
-from typing import Any
+from typing import Any, get_origin
 
 import msgspec
 from msgspec import inspect
 
-from ._two_way_schema import Description, Schema, alternatives, target_of
+from ._two_way_schema import SENDS_NONE, Description, Schema, alternatives, target_of
+
+_UNREAD_KEYS = (
+    inspect.BoolType,
+    inspect.NoneType,
+    inspect.TupleType,
+    inspect.CollectionType,
+)
 
 
 def describe(kind: Any) -> Description:
@@ -26,12 +33,20 @@ def describe(kind: Any) -> Description:
         seen.add((id(info), id(target)))
         pending += _inner_pairs(info, target)
         if isinstance(info, inspect.DictType) and target.get("type") == "object":
-            _add_keys(info.key_type, target)
+            # With properties, it is another member of a union.
+            if "properties" not in target and (keys := _key_schema(info.key_type)):
+                target["propertyNames"] = keys
         elif isinstance(info, inspect.EnumType) and issubclass(info.cls, Flag):
             if _is_schema_of(info.cls, target) and target.pop("enum", None):
                 target["type"] = "integer"  # Its members can be combined.
         elif isinstance(info, inspect.RawType):
             description.unwritable.append("it has a Raw field; use Any, or its type")
+        elif hasattr(info, "fields") and not _omits_defaults(info):
+            for key, field in target.get("properties", {}).items():
+                if field.get("default", ...) is None and _is_schema_of(
+                    info.cls, target
+                ):
+                    field[SENDS_NONE] = f"{info.cls.__name__}.{key}"
     return description
 
 
@@ -58,20 +73,31 @@ def _inner_pairs(info: Any, schema: Schema) -> Iterator[tuple[Any, Schema]]:
         yield from zip((it.type for it in info.fields), stated, strict=False)
 
 
+def _omits_defaults(info: Any) -> bool:
+    cls = get_origin(info.cls) or info.cls
+    return issubclass(cls, msgspec.Struct) and cls.__struct_config__.omit_defaults
+
+
 def _is_schema_of(cls: type, schema: Schema) -> bool:
     """The title of a generic class has its arguments too."""
     return bool(schema.get("title", "").partition("[")[0] == cls.__name__)
 
 
-def _add_keys(keys: Any, schema: Schema) -> None:
-    if "properties" in schema:
-        return  # It is another member of a union.
-    keys = keys.type if isinstance(keys, inspect.Metadata) else keys
-    if isinstance(keys, inspect.IntType):
-        schema["propertyNames"] = {"type": "integer"}
-    elif isinstance(keys, inspect.FloatType):
-        schema["propertyNames"] = {"type": "number"}
-    elif isinstance(keys, inspect.LiteralType):
-        schema["propertyNames"] = {"enum": list(keys.values)}
-    elif isinstance(keys, inspect.EnumType):
-        schema["propertyNames"] = {"enum": [member.value for member in keys.cls]}
+def _key_schema(keys: Any) -> Schema:
+    """An empty result allows any text. msgspec reads no tuple, class, bool or None."""
+    match keys:
+        case inspect.Metadata():
+            return _key_schema(keys.type)
+        case inspect.UnionType():
+            return {"anyOf": [_key_schema(member) for member in keys.types]}
+        case inspect.IntType():
+            return {"type": "integer"}
+        case inspect.FloatType():
+            return {"type": "number"}
+        case inspect.LiteralType():
+            return {"enum": list(keys.values)}
+        case inspect.EnumType():
+            return {"enum": [member.value for member in keys.cls]}
+        case _:
+            is_unread = isinstance(keys, _UNREAD_KEYS) or hasattr(keys, "fields")
+            return {"type": "null"} if is_unread else {}

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, SkipJsonSchema
 
 from ._two_way_schema import (
+    SENDS_NONE,
     UNSTATED,
     VALIDATED,
     Description,
@@ -78,7 +79,13 @@ class _Generator(GenerateJsonSchema):
             bare["metadata"].pop("pydantic_js_functions", None)
             return super().generate_inner(bare)
         own = serializer or schema.get("lax_schema", {}).get("serialization", {})
-        if _is_pydantics(own) and "secret" in _function_of(own).__name__:
+        writer = _function_of(own).__qualname__ if _is_pydantics(own) else ""
+        if writer.startswith("ImportString."):
+            self._unreadable(
+                "has an ImportString, which imports whatever a sender names;"
+                " use a Literal of the names that you allow"
+            )
+        if "secret" in writer:
             self._unwritable(
                 "has a secret, which is written as asterisks; give that field a default"
                 " and exclude=True, or a serializer"
@@ -151,7 +158,13 @@ class _Generator(GenerateJsonSchema):
             written = field.get("serialization_alias") or name
             paths = list(_read_paths(name, field, self._classes[-1][1]))
             is_read = [written] in paths
-            fields[name] = {**field, "validation_alias": written} if is_read else field
+            keys = [written] if is_read else [it[0] for it in paths if len(it) == 1]
+            fields[name] = {**field, "validation_alias": keys[0]} if keys else field
+            if not keys:
+                self._unreadable(
+                    f"reads {name} only by an AliasPath, which a schema cannot state;"
+                    " nest a class there, or add a plain name with AliasChoices"
+                )
             if not (is_read or field.get("serialization_exclude")):
                 self._unwritable(
                     f"reads {'.'.join(map(str, paths[0]))} but writes {written}; give"
@@ -184,16 +197,14 @@ class _Generator(GenerateJsonSchema):
                         f"{owner}.{name} is sent, but is kept out of the schema;"
                         " remove SkipJsonSchema"
                     )
-            elif stated.get("default", ...) is None and self._refuses_null(stated):
-                self._description.unstated.append(
-                    f"{owner}.{name} defaults to None, which its type lacks; add `| None`"
-                )
-
-    def _refuses_null(self, schema: Schema) -> bool:
-        return all(form.get("type", "null") != "null" for form in alternatives(schema))
+            elif stated.get("default", ...) is None:
+                stated[SENDS_NONE] = f"{owner}.{name}"
 
     def _unwritable(self, problem: str) -> None:
         self._description.unwritable.append(f"{self._classes[-1][0]} {problem}")
+
+    def _unreadable(self, problem: str) -> None:
+        self._description.unreadable.append(f"{self._classes[-1][0]} {problem}")
 
 
 def _function_of(serializer: Any) -> Any:

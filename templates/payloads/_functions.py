@@ -131,15 +131,40 @@ def _fields_of_model(model: Any) -> Iterator[_Field]:
         )
     for name, field in model.model_fields.items():
         default = field.get_default(call_default_factory=True)
-        notes = [*field.metadata, field.description or ""]
-        annotated: Any = Annotated
-        hint = annotated[field.annotation, *notes]
+        hint = _annotated(field.annotation, [*field.metadata, field.description or ""])
         yield name, hint, inspect.Parameter.empty if field.is_required() else default
 
 
 def _dataclass(fields: Iterator[_Field] | list[_Field]) -> type:
-    stated = [(name, hint, _as_default(default)) for name, hint, default in fields]
-    return dataclasses.make_dataclass("_Parameters", stated, kw_only=True)
+    stated = [
+        (name, _or_none(hint) if _is_none(default) else hint, _as_default(default))
+        for name, hint, default in fields
+    ]
+    return dataclasses.make_dataclass("Parameters", stated, kw_only=True)
+
+
+def _or_none(hint: Any) -> Any:
+    """A function takes its own default, so `city: str = None` takes None."""
+    inner, *notes = get_args(hint) if get_origin(hint) is Annotated else [hint]
+    if type(None) in get_args(inner):
+        return hint
+    # Other notes, such as bounds and validators, are not meant for None.
+    of_field = [it for it in notes if isinstance(it, str) or _is_pydantic_field(it)]
+    of_value = [it for it in notes if it not in of_field]
+    return _annotated(_annotated(inner, of_value) | None, of_field)
+
+
+def _is_none(default: Any) -> bool:
+    return (default.default if _is_pydantic_field(default) else default) is None
+
+
+def _is_pydantic_field(value: object) -> bool:
+    return _is_instance(value, "pydantic.fields", "FieldInfo")
+
+
+def _annotated(hint: Any, notes: list[Any]) -> Any:
+    annotated: Any = Annotated  # A type checker takes no variables in its brackets.
+    return annotated[hint, *notes] if notes else hint
 
 
 def _as_default(default: Any) -> Any:

@@ -50,10 +50,11 @@ class OwnType:
         two_way, description = self._described
         if description.unwritable:
             return self.schema_as_read()
-        self._refuse(description.unstated)
+        self._refuse(description.unreadable + description.unstated)
         return _with_type_at_root(without_marks(two_way))
 
     def schema_as_read(self) -> Schema:
+        self._refuse(self.description.unreadable)
         return _with_type_at_root(without_marks(self.description.read))
 
     def check_writable(self) -> None:

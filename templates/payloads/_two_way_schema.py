@@ -17,6 +17,9 @@ VALIDATED = "$validated"
 UNSTATED = "$unstated"
 """Marks a schema that says nothing, since its type has no JSON form."""
 
+SENDS_NONE = "$sendsNone"
+"""Marks a field that is written with its default of None. It holds the field's name."""
+
 _INNER = "items", "additionalProperties", "propertyNames"
 _TIMES = "date-time", "date", "time", "duration"
 _TEXT_FORMS: dict[object, Schema] = {
@@ -43,11 +46,16 @@ class Description:
     """Why a value that was read could not be written back."""
 
     unstated: list[str] = field(default_factory=list[str])
-    """Why no schema is true of it."""
+    """Why no schema is true of what is written."""
+
+    unreadable: list[str] = field(default_factory=list[str])
+    """Why no schema is true even of what is read."""
 
 
 def two_way_schema(description: Description) -> Schema:
     """Return the schema, and add to the description's problems."""
+    _check_keys(description)
+    _check_defaults(description)
     merger = _Merger(description)
     root = merger.merged(
         description.read, description.written, description.read.get("title", "it")
@@ -95,6 +103,44 @@ def target_of(schema: Schema, definitions: Schema) -> Schema:
 def alternatives(schema: Schema) -> list[Schema]:
     members = schema.get("anyOf") or schema.get("oneOf")
     return [it for one in members for it in alternatives(one)] if members else [schema]
+
+
+def _check_keys(description: Description) -> None:
+    """A key is text, of which only a validator can make a tuple, a class or None."""
+    whole = description.read
+    definitions = whole.get("$defs", {})
+    for name, owner in (*definitions.items(), (whole.get("title", "it"), whole)):
+        keys = [
+            it["propertyNames"] for it in subschemas(owner) if "propertyNames" in it
+        ]
+        for key in keys:
+            if VALIDATED in key:
+                continue
+            target = target_of(key, definitions)
+            keys += target.get("anyOf") or target.get("oneOf") or ()
+            if target.get("type") in ("array", "object", "null"):
+                description.unreadable.append(
+                    f"{name} has a map whose keys cannot be read from text;"
+                    " use text, numbers or an enum as keys, or a list of pairs"
+                )
+
+
+def _check_defaults(description: Description) -> None:
+    definitions = description.written.get("$defs", {})
+
+    def takes_null(schema: Schema) -> bool:
+        target = target_of(schema, definitions)
+        if (members := alternatives(target)) != [target]:
+            return any(map(takes_null, members))
+        if "enum" in target:
+            return None in target["enum"]
+        return bool(target.get("type", "null") == "null")
+
+    for schema in subschemas(description.written):
+        if (place := schema.pop(SENDS_NONE, None)) and not takes_null(schema):
+            description.unstated.append(
+                f"{place} defaults to None, which its type lacks; add `| None`"
+            )
 
 
 def _as_keys(schema: Schema, definitions: Schema) -> Schema:

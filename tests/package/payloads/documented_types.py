@@ -144,6 +144,10 @@ class Shown(BaseModel):
     def write(self, key) -> str:
         return key.get_secret_value()
 
+class Defaulted(BaseModel):
+    size: TypeAliasType("Size", int | str) = "auto"
+    anything: Any = 0
+
 Tree = TypeAliasType("Tree", "list[Tree] | int")
 Millis = Annotated[datetime, PlainSerializer(milliseconds)]
 def doubled(value, handler) -> str:
@@ -225,8 +229,10 @@ TRUE = {
     "sequence": (Sequence[date], "string[]"),
     "bounded": (conlist(int, min_length=1, max_length=2), "[number] | [number, number]"),
     "by_number": (dict[int, str], "{ [key: string]: string }"),
-    "by_level": (dict[Level, bool], "{ [key: string]: boolean }"),
-    "by_mood": (Mapping[Mood, int], "{ [key: string]: number }"),
+    "by_level": (dict[Level, bool], "{ 1?: boolean; 2?: boolean }"),
+    "by_mood": (Mapping[Mood, int], "{ good?: number; bad?: number }"),
+    "by_word": (dict[Mood | Literal["a"], Checked], '{ [K in "good" | "bad" | "a"]?: contract.Checked }'),
+    "defaulted": (Defaulted, "{ size?: number | string; anything?: unknown }"),
     "by_code": (dict[constr(pattern="^[a-z]+$"), int], "{ [key: string]: number }"),
     "counter": (collections.Counter[str], "{ [key: string]: number }"),
     "ordered": (collections.OrderedDict[int, int], "{ [key: string]: number }"),
@@ -280,6 +286,9 @@ class HalfEncoded(BaseModel, ser_json_bytes="base64"):
 class Unset(BaseModel):
     count: int = None
 
+class UnsetClass(BaseModel):
+    flight: Flight = None
+
 REFUSED = {
     "unnamed": (Unnamed, "Unnamed.at is written as anything"),
     "reshaped": (Reshaped, "Reshaped.count is written as anything"),
@@ -287,6 +296,7 @@ REFUSED = {
     "excluded": (Excluded, "Excluded.count is required, but is not written"),
     "half_encoded": (HalfEncoded, "HalfEncoded reads bytes in one encoding"),
     "unset": (Unset, "Unset.count defaults to None"),
+    "unset_class": (UnsetClass, "UnsetClass.flight defaults to None"),
     "unread": (
         Annotated[list[str], PlainSerializer(",".join, return_type=str)],
         "value is written as string, which it does not read",
@@ -305,6 +315,11 @@ REFUSED = {
     "lazy": (Iterable[int], "has an Iterable field"),
     "skipped": (SkipJsonSchema[int], "value is sent, but is kept out"),
     "call": (collections.abc.Callable, "value has no JSON form"),
+    "imported": (ImportString, "has an ImportString"),
+    "imported_int": (list[ImportString[int]], "has an ImportString"),
+    "by_pair": (dict[tuple[int, int], str], "keys cannot be read from text"),
+    "by_point": (dict[Point | str, str], "keys cannot be read from text"),
+    "by_none": (dict[int | None, str], "keys cannot be read from text"),
 }
 
 for name, (kind, _) in (TRUE | REFUSED).items():
@@ -366,6 +381,13 @@ class Plain:
     on: date
     data: bytes = b""
 
+class Unset(Struct):
+    mood: Mood = None
+
+class Omitted(Struct, omit_defaults=True):
+    count: int = None
+    note: str | None = None
+
 TRUE = {
     "leg": (
         Flight | Hotel | None,
@@ -382,13 +404,14 @@ TRUE = {
     "set": (set[int], "number[]"),
     "sequence": (Sequence[date], "string[]"),
     "either": (int | str | list[dict[int, int]], "number | string | { [key: string]: number }[]"),
-    "by_level": (dict[Level, bool], "{ [key: string]: boolean }"),
-    "by_mood": (Mapping[Mood, int], "{ [key: string]: number }"),
+    "by_level": (dict[Level, bool], "{ 1?: boolean; 2?: boolean }"),
+    "by_mood": (Mapping[Mood, int], "{ good?: number; bad?: number }"),
     "by_code": (dict[Annotated[str, Meta(pattern="^[a-z]+$")], int], "{ [key: string]: number }"),
     "movie": (Movie, "{ name: string; year?: number }"),
     "literal": (Literal["a", 1, None], '"a" | 1 | null'),
     "new_type": (NewType("UserId", int), "number"),
     "flags": (enum.IntFlag("Access", "READ WRITE"), "number"),
+    "omitted": (Omitted, "{ count?: number; note?: string | null }"),
     "final": (Final[int], "number"),
     "bounded": (Annotated[int, Meta(gt=0, multiple_of=2, description="Even.")], "number"),
     "anything": (Any, "unknown"),
@@ -400,7 +423,15 @@ TRUE = {
         }.items()
     },
 }
-REFUSED = {"complex": (complex, "complex"), "raw": (Raw, "Raw")}
+REFUSED = {
+    "complex": (complex, "complex"),
+    "raw": (Raw, "Raw"),
+    "unset": (Unset, "Unset.mood defaults to None"),
+    "by_pair": (dict[tuple[int, int], str], "keys cannot be read from text"),
+    "by_point": (dict[Point, str], "keys cannot be read from text"),
+    "by_none": (dict[int | None, str], "keys cannot be read from text"),
+    "by_flag": (dict[bool, str], "keys cannot be read from text"),
+}
 
 for name, (kind, _) in (TRUE | REFUSED).items():
     globals()[f"Has_{name}"] = defstruct(f"Has_{name}", [("value", kind)])

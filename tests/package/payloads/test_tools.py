@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from jsonschema import Draft202012Validator
 
 from tests.helpers import python, quick_cli
 from tests.package.payloads.applications import application
@@ -16,7 +17,8 @@ from typing import TYPE_CHECKING, Annotated
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
-from pydantic import BaseModel, Field
+from msgspec import Meta
+from pydantic import AliasPath, BaseModel, Field
 import pydantic_ai
 if TYPE_CHECKING:
     from elsewhere import Deps, Receipt
@@ -130,7 +132,12 @@ def noted(day: Annotated[date, "In ISO form."]):
 @tool("book_room", description="Book a room.")
 def renamed(day: date): ...
 
+def optional(city: str = None, note: Annotated[str, Meta(max_length=9), "Any."] = None): ...
+
 def hidden(day: Deps): ...
+
+class Nested(BaseModel):
+    city: str = Field(validation_alias=AliasPath("cities", 0))
 
 def careless(*args, **kwargs): ...
 '''
@@ -152,7 +159,7 @@ def config_for(*names):
 
 @pytest.fixture(scope="module", params=["pydantic", "msgspec"])
 def app(request, tmp_path_factory):
-    config = config_for(*ALIKE, *REFUSED, "noted")
+    config = config_for(*ALIKE, *REFUSED, "noted", "optional", "Nested")
     return application(tmp_path_factory.mktemp("tools"), config, MODELS, request.param)
 
 
@@ -177,6 +184,22 @@ def test_an_annotation_outranks_the_docstring_and_a_warning_stays(app):
     tool = app.agui.payloads.make_tool_noted()
     assert tool.description == "Book a room.\n\nWarning: It costs money."
     assert tool.parameters["properties"]["day"]["description"] == "In ISO form."
+
+
+def test_a_parameter_that_defaults_to_none_takes_none(app):
+    payloads = app.agui.payloads
+    call = app.agui.ToolCall(id="c", function={"name": "optional", "arguments": "{}"})
+    text = payloads.make_arguments_optional(payloads.read_arguments_optional(call))
+    assert json.loads(text) == {"city": None, "note": None}
+    schema = payloads._table.PAYLOADS["tool", "optional"].json_schema()
+    assert Draft202012Validator(schema).is_valid(json.loads(text))
+    assert schema["properties"]["note"]["description"] == "Any."
+
+
+@pytest.mark.parametrize("app", ["pydantic"], indirect=True)
+def test_a_field_that_only_a_path_reads_is_refused(app):
+    with pytest.raises(TypeError, match="Nested reads city only by an AliasPath"):
+        app.agui.payloads.make_tool_nested()
 
 
 @pytest.mark.parametrize("name", REFUSED)

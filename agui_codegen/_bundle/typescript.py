@@ -1,4 +1,4 @@
-"""Spells each tuple in TypeScript, as json-schema-to-typescript cannot read `prefixItems`.
+"""Spells in TypeScript what json-schema-to-typescript cannot read: tuples, and maps' keys.
 
 It takes a type from the annotation `tsType`, which validators pass over.
 """
@@ -6,6 +6,7 @@ It takes a type from the annotation `tsType`, which validators pass over.
 import json
 import re
 from typing import Any
+from urllib.parse import unquote
 
 from .._schema.places import Place
 
@@ -16,33 +17,54 @@ _SCALARS = {
     "boolean": "boolean",
     "null": "null",
 }
+_IMPLIED = {"prefixItems": "array", "propertyNames": "object"}
 
 
-def spell_tuples(definitions: Place) -> list[str]:
-    """Annotate the tuples in a schema. Return the definitions that the annotations name."""
-    speller = _Speller()
-    for place in definitions.walk():
-        if "prefixItems" in place:
+def annotate_types(root: Place) -> list[str]:
+    """Annotate the schemas in `$defs`. Return the definitions that the annotations name."""
+    speller = _Speller(root.schema["$defs"])
+    for place in root.walk():
+        if "prefixItems" in place or speller.keys_of(place.schema):
             place.schema["tsType"] = speller.type_of(place.schema)
     return sorted(speller.named)
 
 
 class _Speller:
-    def __init__(self) -> None:
+    def __init__(self, definitions: dict[str, Any]) -> None:
+        self._definitions = definitions
         self.named: set[str] = set()
+
+    def keys_of(self, schema: Any) -> list[str]:
+        """Return the keys of a map that lists them, as one with an enum's does."""
+        if not isinstance(schema, dict) or "patternProperties" in schema:
+            return []
+        keys = self._listed(schema.get("propertyNames"))
+        return [key for key in keys if isinstance(key, str)]
+
+    def _listed(self, schema: Any) -> list[Any]:
+        if not isinstance(schema, dict):
+            return []
+        if "$ref" in schema:
+            return self._listed(self._definitions.get(_target(schema)))
+        if "const" in schema or "enum" in schema:
+            return _values(schema)
+        if members := schema.get("anyOf") or schema.get("oneOf"):
+            lists = [self._listed(member) for member in members]
+            return [value for values in lists for value in values] if all(lists) else []
+        return next(filter(None, map(self._listed, schema.get("allOf", ()))), [])
 
     def type_of(self, schema: Any) -> str:
         if isinstance(schema, bool):
             return "unknown" if schema else "never"
         if "$ref" in schema:
-            return self._name(schema["$ref"].rpartition("/")[2])
+            return self._name(_target(schema))
         if "const" in schema or "enum" in schema:
-            values = schema["enum"] if "enum" in schema else [schema["const"]]
-            return _joined(" | ", [json.dumps(value) for value in values])
+            return _joined(" | ", [json.dumps(value) for value in _values(schema)])
         parts = [self.type_of(inner) for inner in schema.get("allOf", ())]
         if members := schema.get("anyOf") or schema.get("oneOf"):
             parts.append(_joined(" | ", [self.type_of(inner) for inner in members]))
-        if kinds := schema.get("type", "array" if "prefixItems" in schema else None):
+        implied = [kind for keyword, kind in _IMPLIED.items() if keyword in schema]
+        if kinds := schema.get("type", implied):
             kinds = [kinds] if isinstance(kinds, str) else kinds
             parts.append(_joined(" | ", [self._of_kind(it, schema) for it in kinds]))
         return _joined(" & ", parts or ["unknown"])
@@ -65,13 +87,15 @@ class _Speller:
         return f"[{', '.join(items)}]"
 
     def _object(self, schema: Any) -> str:
-        if "properties" not in schema:
-            values = self.type_of(schema.get("additionalProperties", True))
-            return f"{{[k: string]: {values}}}"
+        values = schema.get("additionalProperties", True)
+        fields = dict.fromkeys(self.keys_of(schema), values)
+        fields |= schema.get("properties", {})
+        if not fields and "properties" not in schema:
+            return f"{{[k: string]: {self.type_of(values)}}}"
         members = [
             f"{json.dumps(key)}{'' if key in schema.get('required', ()) else '?'}:"
             f" {self.type_of(inner)}"
-            for key, inner in schema["properties"].items()
+            for key, inner in fields.items()
         ]
         return f"{{{'; '.join(members)}}}"
 
@@ -81,6 +105,14 @@ class _Speller:
             return "unknown"
         self.named.add(name)
         return re.sub("[0-9][a-z]", lambda found: found[0].upper(), name)
+
+
+def _target(schema: Any) -> str:
+    return unquote(schema["$ref"].rpartition("/")[2])
+
+
+def _values(schema: Any) -> list[Any]:
+    return list(schema["enum"]) if "enum" in schema else [schema["const"]]
 
 
 def _joined(operator: str, types: list[str]) -> str:
