@@ -6,8 +6,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from .._features import PARTS, Feature, with_those_brought
-from .._problems import CodegenError, Problem, failure, quote
-from .demands import CARRIERS, DEFAULTS, DISPENSABLE, EVENTS, FIELDS
+from .._problems import CodegenError, Problem, quote
+from .demands import ANSWER_FIELDS, CARRIERS, DEFAULTS, DISPENSABLE, EVENTS, FIELDS
 from .half_made import half_made_problems
 from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
@@ -27,12 +27,23 @@ def check_contract(protocol: Protocol, features: Collection[Feature]) -> None:
 
 
 def check_carriers(protocol: Protocol, kinds: Collection[str]) -> None:
-    """Refuse a kind of payload that the schema has no event for."""
-    for kind in kinds:
-        if CARRIERS[kind] not in protocol.events:
+    """Refuse a kind of payload that the schema cannot carry."""
+    problems = []
+    for kind, event in CARRIERS.items():
+        if kind in kinds and event not in protocol.events:
             place = protocol.model.definitions["Event"].place
-            message = f"{kind} payloads are sent as {CARRIERS[kind]}, which is gone"
-            raise failure(place, message, f"{_REMEDY}, or remove those payloads")
+            message = f"{kind} payloads are sent as {event}, which is gone"
+            problems.append(
+                Problem(place, message, f"{_REMEDY}, or remove those payloads")
+            )
+    for name, fields in ANSWER_FIELDS.items() if "answer" in kinds else ():
+        found = _record_problems(protocol, name, fields.split(), name == "ResumeEntry")
+        problems += [
+            replace(it, remedy=f"{it.remedy}, or remove the payloads' answers")
+            for it in found
+        ]
+    if problems:
+        raise CodegenError(*problems)
 
 
 def _with_way_out(problem: Problem, by_part: dict[str, list[Problem]]) -> Problem:

@@ -89,6 +89,12 @@ DISPENSABLE = {
 # The dispensable event that each kind of payload travels in.
 CARRIERS = {"custom": "CUSTOM", "activity": "ACTIVITY_SNAPSHOT"}
 
+# The fields that typed answers use. They make a ResumeEntry.
+ANSWER_FIELDS = {
+    "Interrupt": "id reason",
+    "ResumeEntry": "interruptId status payload?:any",
+}
+
 # What the reducer takes an absent field to mean, as JSON text.
 DEFAULTS = {
     ("TextMessageStartEvent", "role"): '"assistant"',

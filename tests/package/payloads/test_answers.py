@@ -6,7 +6,10 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
-from tests.helpers import event, quick_cli, sse
+from agui_codegen import CodegenError
+from agui_codegen._schema.protocol import schema_path
+from tests.building import package_files
+from tests.helpers import event, quick_cli, save, sse
 from tests.package.payloads.applications import application, writer
 
 CONFIG = """
@@ -112,3 +115,19 @@ def test_bundle_and_validate_know_answers(app):
         (app.project / name).write_bytes(recording)
         done = quick_cli("validate", name, *flags, cwd=app.project)
         assert (done.returncode, done.stdout.count("answer seat /row")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("ResumeEntry", "Reply", "relies on ResumeEntry"),
+        ('"interruptId"', '"questionId"', "ResumeEntry.interruptId, which is gone"),
+    ],
+)
+def test_a_fork_that_cannot_carry_answers_is_refused(tmp_path, old, new, words):
+    official = schema_path("1.0").read_text("utf-8")
+    fork = save(tmp_path / "fork.json", json.loads(official.replace(old, new)))
+    config = tmp_path / "pyproject.toml"
+    config.write_text('[tool.agui-codegen.payloads]\nanswers.seat = "app:Seat"')
+    with pytest.raises(CodegenError, match=f"{words}.*remove the payloads' answers"):
+        package_files(fork, config=config, only=["codec"])
