@@ -20,6 +20,8 @@ from .payloads import Payloads, Source
 
 BACKEND_NAMES = tuple(BACKEND_REQUIREMENTS)
 SDK_PROJECT = "ag-ui-protocol"
+DOCSTRING_READER = "griffelib>=2,<3"
+"""What a package needs if a tool is one of the application's own."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def requirements(options: Options) -> list[str]:
     of_features = (name for feature in options.features for name in feature.requires)
     needed = [*BACKEND_REQUIREMENTS[options.backend], *of_features]
     if any(kind == "tool" for kind, _ in options.payloads.own):
-        needed.append("griffelib>=2,<3")  # It reads a tool's docstring.
+        needed.append(DOCSTRING_READER)
     return list(dict.fromkeys(needed))
 
 

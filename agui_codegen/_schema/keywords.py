@@ -58,4 +58,7 @@ ANNOTATIONS = frozenset(
 )
 UNDERSTOOD = ASSERTIONS | ANNOTATIONS | {"$ref", "allOf"}
 
+OPENAPI_NOTES = frozenset({"example", "externalDocs", "xml"})
+"""They are passed over without a warning, and left out of a bundle."""
+
 UNSUPPORTED = frozenset({"$dynamicRef", "$recursiveRef"})

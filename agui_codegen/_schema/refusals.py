@@ -30,7 +30,7 @@ def unsupported(place: Place) -> Iterator[Problem]:
 
 def unknown(place: Place, seen: Container[str]) -> Iterator[tuple[str, Problem]]:
     """List new keywords that are taken as annotations, though one may be misspelt."""
-    known = keywords.UNDERSTOOD | keywords.UNSUPPORTED
+    known = keywords.UNDERSTOOD | keywords.UNSUPPORTED | keywords.OPENAPI_NOTES
     for keyword in place.schema if isinstance(place.schema, dict) else ():
         if (
             keyword not in known
@@ -45,7 +45,7 @@ def unknown(place: Place, seen: Container[str]) -> Iterator[tuple[str, Problem]]
 def _remedy_for(keyword: str, place: Place) -> str:
     value = place.get(keyword)
     is_schema = isinstance(value, dict) and any(k in keywords.UNDERSTOOD for k in value)
-    if keyword == "example" or not (is_schema or value in ({}, *JSON_TYPES)):
+    if not (is_schema or value in ({}, *JSON_TYPES)):
         return suggest(keyword, keywords.ASSERTIONS, "nothing needs doing")
     if place.definitions and "properties" not in place:
         move = 'if it is a definition, move it into "$defs"'

@@ -102,8 +102,8 @@ def test_an_unknown_keyword_is_one_warning(tmp_path, caplog):
         agui, payloads = project(
             tmp_path, 'payloads.state = "s.json"', s=record(**fields)
         )
-    example, misspelt = caplog.messages
-    assert '"example"' in example and 'did you mean "minLength"?' in misspelt
+    [misspelt] = caplog.messages  # OpenAPI's "example" is no cause for one.
+    assert 'did you mean "minLength"?' in misspelt
     assert verdicts(agui, payloads.AppState, {"f1": ""}) == "y"
 
 
