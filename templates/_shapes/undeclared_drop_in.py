@@ -42,14 +42,23 @@ def members_to_send(shape: Object, instance: Any) -> dict[str, object]:
         return _members(shape, instance)
     try:
         dumped: dict[str, object] = instance.model_dump(
-            mode="json", by_alias=True, warnings=False, fallback=simplify
+            mode="json", by_alias=True, warnings=False, fallback=_simplified
         )
     except (TypeError, ValueError) as error:
-        raise NotJson(f"expected only JSON values: {error}") from None
+        name = type(instance).__name__
+        raise NotJson(f"{name} cannot be dumped: {error}") from None
     return dumped
 
 
 members_to_read = members_to_send
+
+
+def _simplified(value: object) -> object:
+    try:
+        return simplify(value)
+    except TypeError:
+        name = type(value).__name__
+        raise TypeError(f"expected a JSON value, got a Python {name}") from None
 
 
 def _members(shape: Object, instance: Any) -> dict[str, object]:
