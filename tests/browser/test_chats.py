@@ -27,22 +27,6 @@ def converse(tab, *prompts):
         tab.shows(*turns(*prompts[:count]))
 
 
-def test_an_approval_gives_the_call_one_result(open_tab, assistant):
-    tab = open_tab()
-    tab.say("Pay")
-    tab.shows(*ASKED)
-    tab.do("click", "#approve")
-    tab.shows(*PAID, "It was paid.")
-    tab.say("Thanks")
-    tab.shows(*PAID, "It was paid.", *turns("Thanks"))
-    assert assistant.ran == {"pay 5": 1}
-    asked = ["user: Pay", "assistant: pay()"]
-    assert assistant.heard[1:] == [
-        asked,
-        [*asked, "tool: paid", "assistant: It was paid.", "user: Thanks"],
-    ]
-
-
 def test_a_question_outlives_a_reload_and_takes_one_answer(open_tab, assistant):
     first = open_tab()
     first.say("Pay")
@@ -63,7 +47,7 @@ def test_a_question_outlives_a_reload_and_takes_one_answer(open_tab, assistant):
     assert len(assistant.heard) == 3
 
 
-def test_a_run_outlives_leaving_the_chat_and_a_reload(open_tab, assistant):
+def test_a_run_outlives_leaving_and_a_reload_but_not_a_stop(open_tab, assistant):
     tab = open_tab()
     tab.say("Count")
     tab.shows("Count", "One,", running=True)
@@ -71,8 +55,10 @@ def test_a_run_outlives_leaving_the_chat_and_a_reload(open_tab, assistant):
     tab.expect("document.querySelector('main')", None)
     tab.reload()
     tab.shows("Count", "One,", running=True)
-    assistant.may_go_on.set()
-    tab.shows("Count", "One, two.")
+    assert assistant.endings == []
+    tab.stop()
+    tab.shows("Count", "One,")
+    wait_for(lambda: assistant.endings == ["cancelled"])
     assert assistant.heard == [["user: Count"]]
 
 
@@ -108,37 +94,20 @@ def test_a_stop_during_a_tool_answers_the_call(open_tab, assistant):
     ]
 
 
-def test_a_stop_after_a_reload_ends_the_run(open_tab, assistant):
-    tab = open_tab()
-    tab.say("Count")
-    tab.shows("Count", "One,", running=True)
-    tab.reload()
-    tab.shows("Count", "One,", running=True)
-    tab.stop()
-    tab.shows("Count", "One,")
-    wait_for(lambda: assistant.endings == ["cancelled"])
-
-
-def test_a_frontend_tool_runs_once(open_tab, assistant):
+def test_a_frontend_tool_runs_once_alone_or_beside_an_approval(open_tab, assistant):
     tab = open_tab()
     tab.say("Locate")
     located = "Locate", "locate -> Oslo", "The tool said Oslo."
     tab.shows(*located)
     tab.reload()
     tab.shows(*located)
-    tab.say("A")
-    tab.shows(*located, *turns("A"))
-    assert assistant.ran == {"locate": 1}
-
-
-def test_a_frontend_tool_beside_an_approval(open_tab, assistant):
-    tab = open_tab()
     tab.say("Locate and pay")
-    tab.shows("Locate and pay", "locate -> Oslo", "pay -> ...", "Pay 5?")
+    lines = *located, "Locate and pay", "locate -> Oslo"
+    tab.shows(*lines, "pay -> ...", "Pay 5?")
     tab.do("click", "#approve")
-    tab.shows("Locate and pay", "locate -> Oslo", "pay -> paid", "It was paid.")
-    assert assistant.ran == {"locate": 1, "pay 5": 1}
-    assert "tool: Oslo" in assistant.heard[-1]
+    tab.shows(*lines, "pay -> paid", "It was paid.")
+    assert assistant.ran == {"locate": 2, "pay 5": 1}
+    assert assistant.heard[-1].count("tool: Oslo") == 2
 
 
 def test_a_prompt_during_a_question_is_not_lost(open_tab):
@@ -226,6 +195,7 @@ def test_an_edit_or_a_regenerate_erases_what_follows(open_tab, assistant):
 def test_an_approved_call_outlasts_regenerate_and_edit(open_tab, assistant):
     tab = open_tab()
     tab.say("Pay")
+    tab.shows(*ASKED)
     tab.do("click", "#approve")
     tab.shows(*PAID, "It was paid.")
     tab.regenerate("It was paid.")
@@ -235,3 +205,7 @@ def test_an_approved_call_outlasts_regenerate_and_edit(open_tab, assistant):
     tab.say("B")
     tab.shows(*PAID, "The tool said paid.", *turns("B"))
     assert assistant.ran == {"pay 5": 1}
+    asked = ["user: Pay", "assistant: pay()"]
+    paid = [*asked, "tool: paid"]
+    later = [*paid, "assistant: The tool said paid.", "user: B"]
+    assert assistant.heard[1:] == [asked, paid, later]
