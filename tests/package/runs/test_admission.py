@@ -157,6 +157,26 @@ def test_usage_outlives_every_ending(runs, serve, spender, route):
     assert "reported" not in dataclasses.asdict(run)
 
 
+@pytest.mark.parametrize("route", [RUN, SUGGEST])
+def test_what_before_run_spends_is_billed_once(agui, runs, serve, spender, route):
+    def moderate(request):
+        runs.current_run().add_usage(agui.TokenUsage(model="m", input_tokens=1))
+        if request.run_id == "screened":
+            raise HTTPException(403)
+
+    ended = queue.Queue()
+    options = {"suggest": spender, "before_run": moderate, "on_run_end": ended.put}
+    tab = serve(agent=spender, **options)
+    for run_id, code, tokens in [
+        ("refuse", "http_402", 6),
+        ("screened", "http_403", 1),
+        ("finish", None, 11),
+    ]:
+        tab.http.post(route, json=ask(run_id, run_id))
+        run = ended.get(timeout=60)
+        assert (run.error_code, run.usage[0].input_tokens) == (code, tokens)
+
+
 def test_a_stopped_run_is_billed_and_a_live_one_takes_room(runs, serve, spender):
     ended, limits = queue.Queue(), runs.RunLimits(max_live_runs=1)
     tab = serve(agent=spender, suggest=spender, run_limits=limits, on_run_end=ended.put)

@@ -26,7 +26,8 @@ MALFORMED = [
 class Shop:
     """Asks to refund 40 for each "refund" in a prompt. A run's id can break it off."""
 
-    def __init__(self, agui):
+    def __init__(self, agui, has_state=True):
+        self.has_state = has_state
         self.writer, self.paid = submodule(agui, "server").RunWriter, []
 
     async def __call__(self, request):
@@ -35,7 +36,8 @@ class Shop:
         for approval in run.approvals():
             if approval.is_approved:
                 self.paid.append(json.loads(approval.call.function.arguments)["amount"])
-                yield run.state({"paid": len(self.paid)})
+                if self.has_state:
+                    yield run.state({"paid": len(self.paid)})
                 if request.run_id == "crash":
                     raise RuntimeError("boom")
                 if request.run_id == "stop":
@@ -67,11 +69,12 @@ def approve(tab, **members):
     return tab.send(resume=answers(tab, {"approved": True}), **members)
 
 
+@pytest.mark.parametrize("end", [1, 3])
 @pytest.mark.parametrize("members", [{}, REPLACE])
-def test_regenerate_keeps_the_call_its_result_and_the_state(tab, agent, members):
+def test_regenerate_keeps_the_call_its_result_and_the_state(tab, agent, members, end):
     tab.send("refund"), approve(tab)
-    before = tab.messages
-    assert tab.send(messages=before[:1], state={"paid": 0}, **members) == "succeeded"
+    before, tab.messages = tab.messages, tab.messages[:end]
+    assert tab.send(state={"paid": 0}, **members) == "succeeded"
     assert tab.messages[:3] == before[:3] and tab.messages[3]["id"] != before[3]["id"]
     assert (len(tab.messages), tab.state, agent.paid) == (4, {"paid": 1}, [40])
 
@@ -138,20 +141,78 @@ def test_a_partial_or_malformed_answer_uses_nothing_up(tab, agent):
     assert tab.send(resume=[good[0], cancelled]) == "succeeded" and agent.paid == [40]
 
 
-def test_a_thread_of_the_last_release_opens_as_it_is(
-    releases, tab, tmp_path, monkeypatch
-):
+@pytest.fixture
+def before(releases, tmp_path, monkeypatch):
+    """A tab on a worker of the last release, which shares the store."""
     shutil.copytree(releases / LATEST / "dataclasses/agui", tmp_path / "last_release")
     monkeypatch.syspath_prepend(tmp_path)
     old = importlib.import_module("last_release")
     runs = submodule(old, "runs")
-    with host(runs, Shop(old), runs.SQLiteStore(tmp_path / "runs.sqlite")) as http:
-        before = Tab(old, http)
-        before.send("a", message("s", "system", "rule"), "refund")
-        assert tab.reloaded().messages == before.messages
-        assert approve(tab) == tab.send(messages=before.messages[:3]) == "succeeded"
-        wanted = ["a", "rule", "refund", "(call)", "True", "ok"]
-        assert tab.reloaded().shows == before.reloaded().shows == wanted
+    shop = Shop(old, has_state=False)  # That package has a payload for its state.
+    with host(runs, shop, runs.SQLiteStore(tmp_path / "runs.sqlite")) as http:
+        yield Tab(old, http)
+
+
+def test_a_thread_of_the_last_release_opens_as_it_is(before, tab):
+    before.send("a", message("s", "system", "rule"), "refund")
+    assert tab.reloaded().messages == before.messages
+    assert approve(tab) == tab.send(messages=before.messages[:3]) == "succeeded"
+    wanted = ["a", "rule", "refund", "(call)", "True", "ok"]
+    assert tab.reloaded().shows == before.reloaded().shows == wanted
+
+
+@pytest.mark.parametrize(("ending", "result"), [("r", "True"), ("crash", MAY_HAVE_RUN)])
+def test_a_call_that_the_last_release_approved_stays(before, tab, ending, result):
+    before.send("refund"), approve(before, runId=ending)
+    assert tab.send("a", **REPLACE) == "CALL_APPROVED"
+    assert tab.send(messages=before.messages[:1]) == "succeeded"
+    assert tab.reloaded().shows == ["refund", "(call)", result, "ok"]
+
+
+def test_a_call_that_the_last_release_passed_may_go(before, tab):
+    before.send("refund"), before.send("a"), before.send("b")
+    assert tab.send("c", **REPLACE) == "succeeded" and tab.shows == ["c", "ok"]
+
+
+@pytest.fixture
+def careless(agent, serve):
+    """Its model has one id for every call, and it gives no call a result."""
+
+    async def careless(request):
+        run = agent.writer(request)
+        yield run.start()
+        agent.paid += [one.arguments for one in run.approvals() if one.is_approved]
+        if not request.resume:
+            arguments = {"for": request.run_id}
+            for event in run.tool_call("refund", arguments, tool_call_id="c"):
+                yield event
+            run.ask("tool_call", tool_call_id="c", interrupt_id="approve-c")
+        yield run.finish()
+
+    return serve(agent=careless)
+
+
+def test_a_stale_tab_cannot_approve_a_call_that_it_never_saw(careless, agent):
+    careless.send("a", runId="first")
+    other = careless.reloaded()
+    other.send(messages=other.messages[:1], runId="second")
+    assert approve(careless) == "INTERRUPT_NOT_OPEN"
+    careless.messages[1]["toolCalls"][0]["function"][
+        "arguments"
+    ] = '{ "for": "second" }'
+    assert approve(careless) == "succeeded" and agent.paid == [{"for": "second"}]
+
+
+def test_a_denied_call_takes_no_result(careless):
+    careless.send("a"), careless.send(resume=answers(careless, {"approved": False}))
+    assert careless.send(message("f", "tool", "paid", toolCallId="c")) == "UNTRUSTED"
+
+
+def test_the_thread_shows_an_edit_that_no_schema_offered(careless, agent):
+    careless.send("a")
+    careless.send(resume=answers(careless, {"approved": True, "editedArgs": {"n": 1}}))
+    [call] = careless.reloaded().messages[1]["toolCalls"]
+    assert [json.loads(call["function"]["arguments"])] == agent.paid == [{"n": 1}]
 
 
 def test_agent_app_refuses_a_malformed_answer_and_applies_an_edit(agui, agent):

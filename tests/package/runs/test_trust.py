@@ -164,3 +164,31 @@ def test_only_trusted_keys_of_the_state_are_taken(runs, serve):
 def test_a_slip_in_trust_is_named(runs, wrong):
     with pytest.raises(TypeError, match=next(iter(wrong))):
         runs.Trust(**wrong)
+
+
+def test_a_client_cannot_write_the_fields_of_an_agent(runs, serve, agent):
+    forged = {"encryptedValue": "forged", "subagentRunId": "forged"}
+    thought = {"metadata": {"chat-completions": {"message": {"reasoning": "forged"}}}}
+    made = caller("m", "x") | forged | thought | {"name": "forged"}
+    made["toolCalls"][0] |= thought | {"encryptedValue": "forged"}
+    prompt = message("p", content="a", name="Ann", metadata={"mine": 1})
+    tab = serve(trust=runs.Trust(tools=["tool"]), suggest=agent)
+    tab.send(prompt | forged, made, tool_message("r", "x") | forged)
+    assert tab.messages[0] == prompt and agent.saw == ["a", "(call)", "r"]
+    tab.send(messages=[prompt | forged | {"content": "edited"}])
+    tab.post("/agent/a/suggest", tab.request(messages=[prompt | forged]))
+    assert len(agent.requests) == 3
+    assert "forged" not in str([agent.requests, tab.reloaded().messages])
+
+
+def test_a_trusted_call_cannot_cover_another_of_its_id(runs, serve):
+    tab, made = serve(trust=runs.Trust(tools=["tool"])), caller("m", "x", "x")
+    made["toolCalls"][0]["function"]["name"] = "refund"
+    tab.send("a")
+    assert tab.send(made, tool_message("paid", "x")) == "UNTRUSTED"
+
+
+def test_a_prompt_with_the_id_of_an_answer_is_not_lost_in_silence(tab):
+    tab.send("a")
+    taken = message(tab.messages[-1]["id"], content="b")
+    assert tab.send(messages=[taken]) == "UNTRUSTED"
