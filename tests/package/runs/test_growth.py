@@ -151,6 +151,33 @@ async def test_other_snapshots_are_taken_as_they_are(agui, chat_with, change):
         assert chat.messages == sent == (await chat.stored())[0]
 
 
+async def test_a_snapshot_of_the_latest_turn_keeps_its_ids(agui, chat_with):
+    def reply(request):
+        start, content, end = text(answer := new_id(), "hello")
+        prompt = agui.to_wire(request.messages[-1])
+        sent.extend([prompt, message(answer, "assistant", "hello")])
+        return [start, content, snapshot(*sent), end]
+
+    sent = []
+    async with chat_with() as chat:
+        await chat.turn("hi")
+        assert await chat.turn("hi", reply) == "succeeded"
+        assert chat.messages == sent == (await chat.stored())[0]
+
+
+async def test_an_agent_with_lasting_ids_of_its_own_keeps_the_order(agui, chat_with):
+    def reply(request):
+        messages = [*agui.to_wire(request.messages), message("", "assistant", "ok")]
+        yield snapshot(*({**one, "id": f"m{n}"} for n, one in enumerate(messages)))
+
+    async with chat_with() as chat:
+        await chat.turn("a")  # It has no snapshot, as after a stop.
+        await chat.turn("b", reply), await chat.turn("c", reply)
+        said = [one["content"] for one in chat.messages]
+        assert said == ["a", "hello", "b", "ok", "c", "ok"]
+        assert await chat.stored() == (chat.messages, {})
+
+
 def test_only_the_latest_removed_ids_are_kept(agui):
     Journal = submodule(agui, "runs._journal").Journal
     journal, restored = Journal(agui.Limits()), Journal(agui.Limits())
