@@ -86,7 +86,7 @@ def test_a_bad_url_is_refused_and_is_not_told(drive):
 
 def test_a_missing_driver_is_named(drive, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(ImportError, match=r"needs psycopg\[binary\]"):
+    with pytest.raises(ImportError, match=r"\[postgres\].*psycopg\[binary\]"):
         drive()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from contextlib import suppress
 from uuid import uuid4
 
@@ -205,3 +206,9 @@ async def test_readers_that_leave_use_up_no_connections(one):
     for _ in range(10):
         await asyncio.gather(*(read_until_cancelled(n / 2000) for n in range(100)))
     assert await one.listed() == ["t"]
+
+
+def test_a_missing_driver_is_named(runs, monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis.asyncio", None)
+    with pytest.raises(ImportError, match=r"\[redis\].*pip install redis"):
+        runs.RedisStore("redis://127.0.0.1")
