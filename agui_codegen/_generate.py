@@ -158,7 +158,7 @@ def _bundle(
     from ._bundle.contract import project_bundle
     from ._bundle.file import compare_bundle, write_bundle
 
-    bundle = project_bundle([options], config, python)
+    bundle, _ = project_bundle([options], config, python)  # The package has warned.
     changes = compare_bundle(bundle, path)
     if changes and not check:
         write_bundle(bundle, path)

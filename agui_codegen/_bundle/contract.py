@@ -5,10 +5,11 @@ from typing import Any
 
 from .._options import Options, Payloads
 from .._own_types import payloads_as_schemas
-from .._problems import failure
+from .._problems import Problem, failure
 from .._schema.bundles import GROUPS, bundle_root, reference_to
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
+from .._schema.model import Model
 from .._schema.names import pascal_case
 from .._schema.own_protocol import OwnProtocol
 from .._schema.places import Place
@@ -31,8 +32,8 @@ _Entries = dict[tuple[str, str], dict[str, Any]]
 
 def project_bundle(
     packages: list[Options], config: Path | None, python: str | None
-) -> dict[str, Any]:
-    """Return the one contract that some packages share."""
+) -> tuple[dict[str, Any], list[Problem]]:
+    """Return the one contract that some packages share, and its schemas' warnings."""
     options = packages[0]
     contracts = [(each.schema, each.payloads, each.sources) for each in packages]
     if any(contract != contracts[0] for contract in contracts):
@@ -42,7 +43,9 @@ def project_bundle(
         return _bundle(options, payloads)
 
 
-def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
+def _bundle(
+    options: Options, payloads: Payloads
+) -> tuple[dict[str, Any], list[Problem]]:
     documents, path = Documents(options.sources.refs), schema_path(options.schema)
     protocol = protocol_in(documents, path, sources=options.sources)
     declared = {place: name for name, place in documents.load(path).root.definitions}
@@ -52,7 +55,7 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
     of_protocol = list(definitions.written())
 
     table, union = definitions.reserve("Payloads"), definitions.reserve("PayloadEvent")
-    entries = _add_payloads(definitions, options, payloads, protocol.source)
+    entries, warnings = _add_payloads(definitions, options, payloads, protocol.source)
     written = definitions.written() | {table: _table(entries)}
     carried = [
         _carrier(kind, name, entry)
@@ -70,7 +73,7 @@ def _bundle(options: Options, payloads: Payloads) -> dict[str, Any]:
         }
         root["if"] = {"anyOf": [selector for selector, _ in carried]}
         root["then"] = reference_to(union)
-    return root | {"$defs": written}
+    return root | {"$defs": written}, [*protocol.model.warnings, *warnings]
 
 
 def _add_payloads(
@@ -78,7 +81,7 @@ def _add_payloads(
     options: Options,
     payloads: Payloads,
     protocol: OwnProtocol,
-) -> _Entries:
+) -> tuple[_Entries, tuple[Problem, ...]]:
     documents = Documents(options.sources.refs, protocol)
     for source in payloads.files:  # So that any can refer to another by its $id.
         documents.load(source.file)
@@ -98,7 +101,7 @@ def _add_payloads(
         _interpreted(documents, {key: roots[key]}, {})
     # Under the package's names, so that `diff` of two bundles sees a class renamed.
     of_schemas = {k: it for k, it in roots.items() if k not in options.payloads.own}
-    package = _interpreted(documents, of_schemas, chosen)
+    package, model = _interpreted(documents, of_schemas, chosen)
     wanted: dict[Place, str] = {}
     for root in roots.values():
         wanted.setdefault(root.place, pascal_case(root.wanted))
@@ -110,16 +113,15 @@ def _add_payloads(
         if tool.description not in ("", tool.place.get("description")):
             entry = entries["tool", name]
             entries["tool", name] = {"description": tool.description, "allOf": [entry]}
-    return entries
+    return entries, model.warnings
 
 
 def _interpreted(
     documents: Documents, roots: dict[tuple[str, str], Root], chosen: dict[Place, str]
-) -> Interpreter:
+) -> tuple[Interpreter, Model]:
     interpreter = Interpreter(documents, (), chosen)
     interpreter.declare_payloads(roots)
-    interpreter.finish()
-    return interpreter
+    return interpreter, interpreter.finish()
 
 
 def _table(entries: _Entries) -> dict[str, Any]:

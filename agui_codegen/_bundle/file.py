@@ -41,6 +41,8 @@ def _check_destination(path: Path, options: Options) -> None:
     if (text := _text_at(path)) and text.strip() and ID_PREFIX not in text:
         message = "it is in the way, and is not a bundle"
         raise failure(path, message, "move it, or keep the bundle in another file")
+    if path.suffix != ".json":  # So it is none of the files that are yet to be written.
+        raise failure(path, "a bundle is JSON", "end its name in .json")
 
 
 def compare_bundle(bundle: dict[str, Any], path: Path) -> Changes:

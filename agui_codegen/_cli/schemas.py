@@ -55,7 +55,10 @@ def bundle(
     schema = one_schema(schema_argument, schema)
     packages = load_options(config).selected(schema=schema, out=package)
     with printing_to(out, packages[0].inputs):
-        print_json(project_bundle(packages, config, python))
+        contract, warnings = project_bundle(packages, config, python)
+        print_json(contract)
+    for warning in warnings:
+        print_message(f"warning: {warning}")
 
 
 @click.command(cls=Command, epilog=_DIFF_EXAMPLES)

@@ -51,5 +51,7 @@ def _remedy_for(keyword: str, place: Place) -> str:
         move = 'if it is a definition, move it into "$defs"'
     else:
         move = 'if it is a field, move it into "properties"'
-    guess = suggest(keyword, ("type", "properties", *keywords.HOLD_ONE), "")
+    guess = suggest(
+        keyword, ("type", "properties", "items", "additionalProperties"), ""
+    )
     return f"{move}; or {guess}" if guess else move

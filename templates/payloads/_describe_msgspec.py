@@ -41,12 +41,8 @@ def describe(kind: Any) -> Description:
                 target["type"] = "integer"  # Its members can be combined.
         elif isinstance(info, inspect.RawType):
             description.unwritable.append("it has a Raw field; use Any, or its type")
-        elif hasattr(info, "fields") and not _omits_defaults(info):
-            for key, field in target.get("properties", {}).items():
-                if field.get("default", ...) is None and _is_schema_of(
-                    info.cls, target
-                ):
-                    field[SENDS_NONE] = f"{info.cls.__name__}.{key}"
+        elif hasattr(info, "fields"):
+            _mark_nones(info, target)
     return description
 
 
@@ -73,9 +69,14 @@ def _inner_pairs(info: Any, schema: Schema) -> Iterator[tuple[Any, Schema]]:
         yield from zip((it.type for it in info.fields), stated, strict=False)
 
 
-def _omits_defaults(info: Any) -> bool:
+def _mark_nones(info: Any, schema: Schema) -> None:
+    """A default is written, unless its struct omits those."""
     cls = get_origin(info.cls) or info.cls
-    return issubclass(cls, msgspec.Struct) and cls.__struct_config__.omit_defaults
+    omits = issubclass(cls, msgspec.Struct) and cls.__struct_config__.omit_defaults
+    if _is_schema_of(cls, schema) and not omits:
+        for key, field in schema.get("properties", {}).items():
+            if field.get("default", ...) is None:
+                field[SENDS_NONE] = f"{cls.__name__}.{key}"
 
 
 def _is_schema_of(cls: type, schema: Schema) -> bool:

@@ -100,6 +100,7 @@ def test_layout_is_no_drift_and_a_merge_conflict_is_repaired(tmp_path):
     [
         ('out = "a"\nbundle = "mine.json"', "is not a bundle"),
         ('out = "a"\nbundle = "mine.json"\nschema = "mine.json"', "made from this"),
+        ('out = "a"\nbundle = "a/models.py"', "end its name in .json"),
         ('out = "a"\nbundle = "."', "kept in a file"),
         ('out = "a"\nbundle = "c.json"\nschema = "-"', "reads it again"),
         (
@@ -114,3 +115,11 @@ def test_a_bundle_that_cannot_be_kept_is_refused_first(tmp_path, table, expected
     with pytest.raises(CodegenError, match=expected):
         generate()
     assert load(mine) == {"$ref": "1.0"} and not (tmp_path / "a").exists()
+
+
+def test_bundle_warns_of_a_field_that_it_leaves_out(tmp_path):
+    stray = {"tenant": {"type": "string"}}
+    save(tmp_path / "fork.json", {"$ref": "1.0", "$defs": {"RunStartedEvent": stray}})
+    done = quick_cli("bundle", "fork.json", cwd=tmp_path)
+    assert done.returncode == 0 and "tenant" not in done.stdout
+    assert done.stderr.endswith('if it is a field, move it into "properties"\n')
