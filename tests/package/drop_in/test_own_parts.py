@@ -170,3 +170,13 @@ def test_a_stored_thread_lacks_what_the_live_stream_has(agui, tmp_path):
     thread = Consumed(agui, [stored.content])
     assert (thread.error, thread.warnings) == (None, [])
     assert [m["id"] for m in thread.messages] == ["u", "m"]
+
+
+def test_a_writers_snapshot_leaves_out_a_subclasss_fields_too(agui):
+    class Stored(agui.UserMessage):
+        owner: str
+
+    run = submodule(agui, "server").RunWriter(agui.decode_input(REQUEST))
+    run.start()
+    snapshot = run.messages([Stored(id="u", content="hi", owner="o", mood="calm")])
+    assert agui.to_wire(snapshot.messages) == [message("u", mood="calm")]
