@@ -60,6 +60,17 @@ def nullable(**options: Any) -> Any:
     return _left_out_if(_is_absent, default_factory=lambda: ABSENT, **options)
 
 
+def shown_pattern(stated: str) -> Callable[[dict[str, Any]], None]:
+    """Have a field's JSON Schema keep the schema's pattern, as Python's is not valid there."""
+
+    def restore(described: dict[str, Any]) -> None:
+        for choice in described.get("anyOf", [described]):
+            if "pattern" in choice:
+                choice["pattern"] = stated
+
+    return restore
+
+
 def _left_out_if(test: Callable[[object], bool], **options: Any) -> Any:
     if _HAS_EXCLUDE_IF:
         return Field(exclude_if=test, **options)

@@ -2,7 +2,7 @@
 """What the codec needs of the class library: pydantic."""
 
 import re
-from collections.abc import Callable, KeysView
+from collections.abc import Callable
 from functools import lru_cache
 from math import isinf
 from typing import Any
@@ -64,14 +64,16 @@ def builder(cls: Any) -> Callable[..., object]:
     return build
 
 
-def further_fields(instance: Any, declared: KeysView[str]) -> list[str]:
-    """Return the other fields of an object, less those that its class keeps out of dumps."""
-    cls = instance.__class__
-    # `model_copy` sets any name that it is given.
-    names = (_field_names(cls) | instance.model_fields_set) - declared
+def further_fields(instance: Any, cls: Any) -> list[str]:
+    """Return the fields that an object has beyond those of `cls`, and does not exclude."""
+    own_class, declared = instance.__class__, _field_names(cls)
+    # `model_copy` sets any name that it is given, even on an object of `cls` itself.
+    if own_class is cls and len(instance.__dict__) == len(declared):
+        return []
+    names = (_field_names(own_class) | instance.model_fields_set) - declared
     if names and hasattr(cls, "extra_members"):  # Those are sent.
         names -= instance.model_extra.keys()
-    return sorted(name for name in names if not _is_excluded(cls, name))
+    return sorted(name for name in names if not _is_excluded(own_class, name))
 
 
 def _is_excluded(cls: Any, name: str) -> bool:

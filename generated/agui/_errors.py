@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 _SHOWN_CHARACTERS = 80
 _LOGGED_REPEATS = 3
@@ -134,6 +135,11 @@ def show(value: object) -> str:
     if value is None or isinstance(value, int | float):
         return json.dumps(value)
     return f"a Python {type(value).__name__}"
+
+
+def name_type(event: Any) -> str:
+    """Return an event's type as the wire has it. A drop-in's prints as `EventType.RAW`."""
+    return str.__str__(event.type)
 
 
 def escape(text: str) -> str:

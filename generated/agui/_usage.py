@@ -14,7 +14,7 @@ _LARGEST_COUNT = 2**53 - 1
 def aggregate_token_usage(entries: Iterable[TokenUsage]) -> list[TokenUsage]:
     """Add up the entries of each provider and model. A count that none has stays absent."""
     totals: dict[object, dict[str, Any]] = {}
-    for entry in map(to_wire, entries):
+    for entry in (to_wire(_read(given)) for given in entries):
         total = totals.setdefault((entry.get("provider"), entry.get("model")), {})
         for key, value in entry.items():
             total[key] = total.get(key, 0) + value if type(value) is int else value

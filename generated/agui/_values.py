@@ -60,9 +60,10 @@ def _getter(cls: Any) -> Callable[[Any, str], Any]:
     if hasattr(cls, "keys"):
         return lambda value, key: value.get(key)
     if hasattr(cls, "__pydantic_extra__"):  # Its `__getattr__` takes 2 µs to say no.
+        declared = {*dir(cls), *cls.model_fields}
         return lambda value, key: (
-            getattr(value, key)
-            if key in vars(value) or key in (value.__pydantic_extra__ or ())
+            getattr(value, key, None)
+            if key in declared or key in (value.__pydantic_extra__ or ())
             else None
         )
     return lambda value, key: getattr(value, key, None)

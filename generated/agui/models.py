@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 
 from pydantic import Field
 
-from ._backend import Model, OpenModel, optional
+from ._backend import Model, OpenModel, optional, shown_pattern
 
 _HELPERS = {*dir(), "OPEN_BASES"}
 
@@ -606,7 +606,10 @@ class AddOperation(OpenModel):
     """Inserts into an array, or sets a member of an object."""
 
     op: Literal["add"] = "add"
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """Where the value goes."""
     value: Any
     """The value to add."""
@@ -616,7 +619,10 @@ class RemoveOperation(OpenModel):
     """Deletes a value."""
 
     op: Literal["remove"] = "remove"
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """The value to delete."""
 
 
@@ -624,7 +630,10 @@ class ReplaceOperation(OpenModel):
     """Overwrites a value that exists."""
 
     op: Literal["replace"] = "replace"
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """The value to overwrite."""
     value: Any
     """What takes its place."""
@@ -636,11 +645,15 @@ class MoveOperation(OpenModel):
     op: Literal["move"] = "move"
     from_: JsonPointer = Field(
         pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
         validation_alias="from",
         serialization_alias="from",
     )
     """Where the value is."""
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """Where it goes."""
 
 
@@ -650,11 +663,15 @@ class CopyOperation(OpenModel):
     op: Literal["copy"] = "copy"
     from_: JsonPointer = Field(
         pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
         validation_alias="from",
         serialization_alias="from",
     )
     """Where the value is."""
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """Where the copy goes."""
 
 
@@ -662,7 +679,10 @@ class TestOperation(OpenModel):
     """Makes the patch fail unless a value is as expected."""
 
     op: Literal["test"] = "test"
-    path: JsonPointer = Field(pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z")
+    path: JsonPointer = Field(
+        pattern="^(?:/[^~]*(?:~[01][^~]*)*)?\\Z",
+        json_schema_extra=shown_pattern("^(/([^/~]|~[01])*)*$"),
+    )
     """The value to compare."""
     value: Any
     """What it must equal."""

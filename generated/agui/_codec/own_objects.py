@@ -4,7 +4,7 @@
 from typing import Any
 
 from .. import _schema as schema
-from .._errors import WarningLog
+from .._errors import WarningLog, name_type
 from .._limits import DEFAULT_LIMITS
 from .._shapes import (
     as_json,
@@ -40,5 +40,5 @@ def without_dicts(event: Any) -> Any:
         attribute = _LISTS_OF_OBJECTS.get(event.type)
     if attribute and dict in map(type, getattr(event, attribute)):
         data = as_json(event, convert=members_as_read)
-        event = read_own(shape_of(event.__class__), data, event.type)
+        event = read_own(shape_of(event.__class__), data, name_type(event))
     return event

@@ -27,7 +27,8 @@ def read_sdk_event(event: Any) -> Event:
 def _wire_keys(cls: Any) -> dict[str, str] | None:
     """Return each attribute's key, for a class of the SDK itself and no other."""
     is_official = getattr(sys.modules.get("ag_ui.core"), cls.__name__, None) is cls
-    if not is_official:
+    # A drop-in has that name too, but this pass is not exact for its classes.
+    if not is_official or hasattr(cls, "_fork_fields"):
         return None
     return {name: field.alias or name for name, field in cls.model_fields.items()}
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 from .. import _schema as schema
 from .. import models
-from .._errors import show
+from .._errors import name_type, show
 from .._shapes import Object, class_shape, make, shape_of
 from ..models import Event
 from .faults import Faults, name_owner
@@ -171,7 +171,7 @@ class ChunkExpander:
             if item is not None and tag is not None and tag != item.lane:
                 self._faults.report(
                     "owner-mismatch",
-                    f"{chunk.type}: {show(item_id)} belongs to {name_owner(item.lane)},"
+                    f"{name_type(chunk)}: {show(item_id)} belongs to {name_owner(item.lane)},"
                     f" but the chunk is from {name_owner(tag)}",
                     (chunk.type, item_id),
                 )
@@ -185,7 +185,7 @@ class ChunkExpander:
             key = _wire_key(chunk, kind.id_attribute)
             self._faults.report(
                 "chunk-ambiguous",
-                f"{chunk.type}: expected {key} or subagentRunId, since the"
+                f"{name_type(chunk)}: expected {key} or subagentRunId, since the"
                 f" chunk could continue any of {len(of_kind)} open items",
             )
         return next(iter(of_kind.values()), None)
@@ -202,7 +202,9 @@ class ChunkExpander:
     def _report_missing(self, chunk: Any, attribute: str, subject: str | None) -> None:
         problem = f"expected {_wire_key(chunk, attribute)} on a first chunk, got none"
         self._faults.report(
-            "chunk-missing-field", f"{chunk.type}: {problem}", (chunk.type, subject)
+            "chunk-missing-field",
+            f"{name_type(chunk)}: {problem}",
+            (chunk.type, subject),
         )
 
     def _check_agreement(self, item: _Item, chunk: Any) -> None:
@@ -213,7 +215,7 @@ class ChunkExpander:
                 expected = f"no {key}" if first is None else f"{key} {show(first)}"
                 self._faults.report(
                     "chunk-conflict",
-                    f"{chunk.type}: expected {expected}, as on the first chunk of"
+                    f"{name_type(chunk)}: expected {expected}, as on the first chunk of"
                     f" {show(item.id)}, got {show(repeated)}",
                     (chunk.type, item.id),
                 )

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Literal
 
 from .. import models
-from .._errors import show
+from .._errors import name_type, show
 from ..models import Event
 from .faults import Faults, name_owner
 from .tracker import CLOSERS, DELTAS, KINDS, OPENERS, Tracker, calls_of, key_of
@@ -70,7 +70,9 @@ class OrderRules:
         # An item that is still open was reported when its run finished too early.
         key = key_of(event) if event.type in KINDS else None
         left_open = key[:2] if key and key in self._tracker.open else None
-        message = f"expected RUN_STARTED {_BETWEEN_RUNS[self._phase]}, got {event.type}"
+        message = (
+            f"expected RUN_STARTED {_BETWEEN_RUNS[self._phase]}, got {name_type(event)}"
+        )
         self._faults.report("outside-run", message, left_open)
         self._phase = "stray"
 
@@ -124,7 +126,7 @@ class OrderRules:
     def _report(self, code: str, event: Event, problem: str) -> None:
         noun, item_id, owner = key_of(event)
         whose = f" of {name_owner(owner)}" if noun == "step" else ""
-        message = f"{event.type}: {noun} {show(item_id)}{whose} {problem}"
+        message = f"{name_type(event)}: {noun} {show(item_id)}{whose} {problem}"
         self._faults.report(code, message, (noun, item_id))
 
     def _owners_of(self, noun: str) -> dict[str, str | None]:
@@ -141,7 +143,7 @@ class OrderRules:
         if (owner := self._owners_of(noun).get(item_id, claimed)) != claimed:
             self._faults.report(
                 "owner-mismatch",
-                f"{event.type}: {noun} {show(item_id)} belongs to"
+                f"{name_type(event)}: {noun} {show(item_id)} belongs to"
                 f" {name_owner(owner)}, not to {name_owner(claimed)}",
                 ("owner", noun, item_id),
             )

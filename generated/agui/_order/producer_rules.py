@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 from .. import models
-from .._errors import ProtocolWarning, WarningHandler, show
+from .._errors import ProtocolWarning, WarningHandler, name_type, show
 from ..models import Event
 from .faults import Faults
 from .tracker import CLOSERS, Tracker
@@ -90,7 +90,7 @@ class ProducerRules:
         if found != expected:
             self._faults.report(
                 "id-mismatch",
-                f"{event.type}: expected {key} {show(expected)}, as in {source},"
+                f"{name_type(event)}: expected {key} {show(expected)}, as in {source},"
                 f" got {show(found)}",
                 # Report RUN_STARTED's wrong id once, though two events contradict it.
                 (key, expected if source == "RUN_STARTED" else found),
@@ -131,7 +131,7 @@ class ProducerRules:
         if tag in self._subagents_ended and event.type not in CLOSERS:
             self._faults.report(
                 "subagent-ended",
-                f"{event.type}: subagent {show(tag)} has already ended",
+                f"{name_type(event)}: subagent {show(tag)} has already ended",
                 ("ended", tag),
             )
         self._tags_used.add(tag)
@@ -154,7 +154,7 @@ class ProducerRules:
             tool := self._tools_by_call.get(event.tool_call_id)
         ) in self._frontend_tools:
             message = (
-                f"{event.type}: call {show(event.tool_call_id)} is to the frontend tool"
+                f"{name_type(event)}: call {show(event.tool_call_id)} is to the frontend tool"
                 f" {show(tool)}; expected the client to answer it"
             )
             self._warn(ProtocolWarning("frontend-result", message, "/toolCallId"))
@@ -166,7 +166,7 @@ class ProducerRules:
         if event.message_id not in self._activities:
             self._activities.add(event.message_id)  # One warning is enough.
             message = (
-                f"{event.type}: there is no activity {show(event.message_id)};"
+                f"{name_type(event)}: there is no activity {show(event.message_id)};"
                 " expected ACTIVITY_SNAPSHOT first"
             )
             self._warn(ProtocolWarning("missing-snapshot", message, "/messageId"))
@@ -184,7 +184,7 @@ class ProducerRules:
         if self._openers.setdefault((event.type, item_id), values) != values:
             self._faults.report(
                 "reopened-differently",
-                f"{event.type}: expected {show(item_id)} to reopen with the {fields}"
+                f"{name_type(event)}: expected {show(item_id)} to reopen with the {fields}"
                 " that it had",
                 (event.type, item_id),
             )

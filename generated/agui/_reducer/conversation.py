@@ -11,7 +11,14 @@ from .. import _schema as schema
 from .. import models
 from .._codec import first_pass, write_any
 from .._engine import parse
-from .._errors import DecodeError, LimitError, ProtocolWarning, WarningHandler, show
+from .._errors import (
+    DecodeError,
+    LimitError,
+    ProtocolWarning,
+    WarningHandler,
+    name_type,
+    show,
+)
 from .._json import JsonObject
 from .._limits import Limits
 from .._order.tracker import calls_of
@@ -149,7 +156,7 @@ class Conversation:
                 self.warn(event, "unknown-value", f"{error}; not kept", f"/{key}")
 
     def warn(self, event: Event, code: str, problem: str, path: str = "") -> None:
-        self._warn(ProtocolWarning(code, f"{event.type}: {problem}", path))
+        self._warn(ProtocolWarning(code, f"{name_type(event)}: {problem}", path))
 
     def skip(self, event: Event, problem: str, code: str = "missing-target") -> None:
         self.warn(event, code, f"{problem}; skipped")

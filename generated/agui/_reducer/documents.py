@@ -4,7 +4,7 @@
 from typing import cast
 
 from .. import models
-from .._errors import ProtocolWarning, WarningHandler, show
+from .._errors import ProtocolWarning, WarningHandler, name_type, show
 from .._json import Json, JsonObject
 from .._limits import Limits
 from .._shapes import make
@@ -38,7 +38,7 @@ class SharedState:
             self.has_drifted = True
             path = f"/delta/{error.index}"
             message = (
-                f"{event.type} {path}: {error}; the state is unchanged, and may differ"
+                f"{name_type(event)} {path}: {error}; the state is unchanged, and may differ"
                 " from the agent's until the next snapshot"
             )
             self._warn(ProtocolWarning("patch-failed", message, path))
@@ -92,7 +92,9 @@ class Activities:
             content = apply_patch(activity.content, event.patch, self._budget, dict)
         except PatchError as error:
             path = f"/patch/{error.index}"
-            message = f"{event.type} {path}: {error}; {show(activity.id)} is unchanged"
+            message = (
+                f"{name_type(event)} {path}: {error}; {show(activity.id)} is unchanged"
+            )
             self._warn(ProtocolWarning("patch-failed", message, path))
         else:
             activity.activity_type = event.activity_type

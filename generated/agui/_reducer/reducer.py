@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import models
 from .._codec.own_objects import without_dicts
-from .._errors import WarningHandler, WarningLog, show
+from .._errors import WarningHandler, WarningLog, name_type, show
 from .._limits import DEFAULT_LIMITS, Limits
 from .._order.chunks import CHUNK_KINDS, EVENT_CLASSES, ChunkExpander
 from .._order.faults import Faults
@@ -119,7 +119,7 @@ class Store:
             kind = getattr(made, "type", "")
             if kind not in EVENT_CLASSES or kind in self.made_for or kind[:4] == "RUN_":
                 raise TypeError(
-                    f"the effect of {event.type}: expected it to yield standard events"
+                    f"the effect of {name_type(event)}: expected it to yield standard events"
                     f" that change messages or state, got {show(kind or made)}"
                 )
             events += chunks.expand(without_dicts(made))

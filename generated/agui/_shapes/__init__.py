@@ -38,6 +38,7 @@ from .scalars import Number as Number
 from .scalars import Pattern as Pattern
 from .scalars import Shape as Shape
 from .undeclared import OwnFindings, members_to_read, members_to_send, not_finite
+from .undeclared import as_declared as as_declared
 from .unions import Events as Events
 from .unions import Tagged as Tagged
 from .unions import TextOr as TextOr

@@ -121,7 +121,8 @@ class Object(Shape):
         """Return what an instance holds, under the wire names."""
         members: dict[str, object] = {}
         for key, field in self.fields.items():
-            value = getattr(instance, field.attribute)
+            # `model_construct` may have left one out.
+            value = getattr(instance, field.attribute, ABSENT)
             if value is not field.absent and value is not ABSENT:
                 members[key] = value
         if self.is_open:

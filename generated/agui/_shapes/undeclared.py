@@ -6,6 +6,7 @@ from .._errors import show
 from .._json import NotJson
 from .containers import Object
 from .findings import Findings
+from .scalars import Shape
 
 OwnFindings = Findings
 """For JSON data that was made from this package's objects."""
@@ -16,7 +17,7 @@ members_to_read = Object.members
 
 def members_to_send(shape: Object, instance: object) -> dict[str, object]:
     """Return what an object holds, unless some of it would be lost."""
-    for name in further_fields(instance, shape.keys_by_attribute.keys()):
+    for name in further_fields(instance, shape.cls):
         is_public = not name.startswith("_") and name != "extra_members"
         if is_public and getattr(instance, name, None) is not None:
             raise NotJson(
@@ -25,6 +26,11 @@ def members_to_send(shape: Object, instance: object) -> dict[str, object]:
                 f" to keep it private, name it {show('_' + name)}"
             )
     return shape.members(instance)
+
+
+def as_declared(shape: Shape, value: object) -> object:
+    """Return what a field of this shape sends of a value: all of it, or a refusal."""
+    return value
 
 
 def not_finite(number: float) -> object:

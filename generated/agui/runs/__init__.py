@@ -77,7 +77,9 @@ class RunsApp(GuestApp):
 
     def api_router(self) -> Any:
         """Return the routes for FastAPI's `include_router`, which applies `Depends`."""
-        router = import_module("fastapi").APIRouter(lifespan=self._lifespan)
+        with naming_extra("fastapi", "fastapi"):
+            fastapi = import_module("fastapi")
+        router = fastapi.APIRouter(lifespan=self._lifespan)
         for method, path, endpoint in self._table:
             router.add_api_route(path, endpoint, methods=[method])
         return router

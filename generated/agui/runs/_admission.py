@@ -12,6 +12,7 @@ from ._current import CurrentRun, running
 from ._journal import Journal
 from ._log import Log
 from ._merging import has_news, merge
+from ._old_approvals import find_old_approvals
 from ._start import Start, prepare
 from ._threads import Loaded
 from ._trust import Trust
@@ -40,6 +41,9 @@ class Admission:
         lease_seconds: float,
     ) -> Start:
         """Raises `Refused`, or the `HTTPException` of `before_run`."""
+        if loaded.thread and not loaded.journal.has_verdicts:
+            latest, journal = loaded.thread.run, loaded.journal
+            journal.verdicts = await find_old_approvals(log, latest, journal)
         turn = merge(loaded.journal, request, self.trust)
         start = await prepare(
             current, request, turn, log, loaded, limits, lease_seconds

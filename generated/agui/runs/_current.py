@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
+from .._errors import AguiError
 from .._values import member
 from ..models import Event, RunErrorEvent, TokenUsage
 from ..server._reported_usage import REPORTED, AnyUsage, ReportedUsage
@@ -77,6 +78,8 @@ def running(run: CurrentRun) -> Generator[None, None, None]:
 
 def ended(run: CurrentRun, ending: Event | None, began_at: float) -> EndedRun:
     """Sum up a run by its last event. Without one, its client has left."""
+    usage = run.reported.total()
+    run.reported.clear()  # Nothing is billed twice.
     outcome: Any = "failed" if ending else "cancelled"
     if ending and ending.type == "RUN_FINISHED":
         outcome = _OUTCOMES.get(member(ending, "outcome", "type"), "succeeded")
@@ -88,14 +91,29 @@ def ended(run: CurrentRun, ending: Event | None, began_at: float) -> EndedRun:
         is_suggestion=run.is_suggestion,
         outcome=outcome,
         error_code=member(ending, "code"),
-        usage=run.reported.total(),
+        usage=usage,
         seconds=monotonic() - began_at,
     )
 
 
-def refused(
-    run: CurrentRun, refusal: HTTPException, began_at: float
-) -> EndedRun | None:
-    """A run that its agent refused never began. It counts only if it has cost tokens."""
-    ending = RunErrorEvent(message="", code=f"http_{refusal.status_code}")
+def refused(run: CurrentRun, refusal: Exception, began_at: float) -> EndedRun | None:
+    """A run that was refused never began. It counts only if it has cost tokens."""
+    code = refusal.code if isinstance(refusal, AguiError) else "agent_error"
+    if isinstance(refusal, HTTPException):
+        code = f"http_{refusal.status_code}"
+    ending = RunErrorEvent(message="", code=code)
     return ended(run, ending, began_at) if run.reported.total() else None
+
+
+@contextmanager
+def billing_refusal(
+    run: CurrentRun, report: Callable[[EndedRun], None]
+) -> Generator[None, None, None]:
+    """Report the tokens that were spent on a request, should it get no run."""
+    began_at = monotonic()
+    try:
+        yield
+    except Exception as refusal:
+        if summary := refused(run, refusal, began_at):
+            report(summary)
+        raise

@@ -18,6 +18,7 @@ from ._limits import RunLimits, past_limit
 from ._recorder import LeaseLost, Recorder
 from ._stable_ids import StableIds
 from ._start import Start
+from .stores._deadline import Deadline
 from .stores._store import Phase, StoreError, logger
 
 _SHUTDOWN = "The server stopped the run.", "server_shutdown"
@@ -82,20 +83,22 @@ class Execution:
 
         Raises:
             HTTPException: The agent refused the run, and the thread is as it was.
+            Outage: The agent refused it, and the store is away. It is undone later.
         """
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._settings.keep_alive):
+            async with Deadline(
+                self._start.log.store.pulse, lambda _: self._is_refused
+            ):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._settings.keep_alive):
+                        await self._has_begun.wait()
+                if self._is_refusing:
                     await self._has_begun.wait()
-            if self._is_refusing:
-                await self._has_begun.wait()
+            if self._refusal:
+                raise self._refusal
         finally:
             self._has_begun.set()
-        if self._refusal:
-            try:
-                raise self._refusal
-            finally:
-                self._refusal = None
+            self._refusal = None
 
     def summary(self) -> EndedRun | None:
         """Tell how the run has ended for its readers."""

@@ -59,6 +59,8 @@ class Journal:
         """Of the messages that were replaced, which a stale client must not bring back."""
         self.verdicts: dict[str, Verdict] = {}
         """By call: what became of the question about it."""
+        self.has_verdicts = False
+        """Whether the checkpoint held them. One that 0.2.0 wrote does not."""
         self._instruction_ids: list[str] = []
         self._hold([], None, self._any_size)
         self._start: models.RunStartedEvent | None = None
@@ -110,6 +112,7 @@ class Journal:
                 self.removed_ids = dict.fromkeys(notes["removed"])
                 self._instruction_ids = notes["instructions"]
                 self.verdicts = notes.get("verdicts", {})
+                self.has_verdicts = "verdicts" in notes
             elif event := self.read(line):
                 self.apply(event)
                 if event.type == "MESSAGES_SNAPSHOT":

@@ -94,13 +94,11 @@ class Log:
         self, texts: Sequence[bytes]
     ) -> tuple[list[bytes], dict[str, bytes]]:
         """Return texts as they are to be stored, and the pieces to store with them."""
-        pieces: dict[str, bytes] = {}
-        packed = [pack(text, pieces) for text in texts]
-        new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
+        new: dict[str, bytes] = {}
+        packed = [self._pack_into(new, text) for text in texts]
         if sum(map(len, new.values())) > _CHEAP_TO_REPEAT_BYTES:
             for digest in await self.ask(self.store.piece_sizes, list(new)):
                 del new[digest]
-        self.stored_digests.update(pieces)
         return packed, new
 
     async def pack_claim(
@@ -110,11 +108,9 @@ class Log:
 
         None is left out for being there: it may be of a claim that is yet withdrawn.
         """
-        pieces: dict[str, bytes] = {}
-        packed = pack(text, pieces)
-        new = {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
-        held = await self.ask(self.store.piece_sizes, list(new)) if new else {}
-        self.stored_digests.update(pieces)
+        new: dict[str, bytes] = {}
+        packed = self._pack_into(new, text)
+        held = await self.ask(self.store.piece_sizes, list(new)) if new else ()
         return packed, new, [digest for digest in new if digest not in held]
 
     async def unpack(self, texts: list[bytes]) -> list[bytes] | None:
@@ -124,6 +120,14 @@ class Log:
                 return None
             texts = unpacked
         return texts
+
+    def _pack_into(self, new: dict[str, bytes], text: bytes) -> bytes:
+        """Pack a text. Keep only the pieces that are new, as the rest may be large."""
+        pieces: dict[str, bytes] = {}
+        packed = pack(text, pieces)
+        new |= {d: piece for d, piece in pieces.items() if d not in self.stored_digests}
+        self.stored_digests.update(pieces)
+        return packed
 
     async def _unpack_page(self, texts: list[bytes]) -> list[bytes] | None:
         """Unpack only as many texts as fill a page."""

@@ -32,7 +32,8 @@ def messages_line(messages: list[Message], limits: Limits) -> bytes:
     It goes a message at a time: as one Python string, a thread with one emoji would take
     four bytes for each character.
     """
-    return b"%b%b]}" % (_BEFORE_MESSAGES, b",".join(_encoded(messages, limits)))
+    parts = [part for one in _encoded(messages, limits) for part in (b",", one)]
+    return b"".join([_BEFORE_MESSAGES, *parts[1:], b"]}"])
 
 
 def _encoded(messages: list[Message], limits: Limits) -> Iterator[bytes]:

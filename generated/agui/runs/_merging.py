@@ -26,7 +26,7 @@ from ._questions import (
     with_edits,
 )
 from ._state import refuse_if_invalid
-from ._trust import Trust, is_instruction, written_state
+from ._trust import Trust, is_instruction, written_message, written_state
 from ._view import REPLACE_KEY, View
 
 
@@ -48,16 +48,17 @@ class _Change(NamedTuple):
 
     kept: int
     new: list[Message]
+    keeps_state: bool = False
 
 
 def merge(thread: Journal, request: RunAgentInput, trust: Trust) -> Turn:
     """Raises `Refused`."""
     view = View(thread, request, trust)
     questions = [] if view.is_replacing else thread.interrupts
-    answered = match_answers(questions, view.answers)
-    kept, new = change = _change(view, thread.verdicts, trust)
+    answered = match_answers(questions, view)
+    kept, new, keeps_state = change = _change(view, thread.verdicts, trust)
     state = thread.state
-    if _means_its_state(view, request.state, kept):
+    if not keeps_state and _means_its_state(view, request.state, kept):
         state = written_state(trust, thread.state, request.state)
         refuse_if_invalid(state, thread.state)
 
@@ -98,14 +99,14 @@ def _change(view: View, verdicts: Mapping[str, Verdict], trust: Trust) -> _Chang
         return _Change(0, sent)
     approved = [call for call, verdict in verdicts.items() if verdict == "approved"]
     end_of_approved = _end_of_calls(view.stored, approved)
-    change = _wanted_change(view, end_of_approved)
+    change = _wanted_change(view, end_of_approved, trust)
     if change.kept < end_of_approved:
         message = "That would erase a call that was approved. Send a new message."
         raise Refused(message, code="CALL_APPROVED")
     return change
 
 
-def _wanted_change(view: View, end_of_approved: int) -> _Change:
+def _wanted_change(view: View, end_of_approved: int, trust: Trust) -> _Change:
     """This is the manual's table, "What a request does to its thread"."""
     last, new, end = view.last, view.additions(), len(view.stored)
     kept = view.end_of_known_turns() if view.is_replacing else end
@@ -114,16 +115,26 @@ def _wanted_change(view: View, end_of_approved: int) -> _Change:
     if new or view.answers or last is None:
         return _Change(kept, new)
 
+    # It ends at a prompt that would be lost, since its id is taken.
+    at = view.position(last)
+    if at is not None and last.role == "user" and view.stored[at].role != "user":
+        message = (
+            f"The id {show(last.id)} is another message's. Give the prompt its own."
+        )
+        raise Refused(message, code="UNTRUSTED")
+
     # It ends at a prompt or a result, and asks for the rest again.
-    if (at := view.position(last)) is not None and _may_be_answered_again(view, at):
+    if at is not None and _may_be_answered_again(view, at):
         if _is_edited(view, last):
-            return _Change(at, [last])
+            return _Change(at, [written_message(trust, last)])
         kept = at + 1
         if (result := view.stored[at]).role == "tool":
             kept = max(kept, _end_of_calls(view.stored, [result.tool_call_id]))
         if _is_in_last_turn(view, at):
             kept = max(kept, end_of_approved)
-        return _Change(kept, [])
+        since_approved = view.stored[end_of_approved:kept]
+        turn_has_approved = all(message.role != "user" for message in since_approved)
+        return _Change(kept, [], keeps_state=end_of_approved > 0 and turn_has_approved)
 
     # It ends earlier than the thread does.
     if view.is_behind(kept) and not view.has_foreign_turn:
@@ -191,7 +202,7 @@ def _verdicts(
 ) -> dict[str, Verdict]:
     """Add this request's verdicts to the thread's. An approval is never taken back."""
     verdicts = dict(thread.verdicts)
-    for question in () if answered else thread.interrupts:
+    for question in thread.interrupts:
         if question.tool_call_id:
             verdicts.setdefault(question.tool_call_id, "passed")
     waiting = waiting_calls(messages if answered else ())

@@ -5,7 +5,6 @@ import copy
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from .._codec import encode
 from .._contract import check_answer, check_arguments
@@ -14,18 +13,19 @@ from .._values import member
 from ..models import Interrupt, Message, ToolCall
 from ..server._refusals import Refused, check_approval
 from ..server.writer._answers import Answer, approval_id
+from ._view import View
 
 Answered = list[tuple[Interrupt, Answer]]
 
 
-def match_answers(questions: list[Interrupt], resume: list[Any]) -> Answered:
+def match_answers(questions: list[Interrupt], view: View) -> Answered:
     """Raises `Refused`, unless there is no answer, or a sound one for each question."""
     unanswered = {question.id: question for question in questions}
     answered: Answered = []
-    for entry in resume:
+    for entry in view.answers:
         question = unanswered.pop(entry.interrupt_id, None)
         answer = Answer(entry.status != "resolved", entry.payload)
-        if question is None or (not answer.is_cancelled and _has_expired(question)):
+        if question is None or not _may_answer(view, question, answer):
             raise Refused(
                 f"The interrupt {show(entry.interrupt_id)} is not open: it has been"
                 " answered, has expired, or was never asked. Reload to catch up.",
@@ -64,7 +64,7 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
     edits = {
         question.tool_call_id: member(answer.payload, "editedArgs")
         for question, answer in answered
-        if member(question.response_schema, "properties", "editedArgs") is not None
+        if _offers_edit(question)
         and isinstance(member(answer.payload, "editedArgs"), dict)
         and may_let_run(answer)
     }
@@ -80,6 +80,23 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
                 if call.id in edits:
                     _edit(call, edits.pop(call.id))
     return edited
+
+
+def _may_answer(view: View, question: Interrupt, answer: Answer) -> bool:
+    """After Regenerate, a model may give another call the id that a stale tab approves."""
+    if answer.is_cancelled:
+        return True
+    return not (_has_expired(question) or view.shows_replaced(question.tool_call_id))
+
+
+def _is_from_ask_approval(question: Interrupt) -> bool:
+    return question.id == approval_id(question.tool_call_id or "")
+
+
+def _offers_edit(question: Interrupt) -> bool:
+    """`RunWriter.approvals` applies an edit, whatever the question's schema."""
+    offer = member(question.response_schema, "properties", "editedArgs")
+    return offer is not None or _is_from_ask_approval(question)
 
 
 def _edit(call: ToolCall, arguments: object) -> None:
@@ -103,7 +120,7 @@ def _check_form(question: Interrupt, answer: Answer) -> None:
 
 def _is_approval(question: Interrupt, answer: Answer) -> bool:
     """Go by the question's schema. Without one, go by an answer about a call."""
-    if question.id == approval_id(question.tool_call_id or ""):
+    if _is_from_ask_approval(question):
         return True
     if schema := question.response_schema:
         is_flag = member(schema, "properties", "approved", "type") == "boolean"

@@ -23,7 +23,7 @@ from ..server._refusals import Refused
 from ..server._relay import AnyAgent, Settings
 from ..server._request import read_body, read_post, refusal
 from ._callbacks import call_back
-from ._current import CurrentRun
+from ._current import CurrentRun, billing_refusal
 from ._feed import Feed, FeedResponse, failure
 from ._limits import RunLimits
 from ._log import Log
@@ -154,10 +154,12 @@ class Routes:
         name, after = self._agent_id(request), _cursor(request)
         asked = await read_post(request, self._settings)
         ids = asked.thread_id, asked.run_id
+        current = CurrentRun(owner, name, *ids)
         try:
-            run, is_new = await self.worker.start(
-                self._agents[name], CurrentRun(owner, name, *ids), asked
-            )
+            with billing_refusal(current, self.worker.report):
+                run, is_new = await self.worker.start(
+                    self._agents[name], current, asked
+                )
         except (Refused, ThreadBusy) as error:
             return _lone_error(error)
         log = self._threads.log(owner, name, asked.thread_id)

@@ -3,12 +3,12 @@
 
 An agent that rebuilds the conversation from its model's messages does that. Taken as it
 is, each such snapshot would be stored whole, and no client's copy would match the thread.
-So the messages of earlier turns keep their ids. An agent that repeats any of those ids
-may rely on its own, and is left alone.
+So the unchanged messages of earlier turns that a snapshot begins with keep their ids.
 """
 
 import copy
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from .._json import dump_json, load_json
@@ -59,18 +59,17 @@ class StableIds:
 def _pairs(
     thread: Sequence[Message], snapshot: Sequence[Message]
 ) -> Iterator[tuple[str, str]]:
-    """Pair the snapshot's ids with the thread's, up to its first message that is new.
+    """Pair a snapshot's ids with the thread's, up to its first new message or known id.
 
-    A client keeps known messages in their places and appends the rest, so to go on from
-    there would change the order.
+    A client keeps known messages in their places and appends the rest, so to go on past
+    a new one would change the order. An agent that uses the thread's id may rely on it.
     """
     prompts = (i for i, message in enumerate(thread) if message.role == "user")
     earlier = thread[: max(prompts, default=0)]
+    known = {message.id for message in thread}
     given = {message.id for message in snapshot}
-    if any(message.id in given for message in earlier):
-        return
-    rest = iter(earlier)
-    for message in snapshot:
+    rest = (message for message in earlier if message.id not in given)
+    for message in takewhile(lambda one: one.id not in known, snapshot):
         held = next((one for one in rest if _is_same(one, message)), None)
         if held is None:
             return

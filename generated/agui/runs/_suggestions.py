@@ -24,11 +24,11 @@ from ..server._host import answer
 from ..server._http import serve_http
 from ..server._relay import AnyAgent, Settings, data_of
 from ..server.writer._run import RunWriter
-from ._current import CurrentRun, ended, refused, running
+from ._current import CurrentRun, billing_refusal, ended, running
 from ._limits import RunLimits, past_limit
 from ._state import refuse_if_invalid
 from ._threads import ThreadInfo, Threads
-from ._trust import is_instruction, written_state
+from ._trust import is_instruction, written_message, written_state
 from ._worker import Worker
 
 
@@ -52,14 +52,18 @@ class Suggestions:
             frames = encode_sse(run.start()) + encode_sse(run.finish())
             return Response(frames, media_type=SSE)
         admission, request = self.worker.admission, copy.copy(sent)
-        if not admission.trust.instructions:
-            request.messages = [m for m in sent.messages if not is_instruction(m)]
+        request.messages = [
+            written_message(admission.trust, m) if m.role == "user" else m
+            for m in sent.messages
+            if admission.trust.instructions or not is_instruction(m)
+        ]
         if sent.state is not None:
             # It is judged whole, since the payload may require a key that is not trusted.
             refuse_if_invalid(sent.state, {})
             request.state = written_state(admission.trust, {}, sent.state)
         key = str(uuid4())
-        await admission.screen(current, request, key)
+        with billing_refusal(current, self.worker.report):
+            await admission.screen(current, request, key)
         return _Suggestion(self, self.agent, current, request, key)
 
 
@@ -79,8 +83,9 @@ class _Suggestion(Response):
         self._current, self._request, self._key = current, request, key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        worker = self._served.worker
         try:
-            with self._served.worker.room_for_run():
+            with billing_refusal(self._current, worker.report), worker.room_for_run():
                 await self._run(scope, receive, send)
         except HTTPException as refusal:
             await (await answer(refusal, scope))(scope, receive, send)
@@ -104,9 +109,7 @@ class _Suggestion(Response):
                     thread_key=self._key,
                 )
             await stream.end_if_cut()
-        except HTTPException as refusal:
-            if run := refused(current, refusal, began_at):
-                served.worker.report(run)
+        except HTTPException:  # The agent refused, so there was no run to end.
             raise
         except BaseException:
             served.worker.report(ended(current, stream.ending, began_at))

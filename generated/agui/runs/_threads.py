@@ -115,7 +115,7 @@ class Threads:
         while thread := await self.find(log):
             if thread.run.is_free or thread.run.phase == Phase.RUNNING:
                 break
-            await log.wait(thread.run, _LONGEST_WAIT_SECONDS)
+            await self._await_release(thread)
         return thread
 
     async def load(self, log: Log, thread: Thread | None) -> Loaded | None:
@@ -179,8 +179,7 @@ class Threads:
                 if await log.ask(self.store.delete, now.run):
                     return
             else:
-                await self.request_stop(now)
-                await log.wait(now.run, _LONGEST_WAIT_SECONDS)
+                await self._await_release(now)
             now = await self._standing(log)
 
     async def purge(self, info: ThreadInfo) -> None:
@@ -189,7 +188,7 @@ class Threads:
             await call_back(self._on_delete, info)
 
     async def request_stop(self, thread: Thread) -> None:
-        if not (thread.run.is_free or thread.run.is_stopping):
+        if not thread.run.is_free:
             await self.log_at(thread.key).ask(self.store.request_stop, thread.run)
 
     def info(self, thread: Thread) -> ThreadInfo:
@@ -215,6 +214,15 @@ class Threads:
             with _logging_failure():
                 await self._delete_expired()
             await asyncio.sleep(min(self._retention / 4, _MOST_SWEEP_PAUSE_SECONDS))
+
+    async def _await_release(self, thread: Thread) -> None:
+        """Ask a run to let go of its thread, and wait a while.
+
+        That changes nothing for one that has answered. But it is a write, so it fails
+        when the store would not take the run's last one either.
+        """
+        await self.request_stop(thread)
+        await self.log_at(thread.key).wait(thread.run, _LONGEST_WAIT_SECONDS)
 
     async def _delete_expired(self) -> None:
         """Try each once. Those that stay are the oldest, so a page must reach past them."""

@@ -2,6 +2,7 @@
 """One user's threads, for the application's own code and for the routes."""
 
 import json
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from typing import Any
 from ..models import Interrupt, Message
 from ._threads import ThreadBusy, ThreadInfo, Threads
 from .stores._store import StoreError, Thread, ThreadKey, digest
+
+logger = logging.getLogger(__package__)
 
 PAGE_SIZE = 100
 _LARGEST_PAGE = 1000
@@ -125,7 +128,8 @@ class UserThreads:
                     await self._threads.delete(thread)
                 except StoreError:
                     raise
-                except Exception as error:  # noqa: BLE001
+                except Exception as error:  # The hook may raise anything.
+                    logger.exception("a thread could not be erased")
                     errors[thread.key] = error
         if errors:
             raise next(iter(errors.values()))

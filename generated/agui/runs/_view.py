@@ -12,9 +12,9 @@ from typing import Any
 from .._values import member
 from ..models import Message, RunAgentInput
 from ..server._echoes import find_echoes
-from ._calls import calls_in
+from ._calls import calls_in, latest_call, meaning_of
 from ._journal import Journal, waiting_calls
-from ._trust import Trust, is_instruction, may_write
+from ._trust import Trust, is_instruction, may_write, written_message
 
 REPLACE_KEY = "agui-codegen/replace"
 _ASIDES = ("activity", "reasoning")
@@ -69,6 +69,12 @@ class View:
             return True
         return bool(missed) and not any(_shows(m, missed[-1]) for m in self.sent)
 
+    def shows_replaced(self, call_id: str | None) -> bool:
+        """Tell whether its call of this id is one that was erased, and differs from ours."""
+        shown = (m for m in self.sent if m.id in self._thread.removed_ids)
+        theirs, ours = latest_call(shown, call_id), latest_call(self.stored, call_id)
+        return bool(theirs and ours and meaning_of(theirs) != meaning_of(ours))
+
     def additions(self) -> list[Message]:
         """Return the results that it owes, and the new messages that it may write."""
         owed, calls_made = self._owed_calls(), set(calls_in(self.stored))
@@ -86,7 +92,7 @@ class View:
                 is_new = index >= self._start_of_new and calls_made.isdisjoint(calls)
                 is_allowed = is_new and may_write(self._trust, message)
             if is_allowed:
-                added.append(message)
+                added.append(written_message(self._trust, message))
                 taken.add(message.id)
                 calls_made.update(calls)
                 owed.update(calls)

@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 from starlette.exceptions import HTTPException
 
 from .._codec import encode
+from .._errors import name_type
 from .._limits import Limits
 from .._wire.forwarding import restated
 from .._wire.sse import encode_sse
@@ -58,7 +59,7 @@ async def chosen_frame(
             told = RunErrorEvent(message=told, code="agent_error")
         if told is not None:
             if not isinstance(event := as_sent(told), RunErrorEvent):
-                raise TypeError(f"expected RUN_ERROR, got {event.type}")
+                raise TypeError(f"expected RUN_ERROR, got {name_type(event)}")
             for mask in getattr(error, "agui_masks", ()):  # `redact` leaves these.
                 event = mask(event)
             return encode_sse(event, limits=limits)

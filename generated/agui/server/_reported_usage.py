@@ -31,6 +31,9 @@ class ReportedUsage:
         """An error may follow a run's finish, and need not repeat its total."""
         self._at_end = member(ending, "usage") or self._at_end
 
+    def clear(self) -> None:
+        self._added, self._at_end = [], []
+
     def total(self) -> list[TokenUsage]:
         """The ending repeats what was added, so each model has the larger of the two."""
         if not self._added:

@@ -3,7 +3,7 @@
 
 import json
 import math
-from collections.abc import Callable, KeysView
+from collections.abc import Callable
 from dataclasses import fields
 from json.scanner import make_scanner
 from typing import Any
@@ -52,8 +52,11 @@ def builder(cls: type) -> Callable[..., object]:
     return cls
 
 
-def further_fields(instance: Any, declared: KeysView[str]) -> list[str]:
-    """Return the other fields of an object."""
+def further_fields(instance: Any, cls: Any) -> list[str]:
+    """Return the fields that an object has beyond those of `cls`."""
+    if instance.__class__ is cls:
+        return []
+    declared = {field.name for field in fields(cls)}
     return [field.name for field in fields(instance) if field.name not in declared]
 
 

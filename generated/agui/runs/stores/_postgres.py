@@ -15,6 +15,7 @@ from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
+from ..._extras import naming_extra
 from ._postgres_pool import Connection, Pool
 from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
@@ -76,10 +77,8 @@ class PostgresStore(SqlStore):
 
     def __init__(self, url: str, *, schema: str = "agui", connections: int = 5) -> None:
         super().__init__("PostgreSQL")
-        try:
+        with naming_extra("postgres", '"psycopg[binary]"'):
             self._psycopg: Any = import_module("psycopg")
-        except ImportError as error:
-            raise ImportError("PostgresStore needs psycopg[binary]") from error
         if not 0 < len(schema.encode()) < 64 or "\0" in schema:
             raise ValueError(f"schema must be a name of 1 to 63 bytes; got {schema!r}")
         if type(connections) is not int or connections < 1:

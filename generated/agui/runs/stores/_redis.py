@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..._extras import naming_extra
 from ._redis_script import SCRIPT
 from ._sharing import Append
 from ._store import (
@@ -47,7 +48,8 @@ class RedisStore(WatchedStore):
 
     def __init__(self, url: str, *, prefix: str = "agui") -> None:
         super().__init__("Redis")
-        self._redis: Any = import_module("redis.asyncio")
+        with naming_extra("redis", "redis"):
+            self._redis: Any = import_module("redis.asyncio")
         self._url, self._prefix = url, prefix
         self._root, self._format = f"{prefix}:{FORMAT_VERSION}:", f"{prefix}:format"
         self._reset()

@@ -10,7 +10,7 @@ from typing import Any
 from uuid import uuid4
 
 from ... import models
-from ..._errors import show
+from ..._errors import name_type, show
 from ..._order.tracker import Tracker
 from ..._shapes import class_shape
 from ...models import Event
@@ -153,7 +153,7 @@ class SentLedger(Ledger):
             return event
         if self.revisions[getattr(event, "message_id", None)] > patch.revision:
             raise ValueError(
-                f"a writer's {event.type} follows a change that the writer has not seen;"
+                f"a writer's {name_type(event)} follows a change that the writer has not seen;"
                 f" {TRACK_ADVICE}"
             )
         # As a plain list, so that a later stage does not judge it again.

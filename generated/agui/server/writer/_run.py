@@ -11,7 +11,7 @@ from ..._codec.own_objects import without_dicts
 from ..._contract import check_written
 from ..._errors import show
 from ..._json import Json
-from ..._shapes import read_own
+from ..._shapes import as_declared, read_own
 from ..._values import member
 from ...models import Event
 from .._events import AnyEvent, as_event, as_input
@@ -62,7 +62,8 @@ class RunWriter(Writer):
 
     def messages(self, messages: Iterable[object]) -> Event:
         """Replace the client's conversation with a copy of these messages."""
-        wire: Json = {"type": "MESSAGES_SNAPSHOT", "messages": to_wire(list(messages))}
+        sent = to_wire([as_declared(schema.Message, message) for message in messages])
+        wire: Json = {"type": "MESSAGES_SNAPSHOT", "messages": sent}
         return self.track(read_own(schema.Event, wire))
 
     def track(self, event: AnyEvent, *, check: bool = True) -> Event:
