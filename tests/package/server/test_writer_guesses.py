@@ -28,7 +28,13 @@ def test_an_approved_call_of_the_run_before_is_waiting_too(agui):
     run = writer(
         agui,
         messages=[{"id": "m", "role": "assistant", "toolCalls": [call]}],
-        resume=[{"interruptId": "approve-a", "status": "resolved"}],
+        resume=[
+            {
+                "interruptId": "approve-a",
+                "status": "resolved",
+                "payload": {"approved": True},
+            }
+        ],
     )
     run.tool_call("f", {}, tool_call_id="b")
     with pytest.raises(ValueError, match="several calls"):
