@@ -11,7 +11,7 @@ from .report import BACKENDS, Packages, Row
 _FEATURES = ["client", "openai", "protobuf", "runs", "server"]
 _CHOICES: dict[str, tuple[list[str] | None, list[str]]] = {
     "`--only models`": (["models"], []),
-    "`--only codec --only dispatcher`": (["codec", "dispatcher"], []),
+    "`--only codec`": (["codec"], []),
     "the default": (None, []),
     "`--only codec --with server`": (["codec"], ["server"]),
     "all features": (None, _FEATURES),
