@@ -1,6 +1,6 @@
 """One run, as SSE for one reader. It pulls, so a slow reader holds up nobody."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
 
 from starlette.responses import StreamingResponse
@@ -51,7 +51,7 @@ class Feed:
         while not is_last:
             events, is_last = await self._read(after)
             if events or not is_last:
-                frames = b"".join(frame(e, n) for n, e in enumerate(events, after + 1))
+                frames = _frames(enumerate(events, after + 1))
                 after += len(events)
                 del events  # A reader may stall here for good.
                 yield frames or _KEEP_ALIVE
@@ -117,7 +117,7 @@ def failure(message: str, code: str) -> bytes:
 def _restated(journal: Journal, number: int) -> bytes:
     *events, last = journal.catch_up()
     # Only its last event has an id, as a part of it is no place to go on from.
-    return b"".join([*map(frame, events), frame(last, number)])
+    return _frames([*((None, event) for event in events), (number, last)])
 
 
 async def _reporting(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -138,8 +138,10 @@ async def _reporting(frames: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield failure(str(error), error.code)
 
 
-def frame(data: bytes, number: int | None = None) -> bytes:
-    """Return an event that is encoded already as a frame, with its number as the id."""
-    if number is None:
-        return b"data: %b\n\n" % data
-    return b"id: %d\ndata: %b\n\n" % (number, data)
+def _frames(events: Iterable[tuple[int | None, bytes]]) -> bytes:
+    """Frame encoded events, each with its id. They may be large, so copy them only once."""
+    parts: list[bytes] = []
+    for number, data in events:
+        head = b"data: " if number is None else b"id: %d\ndata: " % number
+        parts += head, data, b"\n\n"
+    return b"".join(parts)

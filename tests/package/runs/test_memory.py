@@ -104,3 +104,11 @@ async def test_memory_comes_back_however_a_request_ends(agui, runs, open_store):
         left, peak = tracemalloc.get_traced_memory()
     await stored.aclose()
     assert left < SIZE / 2 and peak < 12 * SIZE
+
+
+def test_a_large_event_is_copied_once_for_a_reader(agui):
+    frames, data = submodule(agui, "runs._feed")._frames, b"x" * SIZE
+    with tracing():
+        size = len(frames([(None, b"{}"), (2, data)]))
+        _, peak = tracemalloc.get_traced_memory()
+    assert SIZE < size <= peak < 1.5 * SIZE
