@@ -232,6 +232,7 @@ class Execution:
         if was_open and journal.has_ended:
             self.recorder.advance(Phase.ANSWERED)
         elif self._catch_up and journal.run_id == run_id:
-            snapshots, self._catch_up = self._catch_up, []
+            snapshots = self._catch_up.copy()
+            self._catch_up.clear()  # They are large, and the run may be long.
             for snapshot in snapshots:
                 self._add(snapshot, journal.read(snapshot))

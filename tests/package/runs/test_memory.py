@@ -112,3 +112,21 @@ def test_a_large_event_is_copied_once_for_a_reader(agui):
         size = len(frames([(None, b"{}"), (2, data)]))
         _, peak = tracemalloc.get_traced_memory()
     assert SIZE < size <= peak < 1.5 * SIZE
+
+
+async def test_a_live_run_lets_go_of_its_catch_up(runs, tmp_path):
+    async def measuring(request):
+        async for data in agent(request):
+            yield data
+            await asyncio.sleep(0.1)
+        held.append(tracemalloc.get_traced_memory()[0])
+
+    held, store = [], runs.SQLiteStore(tmp_path / "runs.sqlite")
+    app = runs.runs_app({"a": measuring}, owner=runs.anonymous, store=store)
+    with tracing():
+        for content in photo("x" * SIZE), "hi":
+            prompt = message(new_id(), content=content)
+            body = {"threadId": "t", "runId": new_id(), "messages": [prompt]}
+            await post(app, "run", body)
+    await app.aclose()
+    assert held[-1] < 2.5 * SIZE  # The journal's copy of the thread, and the agent's.
