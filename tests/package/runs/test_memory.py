@@ -123,8 +123,9 @@ async def test_a_live_run_lets_go_of_its_catch_up(runs, tmp_path):
 
     held, store = [], runs.SQLiteStore(tmp_path / "runs.sqlite")
     app = runs.runs_app({"a": measuring}, owner=runs.anonymous, store=store)
+    contents = photo("x" * SIZE), "hi"
     with tracing():
-        for content in photo("x" * SIZE), "hi":
+        for content in contents:
             prompt = message(new_id(), content=content)
             body = {"threadId": "t", "runId": new_id(), "messages": [prompt]}
             await post(app, "run", body)
