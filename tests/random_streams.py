@@ -1,7 +1,7 @@
 """Makes interleaved streams of every event family at random, legal or not.
 
 It stays clear of the cases in which this package departs from the TypeScript client
-on purpose; docs/consumer.md lists them.
+on purpose; docs/specification.md lists them.
 """
 
 from dataclasses import dataclass, field

@@ -13,7 +13,7 @@ CASES = 3000
 
 
 def reopens_a_call(events):
-    """Find the one departure that damage can bring about: see docs/consumer.md."""
+    """Find the one departure that damage can bring about: see docs/specification.md."""
     opened = set()
     for event in events:
         if event["type"] == "RUN_STARTED":
