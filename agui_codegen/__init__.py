@@ -1,7 +1,7 @@
 """Generates a typed Python package from the AG-UI JSON Schema."""
 
 from ._generate import generate
-from ._output import Changes
+from ._output.folder import Changes
 from ._problems import CodegenError
 from ._resources import VERSION as __version__
 

@@ -43,17 +43,17 @@ class Feature:
     exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names that it adds to the package's root, by module."""
 
-    yielding_exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    overridable_exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """More of those, which give way if a fork defines the same name."""
 
     is_configured: bool = False
     """Whether a table of the configuration asks for it, rather than `--with`."""
 
     uses: Sequence[str] = ()
-    """Which definitions of `_schema.demands.FIELDS` its code uses. "*" is any text."""
+    """Which definitions of `_schema.needed_fields.FIELDS` its code uses. "*" is any text."""
 
     adapts: bool = False
-    """Whether it works without those of `_schema.demands.DISPENSABLE` that are gone."""
+    """Whether it works without those of `_schema.needed_fields.DISPENSABLE` that are gone."""
 
     relies_on: Mapping[str, str] = field(default_factory=dict)
     """Further fields that its code uses, by definition, written as those are."""

@@ -7,10 +7,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import NamedTuple
 
-from ._options import Options, load_options
-from ._output import Changes, compare, write
+from ._config import Options, load_options
+from ._output.folder import Changes, compare, write
+from ._output.writing import uninterrupted
 from ._problems import CodegenError, failure
-from ._writing import uninterrupted
 
 
 class Package(NamedTuple):
@@ -101,7 +101,7 @@ def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
 def generate_packages(wanted: Sequence[Options], *, check: bool) -> list[Package]:
     """Build every package before writing any, so that a bad schema changes nothing."""
     # Here and below, what `--help` does not need is imported late.
-    from ._options.project import check_projects
+    from ._config.project import check_projects
 
     folders = [_folder_of(options) for options in wanted]
     check_projects(wanted)
@@ -155,7 +155,7 @@ def _package(options: Options, folder: Path, check: bool) -> Package:
 def _bundle(
     path: Path, options: Options, config: Path | None, python: str | None, check: bool
 ) -> Changes:
-    from ._bundle.contract import project_bundle
+    from ._bundle.build import project_bundle
     from ._bundle.file import compare_bundle, write_bundle
 
     bundle, _ = project_bundle([options], config, python)  # The package has warned.

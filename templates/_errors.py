@@ -1,11 +1,11 @@
-"""The exceptions and warnings of this package."""
+"""The exceptions and warnings of this package, and how they are reported."""
 
 import json
 import logging
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -151,3 +151,27 @@ def escape(text: str) -> str:
 def _spell_out(match: re.Match[str]) -> str:
     character = match[0]
     return character if character.isprintable() else ascii(character)[1:-1]
+
+
+FaultHandler = Callable[[SequenceError], object]
+
+
+class Faults:
+    """Raises each fault or, given a handler, reports it and lets checking go on."""
+
+    def __init__(self, handler: FaultHandler | None = None) -> None:
+        self._handler = handler
+        self.subjects: set[Hashable] = set()
+        """What the run's faults have been about."""
+
+    def report(self, code: str, message: str, subject: Hashable = None) -> None:
+        """Report a fault. Later ones about the same subject only follow from it."""
+        if self._handler is None:
+            raise SequenceError(message, code=code)
+        if subject is None or subject not in self.subjects:
+            self.subjects.add(subject)
+            self._handler(SequenceError(message, code=code))
+
+
+def name_owner(tag: str | None) -> str:
+    return "the parent agent" if tag is None else f"subagent {show(tag)}"

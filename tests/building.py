@@ -20,8 +20,8 @@ def package_files(schema=None, config=None, **options):
     """Return `{path: text}`, as `generate` would write it but for the layout."""
     if python := os.environ.get("AGUI_GENERATOR_PYTHON"):
         return _in_another_environment(python, schema, config, options)
+    from agui_codegen._config import load_options
     from agui_codegen._emit.package import build_package, read_protocol
-    from agui_codegen._options import load_options
 
     (chosen,) = load_options(config and Path(config)).selected(
         schema=schema and Path(schema),

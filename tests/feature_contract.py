@@ -12,7 +12,7 @@ def feature_of(module, container):
 
 def forbidden_imports(graph, container):
     for importer in sorted({container, *graph.find_descendants(container)}):
-        if importer in (f"{container}._bindings", f"{container}._contract"):
+        if importer in (f"{container}._media_types", f"{container}._wire.checks"):
             continue  # It is rendered for the features that were chosen.
         own = feature_of(importer, container)
         allowed = {None, *(f.name for f in with_those_brought([own] if own else []))}

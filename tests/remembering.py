@@ -12,8 +12,9 @@ from uuid import uuid4
 def remember_slow_steps(folder):
     import black
 
-    from agui_codegen import _normal_form, _output
     from agui_codegen._emit import classes
+    from agui_codegen._output import folder as _output
+    from agui_codegen._output import normal_form as _normal_form
 
     folder.mkdir(exist_ok=True)
     parser = classes.JsonSchemaParser
@@ -26,9 +27,7 @@ def remember_slow_steps(folder):
         parse=lambda **parse_options: write_classes(source, options, parse_options)
     )
     black.format_str = _remembered(folder)(black.format_str)
-    _output.normal_form = _remembered(folder)(
-        _normal_form.normal_form
-    )
+    _output.normal_form = _remembered(folder)(_normal_form.normal_form)
 
 
 def _remembered(folder):

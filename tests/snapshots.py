@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 
 import agui_codegen
+from agui_codegen._config import Options, requirements
+from agui_codegen._debug import prebuilt
 from agui_codegen._emit.project import optional_libraries, project_file
-from agui_codegen._options import Options, requirements
 from agui_codegen._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
-from agui_codegen._streams import prebuilt
 from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"

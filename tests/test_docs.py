@@ -9,9 +9,9 @@ import tomllib
 
 import pytest
 
+from agui_codegen._config import load_options
+from agui_codegen._debug.findings import REMEDIES
 from agui_codegen._diff.changes import PAYLOAD_BREAKS
-from agui_codegen._options import load_options
-from agui_codegen._streams.findings import REMEDIES
 from tests.building import EXTRAS, once, package_files, write_files
 from tests.helpers import PAYLOADS_CONFIG, ROOT, python
 from tests.servers import notes_agent

@@ -106,9 +106,9 @@ def test_generating_over_a_released_folder(releases, release, backend, folder):
     options += [f"--with={extra}" for extra in OPTIONS["extras"]]
     checked = quick_cli("generate", "--check", *options)
     assert checked.returncode == 1
-    if gone := {FIRST: "_reducer.py", SECOND: "_pickles.py"}.get(release):
+    if gone := {SECOND: "_pickles.py", LATEST: "_engine.py"}.get(release):
         assert f"--- {folder.as_posix()}/{gone}\n+++ /dev/null" in checked.stdout
-    assert f"+++ {folder.as_posix()}/_wire/framer.py" in checked.stdout
+    assert f"+++ {folder.as_posix()}/_framing.py" in checked.stdout
     assert "mine.py" not in checked.stdout + checked.stderr
     assert contents(folder) == before
 
@@ -128,7 +128,7 @@ def test_a_new_folder_does_not_hide_a_module_of_the_user(releases, tmp_path):
     (folder / "_wire.py").write_text("mine = 1\n")
     before = contents(folder)
     with pytest.raises(agui_codegen.CodegenError, match=r"_wire\.py"):
-        agui_codegen.generate(out=folder, backend="dataclasses")
+        agui_codegen.generate(out=folder, backend="dataclasses", extras=["server"])
     assert contents(folder) == before
 
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .._config import Options
 from .._files import STDIN, display_name, read_text
-from .._options import Options
-from .._output import Changes, unified_diff
+from .._output.folder import Changes, unified_diff
+from .._output.writing import replace_file
 from .._problems import failure
 from .._schema.bundles import ID_PREFIX
 from .._schema.parsing import MAX_BYTES
-from .._writing import replace_file
 
 
 def check_destinations(packages: Iterable[Options]) -> None:

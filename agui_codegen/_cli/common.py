@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
+from .._config.checks import choice_problems
 from .._files import STDIN
-from .._options.checks import choice_problems
 from .._problems import CodegenError, failure
 from .._resources import BUNDLED_SCHEMAS
 from .._terminal import quietly

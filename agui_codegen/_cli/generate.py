@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from .._config import BACKEND_NAMES, load_options
 from .._features import EXTRA_NAMES, PART_NAMES
 from .._generate import generate_bundles, generate_packages
-from .._options import BACKEND_NAMES, load_options
 from .._terminal import print_status
 from .common import (
     FINDINGS,

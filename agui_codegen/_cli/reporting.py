@@ -6,12 +6,12 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .._config import SDK_PROJECT, find_config, requirements
 from .._generate import Package
-from .._options import SDK_PROJECT, find_config, requirements
-from .._output import Changes
+from .._output.folder import Changes
+from .._output.writing import is_outside, path_of, project_folder
 from .._problems import Problem, quote
 from .._terminal import counted, print_message, print_result, print_status
-from .._writing import is_outside, path_of, project_folder
 
 _FOR_A_DROP_IN = """
 uv installs the official SDK unless yours is a direct dependency.

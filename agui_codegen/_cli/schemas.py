@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .._options import load_options
+from .._config import load_options
 from .._problems import CodegenError
 from .._terminal import is_quiet, print_json, print_message, print_result
 from .common import (
@@ -50,7 +50,7 @@ def bundle(
     python: str | None,
 ) -> None:
     """Print the protocol and your payloads as one JSON Schema."""
-    from .._bundle.contract import project_bundle
+    from .._bundle.build import project_bundle
 
     schema = one_schema(schema_argument, schema)
     packages = load_options(config).selected(schema=schema, out=package)

@@ -116,10 +116,10 @@ def validate(
     Exits with 1 if there is any. A URL is called twice, which starts real runs: the
     agent may call models and tools.
     """
-    from .._live.endpoint import is_url, parse_endpoint
-    from .._streams.bindings import load_bindings
-    from .._streams.project import project_options
-    from .._verdict import Verdict
+    from .._debug.live.endpoint import is_url, parse_endpoint
+    from .._debug.package import load_bindings
+    from .._debug.project import project_options
+    from .._debug.verdict import Verdict
 
     endpoints = [parse_endpoint(url, headers) for url in files if is_url(url)]
     project = project_options(config, package, schema, field_numbers)
@@ -169,13 +169,13 @@ def replay(
 
     Exits with 1 if the stream is faulty.
     """
-    from .._streams.bindings import load_bindings
-    from .._streams.captures import parse_capture, read_capture, say_what_was_read
-    from .._streams.following import GrowingText, follow_stdin
-    from .._streams.listing import data_of, listings
-    from .._streams.project import project_options
-    from .._streams.replay import all_as_json, replay_recording
-    from .._streams.transcript import conversation, transcripts
+    from .._debug.captures.following import GrowingText, follow_stdin
+    from .._debug.captures.reading import parse_capture, read_capture, say_what_was_read
+    from .._debug.listing import data_of, listings
+    from .._debug.package import load_bindings
+    from .._debug.project import project_options
+    from .._debug.replay import all_as_json, replay_recording
+    from .._debug.transcript import conversation, transcripts
 
     project = project_options(config, package, schema, field_numbers)
     bindings = load_bindings(project, request, config=config, python=python)
@@ -257,11 +257,11 @@ def run(
 
     Exits with 1 if a run fails.
     """
-    from .._live.chat import Chat
-    from .._live.endpoint import parse_endpoint
-    from .._live.recorder import check_destination
-    from .._streams.bindings import load_bindings
-    from .._streams.project import project_options
+    from .._debug.live.chat import Chat
+    from .._debug.live.endpoint import parse_endpoint
+    from .._debug.live.recorder import check_destination
+    from .._debug.package import load_bindings
+    from .._debug.project import project_options
 
     endpoint = parse_endpoint(url, headers)
     if record:

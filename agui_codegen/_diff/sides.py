@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from .._options import Payloads, Source
+from .._config import Payloads, Source
 from .._resources import BUNDLED_SCHEMAS
 from .._schema import keywords
 from .._schema.bundles import GROUPS, is_bundle, payload_table
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.model import Model
+from .._schema.name_clashes import root_of
 from .._schema.names import pascal_case
 from .._schema.naming import is_anonymous, name_of, title_of
 from .._schema.own_protocol import OwnProtocol
@@ -23,7 +24,6 @@ from .._schema.protocol import (
     protocol_in,
     schema_path,
 )
-from .._schema.rivals import root_of
 from .._schema.tools import has_tools, read_tools
 
 _STATING = keywords.ASSERTIONS | {"$ref", "allOf"}

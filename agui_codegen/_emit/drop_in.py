@@ -103,7 +103,7 @@ def sdk_modules(defined: Collection[str]) -> dict[str, Callable[[], str]]:
     events = {n for n in names if n.endswith(("Event", "Outcome")) or n in _ALSO_EVENTS}
     types = names - capabilities - events
     beside_types = {
-        ".._official": {"AGUI_METADATA_KEY"} - names,
+        ".._sdk": {"AGUI_METADATA_KEY"} - names,
         ".._sdk_model": {"ConfiguredBaseModel", "GeneratedBaseModel"} - names,
         ".deprecated": {"BinaryInputContent"} - names,
     }

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from .._features import FEATURES
 from .._problems import failure, quote
-from .._schema.demands import FIELDS
 from .._schema.model import Anything, Field, Model, Record, Values, references
 from .._schema.names import (
     attribute_name,
@@ -14,6 +13,7 @@ from .._schema.names import (
     is_usual_event_type,
     member_name,
 )
+from .._schema.needed_fields import FIELDS
 from .._schema.protocol import Protocol
 from .source import literal
 

@@ -4,16 +4,16 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from .._options import Payloads, Sources, is_type
+from .._config import Payloads, Sources, is_type
 from .._problems import failure, quote
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.model import Anything, Map, Model, Ref, references
+from .._schema.name_clashes import root_of
 from .._schema.names import distinct_names, pascal_case, snake_case
 from .._schema.naming import name_of
 from .._schema.own_protocol import OwnProtocol
 from .._schema.places import Place
-from .._schema.rivals import root_of
 from .._schema.tools import read_tools
 
 _DISPATCHERS = ("PayloadDispatcher", "AsyncPayloadDispatcher")

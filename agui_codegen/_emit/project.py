@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
 
+from .._config import Options, requirements
+from .._config.project import project_version
 from .._features import Feature
-from .._header import header, project_title
-from .._options import Options, requirements
-from .._options.project import project_version
+from .._output.header import header, project_title
+from .._output.writing import path_in_project, project_file_name
 from .._problems import Problem, quote
 from .._resources import VERSION
 from .._schema.protocol import Protocol
 from .._terminal import one_line
-from .._writing import path_in_project, project_file_name
 from .drop_in import new_required_fields
 from .rendering import render
 

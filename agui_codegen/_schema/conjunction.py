@@ -15,7 +15,7 @@ from .json_types import JSON_TYPES, allowed_types, excluded_types
 from .model import Constraints, Notes, Values
 from .patterns import properties_in, to_python, written_out
 from .places import Place
-from .refusals import unknown, unsupported
+from .unsupported import unknown, unsupported
 
 Choice = tuple[Place, str]
 """An `anyOf` or a `oneOf`: the schema that has it, and which of the two."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from .._options import Source
+from .._config import Source
 from .._problems import CodegenError, failure, quote, suggest
 from .._resources import BUNDLED_SCHEMAS
 from . import keywords

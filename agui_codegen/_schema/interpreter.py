@@ -38,10 +38,10 @@ from .model import (
     Union,
     parts,
 )
+from .name_clashes import Root, names_of_rivals, schemas_in_use
 from .names import attribute_name, class_name, distinct_names, pascal_case
 from .naming import Hint, Names, is_anonymous, is_property, name_of
 from .places import Place
-from .rivals import Root, names_of_rivals, schemas_in_use
 from .rule_collector import Rules
 
 MAX_COMBINATIONS = 10_000

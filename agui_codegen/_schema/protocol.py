@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .._config import NO_SOURCES, Sources
 from .._files import STDIN, display_name
-from .._options import NO_SOURCES, Sources
 from .._problems import Problem, failure
 from .._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA, bundled_version
 from . import keywords

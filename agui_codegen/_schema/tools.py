@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._options import Payloads, Source
+from .._config import Payloads, Source
 from .._problems import failure, quote, suggest
 from . import keywords
 from .documents import Documents

@@ -2,7 +2,7 @@
 """Base classes that call one typed method for each type of event."""
 
 from . import models
-from ._handlers import CheckedHandlers
+from ._handler_names import CheckedHandlers
 from .models import Event, EventType
 
 _HANDLERS: dict[str, str] = {kind: f"on_{kind.lower()}" for kind in EventType}

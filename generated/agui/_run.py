@@ -4,7 +4,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from ._order.tracker import CallStatus, ItemKey, OpenItem
+from ._order import CallStatus, ItemKey, OpenItem
 from .models import Interrupt, TokenUsage
 
 RunStatus = Literal[

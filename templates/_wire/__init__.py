@@ -1,1 +1,1 @@
-"""From bytes to events and back: SSE framing, retired shapes and requests."""
+"""What only the client, the server and the adapters share."""

@@ -17,10 +17,11 @@ from .._codec import decode_event, to_wire
 from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog
 from .._json import Json, dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
-from .._shapes import class_shape, read
+from .._second_pass import read
+from .._shapes import class_shape
 from .._values import member
+from .._versions import Translator, decode_input
 from ..models import Event, RunAgentInput
-from .versions import Translator, decode_input
 
 _NAMING_KEYS = ("id", "interruptId", "name", "description", "path", "type")
 # The caller wrote the body. The URL, headers and credentials are the gateway's own.
@@ -28,7 +29,7 @@ _CALLERS_FAULTS = (400, 409, 413, 422)
 _TRY_LATER = (429, 503, 504)
 
 
-class Refusal(AguiError):
+class UpstreamRefusal(AguiError):
     """The agent behind a gateway refused the run."""
 
     status: int
@@ -37,8 +38,8 @@ class Refusal(AguiError):
 
 
 def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:
-    """Return the status, detail and headers to pass on, if the error is a `Refusal`."""
-    if not isinstance(error, Refusal):
+    """Return the status, detail and headers to pass on, if the error is a `UpstreamRefusal`."""
+    if not isinstance(error, UpstreamRefusal):
         return None
     if error.status in _TRY_LATER:
         wait = error.retry_after

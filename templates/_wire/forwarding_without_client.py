@@ -6,9 +6,9 @@ from .. import _schema as schema
 from .._codec import to_wire
 from .._errors import WarningHandler
 from .._limits import Limits
-from .._shapes import read_own
+from .._second_pass import read_own
+from .._versions import decode_input
 from ..models import Event, RunAgentInput
-from .versions import decode_input
 
 
 def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:

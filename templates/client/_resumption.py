@@ -4,8 +4,8 @@ import random
 import re
 from collections.abc import Mapping
 
+from .._framing import SSE, media_type_of
 from .._json import too_large
-from .._wire.bindings import SSE, media_type_of
 from ._errors import (
     ClientError,
     ClientTimeoutError,

@@ -1,7 +1,7 @@
 """Counts of tokens."""
 
 from .. import models
-from .._usage import aggregate_token_usage, token_usage_from_langchain_metadata
+from .._sdk import aggregate_token_usage, token_usage_from_langchain_metadata
 
 __all__ = ["aggregate_token_usage", "token_usage_from_langchain_metadata"]
 

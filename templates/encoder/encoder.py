@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from .._official import AGUI_MEDIA_TYPE
+from .._sdk import AGUI_MEDIA_TYPE
 from ..models import BaseEvent
 
 __all__ = ["AGUI_MEDIA_TYPE", "EventEncoder"]

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from .._backend import REFUSALS, dump
 from .._codec import to_wire
-from .._engine import REFUSALS, dump
 from .._errors import AguiError, ProtocolWarning, WarningHandler, WarningLog, show
 from .._json import load_json
 from .._limits import DEFAULT_LIMITS

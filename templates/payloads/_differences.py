@@ -4,11 +4,11 @@ import copy
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+from .._further_shapes import try_out
 from .._json import Json, JsonObject, fingerprint
-from .._shapes import Object, as_json, members_of
-from .._shapes.alternatives import try_out
-from .._shapes.findings import Finding, Findings, Place
-from .._shapes.written_back import Remembered, as_written_back
+from .._second_pass import as_json, members_of
+from .._shapes import Finding, Findings, Object, Place
+from .._written_back import Remembered, as_written_back
 
 
 class PayloadFindings(Findings):

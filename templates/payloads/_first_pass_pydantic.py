@@ -8,11 +8,10 @@ from typing import Any
 from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as core
 
-from .._fast.readers import exact
+from .._first_pass import exact
+from .._further_shapes import AnyOf, Map, try_out
 from .._json import Json
-from .._shapes import NULL, Number, Shape
-from .._shapes.alternatives import AnyOf, Map, try_out
-from .._shapes.findings import Findings
+from .._shapes import NULL, Findings, Number, Shape
 
 
 def first_pass(shape: Shape) -> Callable[[Json], Any] | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import DecodeError, ProtocolWarning, WarningHandler, escape
 from .._json import Json, child_path, dump_json
-from .._shapes import as_json
+from .._second_pass import as_json
 from ._adapter import LIBRARY, REFUSALS, Adapter, faults_of
 from ._two_way_schema import Description, Schema, two_way_schema, without_marks
 

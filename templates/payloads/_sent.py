@@ -7,10 +7,9 @@ from typing import Any
 from .._errors import DecodeError, EncodeError
 from .._json import Json
 from .._limits import DEFAULT_LIMITS
-from .._reducer.budget import Budget
-from .._reducer.patch import PatchError, apply_patch
-from .._shapes import as_json
-from .._shapes.written_back import as_written_back
+from .._patch import Budget, PatchError, apply_patch
+from .._second_pass import as_json
+from .._written_back import as_written_back
 from ._carried import Conversation, carried_by
 from ._table import PAYLOADS
 

@@ -5,8 +5,9 @@ pydantic takes "3" for an integer, and a field under a second name. A front end 
 
 from .._errors import DecodeError
 from .._json import Json
-from .._shapes import ANY, read
-from .._shapes.rules import ruled, rules_with
+from .._keyword_rules import ruled, rules_with
+from .._second_pass import read
+from .._shapes import ANY
 from ._two_way_schema import Schema, subschemas
 
 # The library has judged these, and rules take them in another form.

@@ -5,22 +5,22 @@ from copy import copy
 from typing import Any, Literal, cast, overload
 
 from .. import _schema as schema
+from .._chunks import ChunkExpander
 from .._codec import decode, first_pass, to_wire
 from .._codec import encode_event as encode_json
 from .._errors import (
     DecodeError,
     EncodeLimitError,
+    Faults,
     TruncatedStreamError,
     WarningHandler,
     WarningLog,
 )
-from .._fast import write_event
+from .._first_pass import write_event
+from .._framing import Parsed
 from .._json import Json, load_json, too_deep, too_large
 from .._limits import DEFAULT_LIMITS, Limits
-from .._order.chunks import ChunkExpander
-from .._order.faults import Faults
-from .._shapes import read
-from .._wire.bindings import Parsed
+from .._second_pass import read
 from ..models import BaseEvent, Event
 from ._encoding import Malformed
 from ._messages import EVENT

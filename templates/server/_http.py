@@ -8,8 +8,8 @@ from contextlib import suppress
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
-from .._bindings import WRITERS
-from .._wire.bindings import PROTOBUF, SSE
+from .._framing import PROTOBUF, SSE
+from .._media_types import WRITERS
 from ..models import RunAgentInput
 from ._echoes import take_echoes
 from ._relay import SSE_BINDING, AnyAgent, Binding, Relay, Settings

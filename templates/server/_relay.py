@@ -21,15 +21,14 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
-from .._codec.own_objects import without_dicts
+from .._codec import as_own_event
 from .._errors import WarningHandler
+from .._framing import SSE, encode_sse
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
-from .._order.verifier import Verifier
 from .._values import member
-from .._wire.bindings import SSE
+from .._verifier import Verifier
 from .._wire.forwarding import event_from, has_unknown, whole_event
-from .._wire.sse import encode_sse
 from ..models import Event, RunAgentInput, RunErrorEvent
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
@@ -336,7 +335,7 @@ class Relay:
         frame = self._encode(event, self._settings.limits)
         if has_unknown(event) and self._binding is SSE_BINDING:
             frame = b"data: %b\n\n" % dump_json(whole_event(event))
-        for explicit in self._verifier.follow(without_dicts(event)):
+        for explicit in self._verifier.follow(as_own_event(event)):
             self._sent.note(explicit)
         if self._late_error_timer:  # Another run, or the error, has come.
             self._late_error_timer.cancel()

@@ -9,10 +9,11 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from .. import _schema as schema
+from .. import _second_pass as second_pass
 from .. import _shapes as shapes
 from .._errors import WarningHandler
 from .._limits import Limits
-from .._wire.versions import decode_input
+from .._versions import decode_input
 from ..models import RunAgentInput
 from ._events import AnyEvent
 from ._failures import ErrorHandler
@@ -158,7 +159,7 @@ def _outline(shape: shapes.Shape, *around: shapes.Shape) -> dict[str, Any]:
         case shapes.Array() if type(shape) is shapes.Array:
             return {"type": "array", "items": inner(shape.items)}
         case shapes.Constant():
-            return {"enum": shapes.as_json(list(shape.values))}
+            return {"enum": second_pass.as_json(list(shape.values))}
         case shapes.Integer():
             return {"type": "integer"}
         case _:

@@ -15,19 +15,19 @@ from uuid import uuid4
 
 from .. import _schema as schema
 from .. import models
-from .._codec import encode
-from .._codec.own_objects import without_dicts
-from .._codec.tool_output import tool_content
+from .._codec import as_own_event, encode
 from .._consumer import Consumer
-from .._contract import check_received
 from .._errors import WarningHandler
+from .._history import History
 from .._limits import DEFAULT_LIMITS, Limits
-from .._order.verifier import Verifier
-from .._reducer.history import History
-from .._reducer.reducer import Effects
+from .._reducer import Effects
 from .._run import Run
-from .._shapes import Shape, as_json, read
+from .._second_pass import as_json, read
+from .._shapes import Shape
+from .._verifier import Verifier
+from .._wire.checks import check_received
 from .._wire.request_fields import with_request_fields
+from .._wire.tool_output import tool_content
 from ..models import Event, Message, RunAgentInput
 from ._events import AnyEvent, as_sent, close_events
 from ._relay import AnyAgent
@@ -120,7 +120,7 @@ async def run_agent(
         async for yielded in source:
             for event in ledger.complete(as_sent(yielded)):
                 data = encode(event, limits=limits)
-                for explicit in verifier.follow(without_dicts(event)):
+                for explicit in verifier.follow(as_own_event(event)):
                     ledger.note(explicit)
                 for received in client.push(data):
                     check_received(received, client, first)

@@ -9,9 +9,9 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
+from agui_codegen._config import Options
 from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._emit.package import build_package, read_protocol
-from agui_codegen._options import Options
 from tests.building import build, write_files
 from tests.helpers import (
     REFERENCE,

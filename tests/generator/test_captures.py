@@ -7,12 +7,12 @@ import sys
 import pytest
 
 from agui_codegen import CodegenError
-from agui_codegen._options import Options
-from agui_codegen._streams.bindings import load_bindings
-from agui_codegen._streams.captures import parse_capture
-from agui_codegen._streams.findings import as_text
-from agui_codegen._streams.following import GrowingText
-from agui_codegen._streams.validation import validate_recording
+from agui_codegen._config import Options
+from agui_codegen._debug.captures.following import GrowingText
+from agui_codegen._debug.captures.reading import parse_capture
+from agui_codegen._debug.findings import as_text
+from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.validation import validate_recording
 from tests.helpers import FINISH, ROOT, START, cli, event, patch, run, sse, text
 
 OPEN, CONTENT, END = text("m", 'a {"b"} ```')

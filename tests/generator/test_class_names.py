@@ -9,9 +9,9 @@ from itertools import count
 
 import pytest
 
+from agui_codegen._config import NO_SOURCES, Payloads, Source, Sources
 from agui_codegen._diff.schemas import compare_schemas
 from agui_codegen._emit.payloads import plan_payloads
-from agui_codegen._options import NO_SOURCES, Payloads, Source, Sources
 from agui_codegen._schema.model import Record
 from agui_codegen._schema.protocol import load_protocol
 from tests.helpers import quick_cli, save

@@ -48,7 +48,7 @@ def test_output_does_not_depend_on_its_surroundings(tmp_path):
 
 
 def test_check_names_each_kind_of_drift_and_writes_nothing(out):
-    (out / "_wire/sse.py").unlink()
+    (out / "_sdk.py").unlink()
     with (out / "_run.py").open("a") as file:
         file.write("edited = True\n")
     before = snapshots.files_in(out)
@@ -57,7 +57,7 @@ def test_check_names_each_kind_of_drift_and_writes_nothing(out):
     for line in (
         "-edited = True",
         "changed: _run.py",
-        "missing: _wire/sse.py",
+        "missing: _sdk.py",
         "stale: server/__init__.py",
     ):
         assert line in done.stdout.split("\n")
@@ -258,5 +258,5 @@ def test_an_installed_copy_reproduces_the_snapshot(tmp_path, origin):
         **site,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    code = "from agui_codegen._streams import prebuilt; print(prebuilt.is_fresh())"
+    code = "from agui_codegen._debug import prebuilt; print(prebuilt.is_fresh())"
     assert python("-c", code, **site).stdout == "True\n"

@@ -13,13 +13,13 @@ from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from agui_codegen import CodegenError
-from agui_codegen._live import answer
-from agui_codegen._live.chat import Chat
-from agui_codegen._live.endpoint import parse_endpoint
-from agui_codegen._live.probe import validate_endpoint
-from agui_codegen._options import Options
-from agui_codegen._streams.bindings import load_bindings
-from agui_codegen._streams.findings import REMEDIES
+from agui_codegen._config import Options
+from agui_codegen._debug.findings import REMEDIES
+from agui_codegen._debug.live import answer
+from agui_codegen._debug.live.chat import Chat
+from agui_codegen._debug.live.endpoint import parse_endpoint
+from agui_codegen._debug.live.probe import validate_endpoint
+from agui_codegen._debug.package import load_bindings
 from examples.notes_agent import agent as notes
 from generated.agui.server import agent_app
 from tests.helpers import ERROR, START, cli, event, message, run, snapshot, sse, text

@@ -5,14 +5,14 @@ import tracemalloc
 
 import pytest
 
-from agui_codegen._options import Options
-from agui_codegen._streams import long_files
-from agui_codegen._streams.bindings import load_bindings
-from agui_codegen._streams.captures import read_capture
-from agui_codegen._streams.listing import listings
-from agui_codegen._streams.recording import REQUEST_COMMENT
-from agui_codegen._streams.replay import all_as_json, replay_recording
-from agui_codegen._streams.validation import validate_recording
+from agui_codegen._config import Options
+from agui_codegen._debug.captures import long_files
+from agui_codegen._debug.captures.reading import read_capture
+from agui_codegen._debug.captures.recording import REQUEST_COMMENT
+from agui_codegen._debug.listing import listings
+from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.replay import all_as_json, replay_recording
+from agui_codegen._debug.validation import validate_recording
 from tests.helpers import FINISH, START, event, message, patch, run, sse, text
 
 EVENTS = run(*text("m", *["é "] * 30), patch("add", "/a", value=1))

@@ -101,7 +101,7 @@ def test_each_choice_passes_mypy(folder):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_the_models_hold_no_codec(folder, backend):
     modules = {path.stem for path in (folder / f"models_{backend}").rglob("*.py")}
-    assert modules - {"_library"} == {"__init__", "_backend", "models"}
+    assert modules - {"_library_check"} == {"__init__", "_backend", "models"}
 
 
 def test_only_a_feature_that_brings_the_consumer_has_its_files(folder):

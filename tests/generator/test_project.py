@@ -9,9 +9,9 @@ from importlib.metadata import Distribution
 import pytest
 
 from agui_codegen import CodegenError, generate
+from agui_codegen._config import Options
 from agui_codegen._emit.project import project_files
 from agui_codegen._features import BACKEND_REQUIREMENTS, FEATURES
-from agui_codegen._options import Options
 from tests import snapshots
 from tests.helpers import python, quick_cli, save
 

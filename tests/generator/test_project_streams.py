@@ -8,12 +8,12 @@ from starlette.applications import Starlette
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from agui_codegen._options import Options, load_options
+from agui_codegen._config import Options, load_options
+from agui_codegen._debug.captures.reading import parse_capture
+from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.replay import replay_recording
+from agui_codegen._debug.validation import validate_recording
 from agui_codegen._resources import BUNDLED_SCHEMAS
-from agui_codegen._streams.bindings import load_bindings
-from agui_codegen._streams.captures import parse_capture
-from agui_codegen._streams.replay import replay_recording
-from agui_codegen._streams.validation import validate_recording
 from tests.helpers import ERROR, START, cli, event, quick_cli, run, snapshot, sse, text
 from tests.servers import serving
 

@@ -7,11 +7,11 @@ import black
 import pytest
 
 from agui_codegen import CodegenError, generate
-from agui_codegen._normal_form import normal_form
-from agui_codegen._options import Options
+from agui_codegen._config import Options
+from agui_codegen._debug import prebuilt
+from agui_codegen._debug.package import load_bindings
+from agui_codegen._output.normal_form import normal_form
 from agui_codegen._resources import BUNDLED_SCHEMAS
-from agui_codegen._streams import prebuilt
-from agui_codegen._streams.bindings import load_bindings
 from tests import snapshots
 from tests.helpers import (
     PAYLOADS_CONFIG,
@@ -151,7 +151,7 @@ def test_check_notices_a_changed_template(clone):
     done = cli("generate", "--check", cwd=clone, PYTHONPATH=str(tool))
     assert done.returncode == 1
     assert {"changed: _run.py", "changed: models.py"} <= {*done.stdout.splitlines()}
-    code = "from agui_codegen._streams import prebuilt; print(prebuilt.is_fresh())"
+    code = "from agui_codegen._debug import prebuilt; print(prebuilt.is_fresh())"
     assert python("-c", code, cwd=tool, PYTHONPATH=str(tool)).stdout == "False\n"
 
 
@@ -228,7 +228,7 @@ def test_several_packages(tmp_path, monkeypatch):
     assert quick_cli("generate", cwd=tmp_path).returncode == 2
     assert not (tmp_path / "a").exists()
     save(tmp_path / "s.json", bundled_schema())
-    assert {"a/_engine.py", "b/models.py"} <= set(generate().missing)
+    assert {"a/_backend.py", "b/models.py"} <= set(generate().missing)
     assert "msgspec" in (tmp_path / "b/_backend.py").read_text("utf-8")
     assert not generate(check=True)
     (tmp_path / "a/_run.py").unlink()

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from agui_codegen import CodegenError
+from agui_codegen._config import Payloads, Source, Sources
 from agui_codegen._emit.backends import BACKENDS
 from agui_codegen._emit.package import payload_modules, unicode_table
 from agui_codegen._emit.payloads import plan_payloads
-from agui_codegen._options import Payloads, Source, Sources
 from tests.building import build
 from tests.helpers import ROOT, SHARED, load, needs_shared, save
 
@@ -47,7 +47,7 @@ def generated_state(agui, backend, file):
 @pytest.mark.every_backend
 def test_the_suite(tmp_path, backend):
     agui = build(tmp_path, backend=backend)
-    for name in "_shapes/rules.py", "_shapes/alternatives.py":
+    for name in "_keyword_rules.py", "_further_shapes.py":
         shutil.copy(ROOT / "templates" / name, Path(agui.__file__).parent / name)
     right, wrong = 0, []
     for path in sorted(SUITE.glob("draft2020-12/*.json")):

@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 
 from agui_codegen import CodegenError
-from agui_codegen._options import Options
-from agui_codegen._streams.bindings import load_bindings
-from agui_codegen._streams.captures import read_capture
-from agui_codegen._streams.findings import REMEDIES
-from agui_codegen._streams.replay import as_json, replay_recording
-from agui_codegen._streams.transcript import transcript
-from agui_codegen._streams.validation import validate_recording
+from agui_codegen._config import Options
+from agui_codegen._debug.captures.reading import read_capture
+from agui_codegen._debug.findings import REMEDIES
+from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.replay import as_json, replay_recording
+from agui_codegen._debug.transcript import transcript
+from agui_codegen._debug.validation import validate_recording
 from tests.helpers import (
     ERROR,
     FINISH,

@@ -65,7 +65,7 @@ def test_an_event_of_the_sdk_is_written_as_by_the_second_pass(agui):
     events = list(sdk_events())
     with second_pass_only(agui):
         expected = [outcome(agui, written, one) for one in events]
-    read, ways = submodule(agui, "_codec.sdk_events").read_sdk_event, Counter()
+    read, ways = submodule(agui, "_codec").read_sdk_event, Counter()
     for one, exact in zip(events, expected, strict=True):
         assert outcome(agui, written, one) == exact
         ways[exact[0], takes(agui, read, one)] += 1

@@ -84,7 +84,7 @@ def fill(folder, sample):
         program = program.replace("from agui", f"from {name}")
         (folder / f"sample_{backend}.py").write_text(program)
         harder(out=out, backend=backend, field_numbers=numbers)
-        assert (out / "_shapes/rules.py").exists()
+        assert (out / "_keyword_rules.py").exists()
     harder(
         out=folder / "ag_ui", backend="pydantic", drop_in=True, field_numbers=numbers
     )

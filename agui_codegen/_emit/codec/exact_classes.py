@@ -1,6 +1,6 @@
 """Annotates the covered classes so that msgspec accepts only what is valid.
 
-`templates/_exact.py` explains the annotations.
+`templates/_exact_model.py` explains the annotations.
 """
 
 from ..._schema.model import Anything, Array, Field, Node, Record, Scalar

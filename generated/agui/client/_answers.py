@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
-from .._codec.tool_output import tool_content
 from .._errors import show
+from .._wire.tool_output import tool_content
 from ..models import Interrupt, ResumeEntry, ToolCall, ToolMessage
 from ._errors import RequestError
 

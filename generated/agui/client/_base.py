@@ -11,19 +11,19 @@ from uuid import uuid4
 import jiter
 
 from .. import models
-from .._bindings import FRAMERS
 from .._codec import decode, encode
 from .._consumer import Consumer
 from .._errors import TruncatedStreamError, WarningHandler, WarningLog, show
+from .._framing import PROTOBUF, SSE
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
-from .._reducer.reducer import Effects
+from .._media_types import FRAMERS
+from .._reducer import Effects
 from .._run import Run
-from .._shapes import as_json
+from .._second_pass import as_json
 from .._values import member
-from .._wire.bindings import PROTOBUF, SSE
+from .._versions import decode_input
 from .._wire.request_fields import with_request_fields
-from .._wire.versions import decode_input
 from ..models import Event, Message
 from ._answers import check_resume
 from ._errors import RequestError

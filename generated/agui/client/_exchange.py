@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from time import monotonic
 
 from .._consumer import Consumer
+from .._framing import SSE
 from .._limits import Limits
-from .._wire.bindings import SSE
 from ._errors import ClientTimeoutError, ConnectionLostError
 
 LINGER_SECONDS = 5.0

@@ -15,12 +15,11 @@ from .._errors import (
     WarningLog,
     show,
 )
+from .._framing import SSE, Framer
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
-from .._wire.bindings import SSE
-from .._wire.forwarding import Refusal, event_from, whole_request
-from .._wire.framer import Framer
-from .._wire.versions import Translator
+from .._versions import Translator
+from .._wire.forwarding import UpstreamRefusal, event_from, whole_request
 from ..models import PROTOCOL_VERSION, Event, EventType, RunAgentInput
 from . import _http, _websocket
 from ._errors import HTTPStatusError
@@ -31,7 +30,7 @@ _KNOWN_TYPES: set[str] = {kind.value for kind in EventType}
 _REFUSAL_CODE = re.compile(r"http_([45][0-9][0-9])")
 
 
-class RemoteRefusal(HTTPStatusError, Refusal):
+class RemoteRefusal(HTTPStatusError, UpstreamRefusal):
     """A refusal that a server restates for its own caller."""
 
 
@@ -96,7 +95,7 @@ class _ForwardingReader(Consumer):
     async def astream(
         self, chunks: AsyncIterable[bytes], content_type: str = SSE
     ) -> AsyncGenerator[Event, None]:
-        framer = Framer(self._store.limits.max_frame_bytes)
+        framer = Framer(self._writable.limits.max_frame_bytes)
         async for chunk in chunks:
             for frame in framer.feed(chunk):
                 for event in self._events_of(frame):
@@ -124,7 +123,7 @@ class _ForwardingReader(Consumer):
         text = frame.decode(errors="replace") if isinstance(frame, bytes) else frame
         if text.strip() in ("", "[DONE]"):
             return
-        wire = load_json(text, self._store.limits)
+        wire = load_json(text, self._writable.limits)
         self._translator.translate_event(wire)
         kind = wire.get("type") if type(wire) is dict else None
         if type(wire) is dict and kind == "RUN_STARTED":

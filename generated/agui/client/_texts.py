@@ -3,7 +3,7 @@
 
 from typing import Any, NamedTuple
 
-from .._reducer.reducer import ThreadView
+from .._reducer import ThreadView
 
 STARTS = {"TEXT_MESSAGE_START", "REASONING_MESSAGE_START"}
 

@@ -8,10 +8,10 @@ from typing import Any
 from .. import models
 from .._consumer import Consumer
 from .._errors import ProtocolWarning, WarningHandler, show
+from .._history import keep_results_with_calls
 from .._json import Json
-from .._order.tracker import calls_of
-from .._reducer.reconcile import keep_results_with_calls
-from .._reducer.reducer import store_of
+from .._order import calls_of
+from .._reducer import writable_of
 from .._run import Run
 from ..models import Message, ToolCall
 from ._errors import RequestError
@@ -28,9 +28,9 @@ class ThreadVersion:
     def __init__(self, consumer: Consumer) -> None:
         self.consumer = consumer
         self.texts = ResentTexts(consumer)
-        self._tracker = store_of(consumer).tracker
-        self._calls = store_of(consumer).calls
-        self._made_for = store_of(consumer).made_for
+        self._tracker = writable_of(consumer).tracker
+        self._calls = writable_of(consumer).calls
+        self._made_for = writable_of(consumer).made_for
         self.observed_types = {
             *STARTS,
             *_CALL_CHANGES,
@@ -72,7 +72,7 @@ class ThreadVersion:
         return version
 
     def replace_state(self, state: Json) -> None:
-        store_of(self.consumer).state.replace(state)
+        writable_of(self.consumer).state.replace(state)
 
     def settle(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._codec import to_wire
-from .._usage import as_count
+from .._sdk import as_count
 from .._values import member
 from ._echo import BLOCK_FIELDS, REASONING_FIELDS, is_thought, text_of
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 from .. import models
 from .._codec import to_wire
 from .._errors import WarningHandler, WarningLog
-from .._usage import token_usage
+from .._sdk import token_usage
 from .._values import member
 from ..models import Event
 from . import _echo as echo

@@ -10,7 +10,8 @@ from typing import Any, cast
 from .. import _schema as schema
 from .._errors import DecodeError
 from .._json import Json, JsonObject
-from .._shapes import Shape, class_shape, read
+from .._second_pass import read
+from .._shapes import Shape, class_shape
 from ._encoding import (
     SIZED,
     VARINT,

@@ -15,11 +15,10 @@ from typing import NamedTuple
 
 from .._errors import AguiError
 from .._limits import Limits
-from .._reducer.reducer import Effects
+from .._reducer import Effects
 from ._callbacks import call_back
-from ._journal import Journal
+from ._conversation.in_memory import Journal
 from ._limits import RunLimits
-from ._log import Log, Page
 from .stores._store import (
     Checkpoint,
     Outage,
@@ -31,6 +30,7 @@ from .stores._store import (
     ThreadKey,
     digest,
 )
+from .stores._stored_thread import Log, Page
 
 logger = logging.getLogger(__package__)
 

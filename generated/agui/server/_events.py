@@ -6,10 +6,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator, 
 from typing import Any, Protocol, cast
 
 from .. import _schema as schema
-from .._codec import decode_event
-from .._codec.sdk_events import read_sdk_event
+from .._codec import decode_event, read_sdk_event
 from .._shapes import MISMATCHES
-from .._wire.versions import decode_input
+from .._versions import decode_input
 from ..models import (
     PROTOCOL_VERSION,
     BaseEvent,

@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 
 from .._codec import encode
 from .._errors import name_type
+from .._framing import encode_sse
 from .._limits import Limits
 from .._wire.forwarding import restated
-from .._wire.sse import encode_sse
 from ..models import RunErrorEvent
 from ._events import as_sent
 

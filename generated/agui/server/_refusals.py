@@ -2,7 +2,7 @@
 """Refuses a request before its agent runs. The client gets a lone RUN_ERROR."""
 
 from .._errors import AguiError, show
-from .._shapes import as_json
+from .._second_pass import as_json
 
 
 class Refused(AguiError):

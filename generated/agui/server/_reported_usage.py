@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 from .._codec import decode, to_wire
-from .._usage import aggregate_token_usage
+from .._sdk import aggregate_token_usage
 from .._values import member
 from ..models import Event, TokenUsage
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 
-from ._shapes import convert_dicts
+from ._second_pass import convert_dicts
 
 _HELPERS = {*dir(), "OPEN_BASES"}
 

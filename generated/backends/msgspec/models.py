@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, cast
 import msgspec
 
 from ._backend import Model
-from ._exact import ExactModel, NotNull, Omissible, Tagged, Unread, filled, tag
-from ._shapes import convert_dicts
+from ._exact_model import ExactModel, NotNull, Omissible, Tagged, Unread, filled, tag
+from ._second_pass import convert_dicts
 
 _HELPERS = {*dir(), "OPEN_BASES"}
 

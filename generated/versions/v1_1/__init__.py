@@ -20,25 +20,25 @@ from ._errors import LimitError as LimitError
 from ._errors import ProtocolWarning as ProtocolWarning
 from ._errors import SequenceError as SequenceError
 from ._errors import TruncatedStreamError as TruncatedStreamError
+from ._framing import EventEncoder as EventEncoder
+from ._framing import encode_sse as encode_sse
 from ._limits import Limits as Limits
-from ._official import AGUI_MEDIA_TYPE as AGUI_MEDIA_TYPE
-from ._official import AGUI_METADATA_KEY as AGUI_METADATA_KEY
-from ._official import to_official as to_official
-from ._order.verifier import Verifier as Verifier
-from ._reducer.reducer import Reducer as Reducer
-from ._reducer.reducer import ThreadView as ThreadView
+from ._reducer import Reducer as Reducer
+from ._reducer import ThreadView as ThreadView
 from ._run import Run as Run
 from ._run import RunFailure as RunFailure
 from ._run import RunStatus as RunStatus
 from ._run import Step as Step
 from ._run import Subagent as Subagent
-from ._usage import aggregate_token_usage as aggregate_token_usage
-from ._usage import (
+from ._sdk import AGUI_MEDIA_TYPE as AGUI_MEDIA_TYPE
+from ._sdk import AGUI_METADATA_KEY as AGUI_METADATA_KEY
+from ._sdk import aggregate_token_usage as aggregate_token_usage
+from ._sdk import to_official as to_official
+from ._sdk import (
     token_usage_from_langchain_metadata as token_usage_from_langchain_metadata,
 )
-from ._wire.sse import EventEncoder as EventEncoder
-from ._wire.sse import encode_sse as encode_sse
-from ._wire.versions import decode_input as decode_input
+from ._verifier import Verifier as Verifier
+from ._versions import decode_input as decode_input
 from .models import *
 
 if not TYPE_CHECKING:  # Type checkers take the imports above for exports.

@@ -6,11 +6,11 @@ from typing import Any
 
 from ... import _schema as schema
 from ... import models
-from ..._codec.own_objects import without_dicts
+from ..._codec import as_own_event
 from ..._errors import EncodeError, LimitError
 from ..._json import Json
-from ..._order.tracker import CLOSERS, DELTAS, OPENERS, OpenItem, Tracker
-from ..._shapes import as_json
+from ..._order import CLOSERS, DELTAS, OPENERS, OpenItem, Tracker
+from ..._second_pass import as_json
 from ..._values import member
 from ...models import Event
 from ._work import Outbox
@@ -138,7 +138,7 @@ class WriterLedger(Ledger):
 
     def record(self, event: Event) -> Event:
         """Take an event that is yet to be yielded, and return it."""
-        for explicit in self.tracker.follow(without_dicts(event)):
+        for explicit in self.tracker.follow(as_own_event(event)):
             self.note(explicit)
         self._keep_documents(event)
         return event

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from ... import models
 from ..._errors import name_type, show
-from ..._order.tracker import Tracker
+from ..._order import Tracker
 from ..._shapes import class_shape
 from ...models import Event
 from ._answers import approval_id

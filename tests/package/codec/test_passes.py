@@ -150,7 +150,7 @@ def test_readers_agree_with_the_second_pass(agui):
     with second_pass_only(agui):
         decode = partial(agui.decode, agui.Event)
         expected = [outcome(agui, decode, data) for _, data in cases]
-    from_text = submodule(agui, "_fast").read_event
+    from_text = submodule(agui, "_first_pass").read_event
     from_data = submodule(agui, "_schema").Event.compiled
     ways = Counter()
     for (form, data), exact in zip(cases, expected, strict=True):
@@ -208,7 +208,7 @@ def test_writers_agree_with_the_second_pass(agui):
 
     with second_pass_only(agui):
         expected = list(map(outcomes, events))
-    write = submodule(agui, "_fast").write_event
+    write = submodule(agui, "_first_pass").write_event
     ways = Counter()
     for value, exact in zip(events, expected, strict=True):
         assert outcomes(value) == exact

@@ -84,7 +84,7 @@ def test_a_truncated_stream_cuts_arguments_that_stop_midway(agui):
 
 
 def test_every_start_of_a_json_value_is_cut(agui):
-    is_cut_json = submodule(agui, "_order.tracker").is_cut_json
+    is_cut_json = submodule(agui, "_json").is_cut_json
     text = json.dumps({"a": [-1.5e-30, True, False, None, {}], 'é"\\😀': "x\n"})
     assert [n for n in range(1, len(text)) if not is_cut_json(text[:n])] == []
     assert not any(map(is_cut_json, [text, "", "words", "{'a': 1}", '{"a":1}}']))

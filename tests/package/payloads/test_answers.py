@@ -51,10 +51,10 @@ def test_a_question_carries_the_schema_that_judges_its_answer(app, reason, good,
     writer(app).ask(reason).response_schema.clear()
     accepts = Draft202012Validator(writer(app).ask(reason).response_schema).is_valid
     assert (accepts(good), accepts(bad)) == (True, False)
-    app.agui._contract.check_answer(reason, good)
+    app.agui._wire.checks.check_answer(reason, good)
     for wrong in bad, None:
         with pytest.raises(app.agui.EncodeError):
-            app.agui._contract.check_answer(reason, wrong)
+            app.agui._wire.checks.check_answer(reason, wrong)
 
 
 def test_other_questions_are_left_alone(app):

@@ -220,7 +220,7 @@ def test_the_writer_refuses_what_breaks_a_payload(app):
 def test_a_users_code_passes_the_checker(app, checker):
     folder = Path(app.__file__).parent.parent
     (folder / "user.py").write_text(USER_CODE.replace("myapp", app.__name__))
-    modules = "payloads", "_contract.py", "server/writer/_run.py"
+    modules = "payloads", "_wire/checks.py", "server/writer/_run.py"
     files = ["user.py", *(f"{app.__name__}/agui/{module}" for module in modules)]
     save(folder / "pyrightconfig.json", {"include": files, "strict": files})
     options = {

@@ -282,7 +282,7 @@ def test_plain_data_is_not_converted(app):
             writer(app).activity("cart", spelt)
         assert raised.value.path == path
     with pytest.raises(app.agui.EncodeError, match="lastSeen"):
-        app.agui._contract.check_state({"last_seen": HELD["lastSeen"]}, {})
+        app.agui._wire.checks.check_state({"last_seen": HELD["lastSeen"]}, {})
 
 
 @pytest.mark.parametrize("app", ["pydantic"], indirect=True)

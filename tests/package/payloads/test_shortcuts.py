@@ -42,14 +42,14 @@ def test_a_schemas_payload_is_read_and_written_as_the_shapes_would(tmp_path, bac
     config = tmp_path / "pyproject.toml"
     config.write_text("\n".join(["[tool.agui-codegen.payloads.custom]", *lines]))
     agui = build(tmp_path, config=config, backend=backend, only=["codec"])
-    shapes, valid = submodule(agui, "_shapes"), 0
+    second_pass, valid = submodule(agui, "_second_pass"), 0
     for (_, name), payload in submodule(agui, "payloads._table").PAYLOADS.items():
         shape = getattr(submodule(agui, "payloads._schema"), name)
         for attempt in range(300 if name == "Forms" else 30):
             data = documents.instance(rng, schema["$defs"][name], schema)
             data = documents.mutated(rng, data) if attempt % 2 else data
             before = copy.deepcopy(data)
-            expected = outcome(shapes.read, shape, copy.deepcopy(data), name)
+            expected = outcome(second_pass.read, shape, copy.deepcopy(data), name)
             assert outcome(payload.read, data) == expected
             assert outcome(payload.read_json, data) == expected
             if isinstance(expected, str):

@@ -36,7 +36,7 @@ def test_a_null_or_absent_state_is_empty(app, fields):
     request, client = app.agui.decode_input(body), app.agui.Reducer()
     state = app.agui.payloads.read_state(request.state)
     assert state == app.models.State()
-    app.agui._contract.check_state(request.state, {})
+    app.agui._wire.checks.check_state(request.state, {})
     client.apply(app.agui.server.RunWriter(request).state(state))
     assert app.agui.payloads.read_state(client.state) == state
 

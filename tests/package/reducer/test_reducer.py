@@ -245,7 +245,7 @@ def test_results_that_come_much_later(agui):
 
 def test_every_type_is_handled_or_ignored_on_purpose(agui):
     chunks = {kind for kind in agui.EventType if kind.endswith("_CHUNK")}
-    store = submodule(agui, "_reducer.reducer").store_of(agui.Reducer())
+    store = submodule(agui, "_reducer").writable_of(agui.Reducer())
     ignored = set(agui.EventType) - store.stages.keys() - chunks
     assert ignored == {"RAW", "CUSTOM"}
 

@@ -126,7 +126,7 @@ def test_a_stop_at_every_event_is_legal_and_cancels(agui, store, number):
 
 
 def test_a_checkpoint_at_any_event_loses_nothing(agui):
-    journals = submodule(agui, "runs._journal")
+    journals = submodule(agui, "runs._conversation.in_memory")
     lines = [json.dumps(data).encode() for events in script(agui) for data in events]
 
     def journal_of(lines):

@@ -24,7 +24,9 @@ async def one(agui, runs, tmp_path):
 
 @pytest.fixture
 def log(agui, one):
-    return submodule(agui, "runs._log").Log(one.store, one.key(), SILENCE)
+    return submodule(agui, "runs.stores._stored_thread").Log(
+        one.store, one.key(), SILENCE
+    )
 
 
 async def test_a_call_that_hangs_is_given_up(one, log):

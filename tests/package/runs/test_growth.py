@@ -179,7 +179,7 @@ async def test_an_agent_with_lasting_ids_of_its_own_keeps_the_order(agui, chat_w
 
 
 def test_only_the_latest_removed_ids_are_kept(agui):
-    Journal = submodule(agui, "runs._journal").Journal
+    Journal = submodule(agui, "runs._conversation.in_memory").Journal
     journal, restored = Journal(agui.Limits()), Journal(agui.Limits())
     for turn in range(30):
         batch = (message(f"{turn}-{number}") for number in range(100))
@@ -192,7 +192,11 @@ def test_only_the_latest_removed_ids_are_kept(agui):
 async def test_a_retention_adds_few_calls_to_a_turn(
     agui, runs, open_store, monkeypatch
 ):
-    Log, store, calls = submodule(agui, "runs._log").Log, open_store(), Counter()
+    Log, store, calls = (
+        submodule(agui, "runs.stores._stored_thread").Log,
+        open_store(),
+        Counter(),
+    )
     ask, forget_runs = Log.ask, store.forget_runs
 
     async def counted(log, method, *arguments):

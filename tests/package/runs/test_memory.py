@@ -107,7 +107,7 @@ async def test_memory_comes_back_however_a_request_ends(agui, runs, open_store):
 
 
 def test_a_large_event_is_copied_once_for_a_reader(agui):
-    frames, data = submodule(agui, "runs._feed")._frames, b"x" * SIZE
+    frames, data = submodule(agui, "runs._http.feed")._frames, b"x" * SIZE
     with tracing():
         size = len(frames([(None, b"{}"), (2, data)]))
         _, peak = tracemalloc.get_traced_memory()

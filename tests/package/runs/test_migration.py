@@ -80,7 +80,9 @@ def worker(agui, place, prefix=PREFIX):
 async def all_threads(agui, place, prefix=PREFIX):
     """Open a store as a new worker, and return its threads less what always differs."""
     async with worker(agui, place, prefix) as driver:
-        log = submodule(agui, "runs._log").Log(driver.store, None, outage_seconds=30)
+        log = submodule(agui, "runs.stores._stored_thread").Log(
+            driver.store, None, outage_seconds=30
+        )
         threads = await log.retried(lambda: driver.store.idle_threads(0, 100))
         return [
             (*t[:-1], t.run.length, t.run.phase, await driver.store.checkpoint(t.key))

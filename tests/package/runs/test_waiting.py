@@ -103,7 +103,7 @@ async def test_a_page_of_batches_is_bounded_in_bytes(one):
 
 async def test_a_page_of_events_is_bounded_however_they_are_packed(agui, one):
     chance, claim = random.Random(1), await one.begin()
-    log = submodule(agui, "runs._log").Log(one.store, claim.key, 30)
+    log = submodule(agui, "runs.stores._stored_thread").Log(one.store, claim.key, 30)
     photo = json.dumps(chance.randbytes(200_000).hex())
     chat = json.dumps([chance.randbytes(500).hex() for _ in range(300)])
     events = [chance.choice([photo, chat, "{}"]).encode() for _ in range(20)]

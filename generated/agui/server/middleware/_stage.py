@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
-from ..._codec.own_objects import without_dicts
-from ..._order.tracker import Tracker
+from ..._codec import as_own_event
+from ..._order import Tracker
 from ..._wire.forwarding import event_from, whole_event
 from ...models import Event, RunAgentInput
 from .._events import as_event, close_events, throw_into
@@ -87,6 +87,6 @@ def _explicit(yielded: object, ledger: SentLedger) -> Iterable[Event]:
     for event in ledger.complete(as_event(yielded)):
         if event.type == "RUN_ERROR":
             ledger.tracker.chunks.close_all()  # An end would pass a cut call off as whole.
-        for explicit in ledger.tracker.follow(without_dicts(event)):
+        for explicit in ledger.tracker.follow(as_own_event(event)):
             ledger.note(explicit)
             yield explicit

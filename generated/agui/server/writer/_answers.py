@@ -9,7 +9,7 @@ from ... import models
 from ..._codec import encode
 from ..._json import load_json
 from ..._limits import DEFAULT_LIMITS
-from ..._shapes import as_json
+from ..._second_pass import as_json
 from ..._values import member
 from .._refusals import check_approval
 

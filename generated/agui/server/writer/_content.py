@@ -8,13 +8,13 @@ from uuid import uuid4
 
 from ... import models
 from ..._codec import decode_event, encode
-from ..._codec.tool_output import tool_content
-from ..._contract import answer_schema, to_send
 from ..._errors import show
 from ..._json import Json
-from ..._order.tracker import key_of
-from ..._shapes import as_json
+from ..._order import key_of
+from ..._second_pass import as_json
 from ..._values import member
+from ..._wire.checks import answer_schema, to_send
+from ..._wire.tool_output import tool_content
 from ...models import Event
 from . import _provisional as provisional
 from ._answers import approval_id

@@ -6,13 +6,13 @@ from typing import Any
 
 from ... import _schema as schema
 from ... import models
-from ..._codec import to_wire
-from ..._codec.own_objects import without_dicts
-from ..._contract import check_written
+from ..._codec import as_own_event, to_wire
 from ..._errors import show
 from ..._json import Json
-from ..._shapes import as_declared, read_own
+from ..._second_pass import read_own
+from ..._undeclared import as_declared
 from ..._values import member
+from ..._wire.checks import check_written
 from ...models import Event
 from .._events import AnyEvent, as_event, as_input
 from . import _answers
@@ -73,7 +73,7 @@ class RunWriter(Writer):
         """
         own = as_event(event)
         patched: Mapping[str | None, Json] = (
-            check_written(without_dicts(own), self._ledger.documents) if check else {}
+            check_written(as_own_event(own), self._ledger.documents) if check else {}
         )
         self._ledger.record(own)
         self._ledger.documents.update(patched)

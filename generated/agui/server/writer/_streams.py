@@ -4,7 +4,7 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..._order.tracker import ItemKey, key_of
+from ..._order import ItemKey, key_of
 from ...models import Event, ToolCallStartEvent
 from ._ledger import WriterLedger, closer_of
 

@@ -1,0 +1,1 @@
+"""The commands that judge or show a stream: `validate`, `replay` and `run`."""

@@ -1,0 +1,1 @@
+"""Finds the events in a file or a pipe, however they were saved."""

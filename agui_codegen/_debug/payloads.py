@@ -1,0 +1,142 @@
+"""Holds what events carry to the project's payloads, and a call's arguments to JSON."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from .._problems import quote
+from .package import Bindings
+
+BAD_PAYLOAD = "invalid-payload"
+BAD_ARGUMENTS = "invalid-arguments"
+
+
+class Breach(NamedTuple):
+    code: str
+    message: str
+    path: str = ""
+    """A pointer into the payload."""
+
+
+class PayloadCheck:
+    """Follows a reducer, a consumer or a client, from where it stands now."""
+
+    def __init__(
+        self,
+        bindings: Bindings,
+        thread: Any,
+        *,
+        knows_state: bool,
+        asked: Iterable[Any] = (),
+    ) -> None:
+        """`asked` is the interrupts that the request may answer."""
+        self._payloads = bindings.module("payloads._table", "PAYLOADS") or {}
+        self._request = bindings.request
+        self._reasons = _reasons_of(asked)
+        self._error = bindings.agui.DecodeError
+        self._carried_by = bindings.module("payloads._carried", "carried_by")
+        self._parse = bindings.module("_json", "load_json")
+        self._limits = bindings.agui.Limits()
+        self._thread = thread
+        self._knows_state = knows_state
+        self._first_state = deepcopy(thread.state) if self._carried_by else None
+        self._known_calls = set(_call_ids(thread.messages))
+        self._spoilt_calls: set[str] = set()
+
+    def miss(self, event: Any) -> None:
+        """Take a faulty event. What it has left incomplete is no second fault."""
+        if event.type.startswith("STATE_"):
+            self._knows_state = False
+        elif event.type.startswith("TOOL_CALL_"):
+            self._spoilt_calls.add(event.tool_call_id)
+
+    def after_all(self, events: Sequence[Any]) -> Iterator[Breach]:
+        """Judge the events that one has expanded to. A call that it cuts off is spared."""
+        if events and not _breaks_off(events[-1]):
+            for event in events:
+                yield from self.after(event)
+
+    def after(self, event: Any) -> Iterator[Breach]:
+        """Judge an event that has been applied. It is never a chunk."""
+        if event.type == "TOOL_CALL_START":
+            self._known_calls.add(event.tool_call_id)
+        elif event.type == "STATE_SNAPSHOT":
+            self._knows_state = True
+        elif event.type == "MESSAGES_SNAPSHOT":
+            yield from self._in_snapshot(event.messages)
+        elif event.type == "RUN_STARTED":
+            yield from self._of_answers(self._request or getattr(event, "input", None))
+            self._request = None  # It began only the first run.
+        elif event.type == "RUN_FINISHED":
+            asked = getattr(getattr(event, "outcome", None), "interrupts", ())
+            self._reasons = _reasons_of(asked)
+        if event.type == "STATE_DELTA" and (
+            self._thread.state_drifted or not self._knows_state
+        ):
+            return  # What we hold is not what the producer has.
+        if event.type == "TOOL_CALL_END" and event.tool_call_id in self._spoilt_calls:
+            return
+        if self._carried_by and (carried := self._carried_by(event, self._thread)):
+            yield from self._of_payload(carried)
+        elif event.type == "TOOL_CALL_END":
+            yield from self._of_arguments(event.tool_call_id)
+
+    def _in_snapshot(self, messages: list[Any]) -> Iterator[Breach]:
+        """Judge its activities and new calls as if each had had an event."""
+        for message in messages:
+            if message.role == "activity":
+                event = SimpleNamespace(type="ACTIVITY_SNAPSHOT", message_id=message.id)
+                yield from self.after(event)
+        for call_id in _call_ids(messages):
+            if call_id not in self._known_calls:
+                self._known_calls.add(call_id)
+                event = SimpleNamespace(type="TOOL_CALL_END", tool_call_id=call_id)
+                yield from self.after(event)
+
+    def _of_payload(self, carried: Any) -> Iterator[Breach]:
+        held = self._first_state if carried.kind == "state" else None
+        try:
+            carried.payload.check(carried.data(), held)
+        except self._error as error:
+            yield from _breaches(carried.kind, error)
+
+    def _of_answers(self, request: Any) -> Iterator[Breach]:
+        for entry in getattr(request, "resume", None) or ():
+            reason = self._reasons.get(entry.interrupt_id)
+            payload = self._payloads.get(("answer", reason))
+            try:
+                if payload and entry.status == "resolved":
+                    payload.check(entry.payload, None)
+            except self._error as error:
+                yield from _breaches("answer", error)
+
+    def _of_arguments(self, call_id: str) -> Iterator[Breach]:
+        call = self._thread.find_tool_call(call_id)
+        if call is None or not call.function.arguments:
+            return
+        try:
+            self._parse(call.function.arguments, self._limits)
+        except self._error as error:
+            name = quote(call.function.name[:80])
+            yield Breach(BAD_ARGUMENTS, f"the arguments of {name}: {error.message}")
+
+
+def _breaches(kind: str, error: Any) -> Iterator[Breach]:
+    label = "" if kind == "state" else f"{kind} "
+    for each in (error, *error.others):
+        yield Breach(BAD_PAYLOAD, label + each.message, each.path)
+
+
+def _reasons_of(interrupts: Iterable[Any]) -> dict[str, str | None]:
+    """A fork's interrupts may have no reason."""
+    return {one.id: getattr(one, "reason", None) for one in interrupts}
+
+
+def _breaks_off(event: Any) -> bool:
+    outcome = getattr(getattr(event, "outcome", None), "type", None)
+    return event.type in ("RUN_ERROR", "SUBAGENT_ERROR") or outcome == "cancelled"
+
+
+def _call_ids(messages: list[Any]) -> Iterator[str]:
+    return (c.id for m in messages for c in getattr(m, "tool_calls", None) or ())

@@ -1,1 +1,0 @@
-"""The commands that read a recorded stream."""

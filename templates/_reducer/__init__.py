@@ -1,1 +1,0 @@
-"""What events amount to: the messages, the state and the run."""

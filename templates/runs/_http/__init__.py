@@ -1,0 +1,1 @@
+"""The routes, and the responses that stream a run to its readers."""

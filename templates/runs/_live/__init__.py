@@ -1,0 +1,1 @@
+"""The runs that this process executes: their admission, their agent and their record."""

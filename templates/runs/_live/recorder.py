@@ -1,0 +1,148 @@
+"""Stores one run's events in batches, and keeps its lease."""
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+
+from ..._codec import encode
+from ...models import Event
+from .._limits import RunLimits
+from ..stores._deadline import Deadline
+from ..stores._forgetting import forget_old_runs
+from ..stores._store import Batch, Phase, StoreError, logger
+from .recent_events import RecentEvents
+from .start import Start
+
+_MOST_UNSTORED_BYTES = 256 * 1024
+_LEAST_BYTES_A_CHECKPOINT = 64 * 1024
+
+
+class LeaseLost(Exception):
+    """Someone else has ended the run, and its worker may write no more."""
+
+
+class Recorder:
+    def __init__(
+        self, start: Start, limits: RunLimits, on_stop: Callable[[], None]
+    ) -> None:
+        self.recent = RecentEvents()
+        self.phase = Phase.RUNNING
+        self.bytes = 0
+        """Of all the run's events."""
+        self._log, self._run, self._journal = start.log, start.claim.run, start.journal
+        self._limits, self._on_stop = limits, on_stop
+        self._unstored: list[bytes] = []
+        self._stored_bytes = 0
+        self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
+        # A catch-up only repeats the claim's checkpoint.
+        self._next_checkpoint += sum(map(len, start.catch_up))
+        self._stored_phase = Phase.RUNNING
+        self._stored = self._run
+        """The run as the store last told of it."""
+        self._is_released = False
+        self._is_due = asyncio.Event()
+        self._has_room = asyncio.Event()
+
+    def add(self, data: bytes) -> None:
+        self._unstored.append(data)
+        self.bytes += len(data)
+        self._is_due.set()
+
+    def advance(self, phase: Phase) -> None:
+        self.phase = max(self.phase, phase)
+        self._is_due.set()
+        self._has_room.set()
+
+    def release(self) -> None:
+        """Have `record` return, and leave the thread held."""
+        self._is_released = True
+        self._is_due.set()
+
+    async def keep_up(self) -> None:
+        """Hold back an agent that is far ahead of the store."""
+        is_ahead = self.bytes - self._stored_bytes > _MOST_UNSTORED_BYTES
+        if is_ahead and self.phase < Phase.CLOSED:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    async def record(self) -> None:
+        """Store whatever has come meanwhile, so that batches grow with the load."""
+        try:
+            await self._record()
+        finally:
+            # With its owner, it would make a cycle around the thread.
+            del self._on_stop
+
+    async def _record(self) -> None:
+        log, lease_seconds = self._log, self._run.lease_left
+        while self._stored_phase < Phase.FREE:
+            if not self._is_due.is_set():
+                await log.store.hold(log.key, self._stored, lease_seconds, self._is_due)
+            self._is_due.clear()
+            if self._is_released:
+                return
+            if self.phase == Phase.FREE and self._limits.retention_seconds < inf:
+                await self._store_batch(Phase.CLOSED)
+                await self._forget_old_runs()
+            # Even an empty batch tells of a stop, or of a lease that is lost.
+            await self._store_batch(self.phase)
+
+    async def abandon(self, error: Event) -> None:
+        """End the log after what it holds. If even that fails, its lease will lapse."""
+        log, run = self._log, self._run
+        stored = run._replace(length=self.recent.length, phase=self._stored_phase)
+        try:
+            while not stored.is_free:  # A write that was cut may yet have taken effect.
+                ending = [encode(error)] if stored.phase == Phase.RUNNING else []
+                batch = Batch(stored.length, ending, Phase.FREE, 0, None, {})
+                async with Deadline(log.store.pulse):
+                    found = await log.store.append(log.key, run, batch)
+                if not found:
+                    return
+                stored = found
+        except StoreError as cause:
+            if stored.phase == Phase.RUNNING:
+                self.recent.error = cause
+
+    async def _forget_old_runs(self) -> None:
+        try:
+            await forget_old_runs(self._log, self._run, self._limits.retention_seconds)
+        except StoreError:
+            logger.exception("expired data could not be deleted")
+
+    async def _store_batch(self, phase: Phase) -> None:
+        events, self._unstored = self._unstored, []
+        self._stored_bytes, checkpoint = self.bytes, b""
+        if self.bytes >= self._next_checkpoint:
+            # As much has come as the last one took, so their cost is linear.
+            checkpoint = self._journal.checkpoint()
+            step = max(len(checkpoint), _LEAST_BYTES_A_CHECKPOINT)
+            self._next_checkpoint = self.bytes + step
+        self._has_room.set()
+        await self._append(events, phase, checkpoint)
+        self._stored_phase = phase
+        self.recent.add(events, phase >= Phase.CLOSED)
+
+    async def _append(
+        self, events: list[bytes], phase: Phase, checkpoint: bytes
+    ) -> None:
+        log, run = self._log, self._run
+        seconds = 0 if phase == Phase.FREE else run.lease_left
+        after, lost = self.recent.length, list[bytes]()
+        while True:
+            (*lines, packed), pieces = await log.pack([*lost, *events, checkpoint])
+            batch = Batch(after, lines, phase, seconds, packed or None, pieces)
+            stored = await log.ask(log.store.append, run, batch)
+            if not stored or stored.phase == Phase.LOST:
+                raise LeaseLost
+            if stored.length >= after + len(lines):
+                break
+            # The store has come back without its last writes.
+            after, kept = stored.length, self.recent.after(stored.length)
+            if kept is None or stored.is_free:
+                raise StoreError("the store has lost events that it had taken")
+            lost = kept
+            log.stored_digests.clear()
+        self._stored = stored
+        if stored.is_stopping:
+            self._on_stop()
