@@ -28,7 +28,8 @@ for path in "agui", *(f"agui.{name}" for name in MODULES.split()):
         for base in filter(is_ours, value.__mro__ if isinstance(value, type) else ()):
             if not base.__name__.startswith("_") and base.__name__ in (exported or ()):
                 names[f"{path}.{name} is a {base.__name__}"] = []
-            for member in (m for m in vars(base) if not m.startswith("_")):
+            members = {*vars(base), *vars(base).get("__dataclass_fields__", ())}
+            for member in (m for m in members if not m.startswith("_")):
                 found = getattr(value, member, None)
                 is_method = inspect.isfunction(found)
                 names[f"{path}.{name}.{member}"] = (
