@@ -1,7 +1,8 @@
 """What a package can be made of: the parts of `--only`, and the features of `--with`.
 
 The parts are declared in parts.toml. A feature is a folder with a feature.toml. Neither
-lists its files: those are its public modules, and whatever they import.
+lists its files: those are its public modules, and whatever they import. Where shared code
+differs with a feature, the template `X_FEATURE.py` takes the place of `X.py`.
 """
 
 import tomllib

@@ -1,7 +1,7 @@
 """The first pass: it gives the exact result quickly, or gives up with `MISMATCHES`.
 
-It has no verdict of its own. Whatever it gives up on goes to the second pass, which says
-what is wrong, or finds it valid after all.
+Whatever it gives up on goes to the second pass, which says what is wrong, or finds it
+valid after all.
 
 Here it is msgspec itself. It covers each `ExactModel`, less the fields marked `Unread`.
 """

@@ -1,7 +1,7 @@
 """The first pass: it gives the exact result quickly, or gives up with `MISMATCHES`.
 
-It has no verdict of its own. Whatever it gives up on goes to the second pass, which says
-what is wrong, or finds it valid after all.
+Whatever it gives up on goes to the second pass, which says what is wrong, or finds it
+valid after all.
 
 Here it reads with exact schemas for pydantic-core, made from the shapes. The classes' own
 validators will not do. They take null for an absent field, fill in a missing constant,
@@ -9,7 +9,7 @@ and coerce.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from math import isinf
 from typing import Any
 
@@ -35,12 +35,14 @@ def _nothing(shape: shapes.Shape) -> CoreSchema:
     return _NOTHING
 
 
-@cache
 def exact(shape: shapes.Shape, otherwise: _Otherwise) -> CoreSchema:
-    """Return a shape's schema. `otherwise` gives that of each part that is not covered."""
-    # Once a class has been used, pydantic-core takes its own validator instead.
-    is_used = isinstance(shape, shapes.Object) and shape.cls.__pydantic_complete__
-    if not is_covered(shape) or (is_used and otherwise is not _nothing):
+    """Return a shape's schema. `otherwise` gives that of each part that is not covered.
+
+    For a class that is built, pydantic-core would take that class's own validator in
+    place of the schema. So such a class is not covered, and no schema is kept for later.
+    """
+    is_built = isinstance(shape, shapes.Object) and shape.cls.__pydantic_complete__
+    if is_built or not is_covered(shape):
         return otherwise(shape)
     match shape:
         case shapes.Object():
@@ -107,7 +109,7 @@ def _overlooks_attribute_names() -> bool:
     return True
 
 
-# On import, before any class has been used.
+# On import, while no class is built yet. A built one would be left to the second pass.
 for _shape in vars(schema).values():
     if isinstance(_shape, shapes.Tagged) or _shape is schema.RunAgentInput:
         _shape.compiled = SchemaValidator(exact(_shape, _nothing)).validate_python
@@ -122,11 +124,13 @@ def read_event(data: Any) -> Event:
     text = data if type(data) is bytes else data.encode()
     # The plain parser is the quicker at open content, which is what makes events long.
     is_typed = len(text) <= _SHORT_BYTES or b"MESSAGES_SNAPSHOT" in text[:32]
-    # The validator takes these words for JSON, and never sees one under a repeated key.
+    # The validator takes NaN and Infinity for JSON, and never sees one under a repeated key.
+    # On bytes, `in` takes five times as long as `rfind`.
     if (
         is_typed
         and _reads_text
-        and not (text.rpartition(b"NaN")[1] or text.rpartition(b"Infinity")[1])
+        and text.rfind(b"NaN") < 0
+        and text.rfind(b"Infinity") < 0
     ):
         return _event_from_text(text)
     return _event_from_data(parse(text))

@@ -82,7 +82,7 @@ def _absences(cls: type[BaseModel]) -> list[tuple[str, str | None, object]]:
 def build_classes(cls: type[BaseModel] = GeneratedBaseModel) -> None:
     """Make every class ready for use, and later subclasses as they are defined.
 
-    It must wait for the first pass, which cannot be compiled for a class that is built.
+    It waits for the first pass, which leaves a class that is built to the slower second.
     """
     cls.model_config.pop("defer_build", None)
     cls.model_rebuild()

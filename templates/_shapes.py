@@ -170,8 +170,8 @@ class Pattern(Shape):
     kinds = frozenset({str})
     expected = "a string"
 
-    def __init__(self, stated: str, in_python: str, engine: Any = re.compile) -> None:
-        self.search = engine(in_python).search
+    def __init__(self, stated: str, in_python: str, compiler: Any = re.compile) -> None:
+        self.search = compiler(in_python).search
         self._stated = stated
 
     def unmet(self, data: str) -> str | None:

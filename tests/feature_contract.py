@@ -3,6 +3,7 @@
 from importlinter import Contract, ContractCheck, fields, output
 
 from agui_codegen._features import FEATURES, with_those_brought
+from agui_codegen._resources import TEMPLATES
 
 
 def feature_of(module, container):
@@ -10,12 +11,22 @@ def feature_of(module, container):
     return top if top in FEATURES else None
 
 
+def written_for(module, container):
+    """Return a module's feature, and each that has a template `X_FEATURE.py` for it."""
+    path = module.removeprefix(f"{container}.").replace(".", "/")
+    return [
+        name
+        for name in FEATURES
+        if name == feature_of(module, container)
+        or path.endswith(f"_{name}")
+        or (TEMPLATES / f"{path}_{name}.py").exists()
+    ]
+
+
 def forbidden_imports(graph, container):
     for importer in sorted({container, *graph.find_descendants(container)}):
-        if importer in (f"{container}._media_types", f"{container}._wire.checks"):
-            continue  # It is rendered for the features that were chosen.
-        own = feature_of(importer, container)
-        allowed = {None, *(f.name for f in with_those_brought([own] if own else []))}
+        brought = with_those_brought(written_for(importer, container))
+        allowed = {None, *(feature.name for feature in brought)}
         for imported in sorted(graph.find_modules_directly_imported_by(importer)):
             if feature_of(imported, container) not in allowed:
                 yield f"{importer} -> {imported}"

@@ -16,7 +16,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
-_LIBRARIES = ("builtins", "__builtin__", "copyreg", "copy_reg", "_codecs", "msgspec")
+_LIBRARIES = (
+    "builtins",
+    "__builtin__",
+    "copyreg",
+    "copy_reg",
+    "_codecs",
+    "_io",
+    "msgspec",
+)
 
 
 class _Record:
@@ -69,8 +77,12 @@ def _contents(reducer: _Record) -> tuple[list[Any], Any]:
         # A long text that was still streaming lacks its latest deltas.
         for texts in conversation["contents"], conversation["arguments"]:
             for backlog in texts["_backlogs"].values():
-                text = "".join(backlog["pieces"])
-                setattr(backlog["holder"], texts["_attribute"], text)
+                if isinstance(backlog, tuple):  # 0.2.0 kept only what the text lacked.
+                    holder, rest = backlog
+                    text = getattr(holder, texts["_attribute"]) + rest.getvalue()
+                else:
+                    holder, text = backlog["holder"], "".join(backlog["pieces"])
+                setattr(holder, texts["_attribute"], text)
     else:  # The first release.
         conversation, state = reducer["_conversation"], reducer["_state"]
     return [m for turn in conversation["history"]["_turns"] for m in turn], state

@@ -40,7 +40,7 @@ class Backend(ABC):
     validates_in_constructor = False
     """Whether the library itself turns dicts into objects, and holds extra members."""
 
-    is_engine = False
+    decodes_by_annotations = False
     """Whether the library decodes by the classes' annotations, which must then be exact."""
 
     enum_bases = "StrEnum"
@@ -92,7 +92,7 @@ class _Dataclasses(Backend):
 
 class _Msgspec(Backend):
     name = "msgspec"
-    is_engine = True
+    decodes_by_annotations = True
 
     def bases(self, parent: str | None, is_open: bool) -> list[str]:
         return [parent or "Model", "kw_only=True"]

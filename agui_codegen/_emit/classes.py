@@ -32,8 +32,8 @@ from .._schema.model import (
     Values,
 )
 from .backends import Backend, FieldFacts
-from .codec.coverage import Coverage
 from .codec.exact_classes import HINT, ExactClasses
+from .codec.msgspec_coverage import Coverage
 from .layout import Layout
 from .source import docstring, literal
 
@@ -58,7 +58,7 @@ class ClassWriter:
         self._model = layout.model
         self._backend = backend
         self._has_codec = has_codec
-        is_exact = has_codec and backend.is_engine and layout.event_types
+        is_exact = has_codec and backend.decodes_by_annotations and layout.event_types
         self._exact = ExactClasses(Coverage(layout)) if is_exact else None
         self._recursive_steps, self._forward_steps = _steps_out_of_order(layout)
         # A prefix that none of the schema's own names and strings contain.

@@ -10,7 +10,7 @@ from .._errors import WarningHandler, WarningLog
 from .._sdk import token_usage
 from .._values import member
 from ..models import Event
-from . import _echo as echo
+from . import _provider_fields as provider_fields
 from ._calls import Calls
 from ._deltas import citations_of, counts_of, pieces_of, usage_of
 from ._failures import (
@@ -43,8 +43,8 @@ class Reply:
         self._id = str(uuid4())
         self._provider = provider
         self._warn = on_warning or WarningLog()
-        self._echo, messages = echo.Echo(), list(messages)
-        self._calls = Calls(self._id, _call_ids(messages), provider, self._echo)
+        self._kept, messages = provider_fields.ProviderFields(), list(messages)
+        self._calls = Calls(self._id, _call_ids(messages), provider, self._kept)
         self._follows_call = any(member(m, "role") == "tool" for m in messages[-1:])
         self._thought: list[str] = []
         self._text: list[str] = []
@@ -161,8 +161,8 @@ class Reply:
                 ),
             )
             if not (self.error or calls.has_any()):
-                echoed = self._echo.fields(self._follows_call)
-                metadata |= echo.as_metadata(self._provider, message=echoed)
+                kept = self._kept.fields(self._follows_call)
+                metadata |= provider_fields.as_metadata(self._provider, message=kept)
             self._metadata = metadata or None
             events.append(
                 models.TextMessageEndEvent(message_id=self._id, metadata=self._metadata)
@@ -175,7 +175,7 @@ class Reply:
             self.finish_reason = reason
         if (delta := member(choice, "delta")) is None:
             delta = member(choice, "message")
-        self._echo.feed(delta)
+        self._kept.feed(delta)
         self._citations += citations_of(delta)
         for is_reasoning, text in pieces_of(delta, self._thought):
             if text and is_reasoning:

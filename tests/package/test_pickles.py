@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from tests.helpers import FINISH, ROOT, START, event, python
-from tests.released import FIRST, RELEASES, SECOND, run_program
+from tests.released import RELEASES, run_program
 
 pytestmark = pytest.mark.every_backend
 
@@ -25,7 +25,7 @@ def test_events_messages_and_payloads_open(
     assert json.loads(run_program(new, "storing", "open", tmp_path / "p")) == saved
 
 
-@pytest.mark.parametrize("release", [FIRST, SECOND])
+@pytest.mark.parametrize("release", RELEASES)
 @each_protocol
 def test_reducers_are_converted(releases, release, backend, agui, tmp_path, protocol):
     old, path = releases / release / backend, tmp_path / "p"

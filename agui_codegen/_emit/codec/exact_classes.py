@@ -6,7 +6,7 @@
 from ..._schema.model import Anything, Array, Field, Node, Record, Scalar
 from ..._schema.patterns import to_python
 from ..source import call, literal
-from .coverage import Coverage
+from .msgspec_coverage import Coverage
 
 HINT = "<hint>"
 """Stands in an annotation for the type that datamodel-code-generator writes."""

@@ -224,9 +224,9 @@ class ShapeWriter:
 
 
 def _pattern(stated: str) -> str:
-    engine = ["_UnicodePattern"] if properties_in(stated) else []
+    compiler = ["_UnicodePattern"] if properties_in(stated) else []
     return call(
-        "shapes.Pattern", [literal(stated), literal(to_python(stated)), *engine]
+        "shapes.Pattern", [literal(stated), literal(to_python(stated)), *compiler]
     )
 
 

@@ -21,7 +21,7 @@ _CALL_FIELDS = ("extra_content", "provider_specific_fields")
 _BLOCK_TEXTS = ("text", "summary", "thinking")
 
 
-class Echo:
+class ProviderFields:
     """Gathers those fields from the deltas of one message."""
 
     def __init__(self) -> None:

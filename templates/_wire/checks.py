@@ -1,10 +1,3 @@
-{% if has_payloads %}
-"""Holds a producer to the application's payloads."""
-
-from ..payloads._sent import answer_schema, check_answer, check_arguments, check_received, check_state, check_written, to_send
-
-__all__ = ["answer_schema", "check_answer", "check_arguments", "check_received", "check_state", "check_written", "to_send"]
-{% else %}
 """Would hold a producer to the application's payloads, but none is configured."""
 
 from .._json import Json
@@ -37,4 +30,3 @@ def check_written(event: object, held: object) -> dict[str | None, Json]:
 
 def check_received(event: object, client: object, first: object) -> None:
     pass
-{% endif %}

@@ -1,7 +1,0 @@
-from collections.abc import Callable
-
-from ._framing import Frames
-from ._limits import Limits
-
-WRITERS: dict[str, Callable[[], Callable[..., bytes]]]
-FRAMERS: dict[str, Callable[[Limits], Frames]]
