@@ -1,10 +1,14 @@
 """How much a server of runs takes on."""
 
+import asyncio
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from math import inf
 
 from .._errors import LimitError
 from ..models import RunErrorEvent
+from ..server._relay import Relay
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -35,3 +39,14 @@ class RunLimits:
 def past_limit(name: str) -> RunErrorEvent:
     """Return the ending of a run that went past a limit."""
     return RunErrorEvent(message=f"The run went past {name}.", code=LimitError.code)
+
+
+@contextmanager
+def time_limit(relay: Relay, limits: RunLimits) -> Generator[None, None, None]:
+    """Cancel a run that takes longer than `max_seconds`."""
+    loop, error = asyncio.get_running_loop(), past_limit("RunLimits.max_seconds")
+    timer = loop.call_later(limits.max_seconds, relay.cancel, error)
+    try:
+        yield
+    finally:
+        timer.cancel()

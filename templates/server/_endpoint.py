@@ -10,11 +10,12 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError, LimitError, show
+from ..models import Event
 from ._echoes import take_echoes
 from ._failures import logger
 from ._host import answer
 from ._http import serve_http
-from ._relay import AnyAgent, Relay, Settings, data_of
+from ._relay import AnyAgent, Relay, Settings
 from ._request import decode_body, foreign_origin, normal_origin, read_post, refusal
 
 _CLOSE_REASON_BYTES = 123
@@ -80,18 +81,21 @@ class Endpoint:
         # A server that is stopping closes its WebSockets at once.
         settings = replace(self.settings, shutdown_timeout=0)
         correction = take_echoes(request, socket.scope)
-        relay = Relay(
-            self.agent, request, settings, _Socket(socket), correction=correction
-        )
-        await relay.run(socket.receive)
+        relay = Relay(self.agent, request, settings, correction=correction)
+        await relay.run(_Socket(socket), socket.receive)
 
 
 class _Socket:
+    """The channel of a WebSocket: each event is one text message."""
+
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
 
-    async def write(self, frame: bytes) -> None:
-        await self._socket.send_text(data_of(frame).decode())
+    async def write(self, event: Event, data: bytes) -> None:
+        await self._socket.send_text(data.decode())
+
+    def withdraw(self) -> bool:
+        return False
 
     async def close(self, is_shutdown: bool) -> None:
         await self._socket.close(

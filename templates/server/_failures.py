@@ -8,9 +8,8 @@ from typing import TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
-from .._codec import encode
+from .._codec import encode, encode_event
 from .._errors import name_type
-from .._framing import encode_sse
 from .._limits import Limits
 from .._wire.forwarding import restated
 from ..models import RunErrorEvent
@@ -30,26 +29,26 @@ _MESSAGES = {
 }
 
 
-def default_frame(code: str) -> bytes:
+def default_error(code: str) -> RunErrorEvent:
     """Return a RUN_ERROR that gives nothing away."""
-    return encode_sse(RunErrorEvent(message=_MESSAGES[code], code=code))
+    return RunErrorEvent(message=_MESSAGES[code], code=code)
 
 
-def refusal_frame(refusal: HTTPException) -> bytes:
+def refusal_error(refusal: HTTPException, limits: Limits) -> RunErrorEvent:
     """Restate a refusal as RUN_ERROR, for a client that can no longer get a status."""
     detail = cast(object, refusal.detail)  # FastAPI's may be any JSON.
-    code = f"http_{refusal.status_code}"
     try:
         message = detail if isinstance(detail, str) else encode(detail).decode()
-        return encode_sse(RunErrorEvent(message=message, code=code))
+        event = RunErrorEvent(message=message, code=f"http_{refusal.status_code}")
+        return _sendable(event, limits)
     except ValueError:
         logger.exception("the detail of an HTTPException cannot be sent")
-        return default_frame("agent_error")
+        return default_error("agent_error")
 
 
-async def chosen_frame(
+async def chosen_error(
     on_error: ErrorHandler, error: Exception, seconds: float, limits: Limits
-) -> bytes:
+) -> RunErrorEvent:
     """Return the RUN_ERROR that the hook chooses, or the default if it fails to."""
     try:
         async with asyncio.timeout(seconds):
@@ -61,10 +60,16 @@ async def chosen_frame(
                 raise TypeError(f"expected RUN_ERROR, got {name_type(event)}")
             for mask in getattr(error, "agui_masks", ()):  # `redact` leaves these.
                 event = mask(event)
-            return encode_sse(event, limits=limits)
+            return _sendable(event, limits)
     except Exception:
         logger.exception("on_error failed")
-    return default_frame("agent_error")
+    return default_error("agent_error")
+
+
+def _sendable(event: RunErrorEvent, limits: Limits) -> RunErrorEvent:
+    """Raise now, while the default can still take its place, if it cannot be encoded."""
+    encode_event(event, limits)
+    return event
 
 
 def passed_on(error: BaseException) -> BaseException:

@@ -1,7 +1,8 @@
 """Runs an agent for one client, and lets out only what makes a legal stream.
 
-An event goes from the agent through these stages, in `_pass_on` and `_frame`: it is made
-one of this package's, completed if a writer made it, encoded, verified and written.
+An event goes from the agent through these stages, in `_pass_on` and `_check`: it is made
+one of this package's, completed if a writer made it, encoded as JSON, and verified. A
+channel then gets the event and its JSON, and frames or stores it.
 
 The agent has a task of its own, which also writes its events, so that an event costs no
 switch of tasks. The agent's timeouts and task groups may cancel that task at any time.
@@ -11,9 +12,10 @@ The ending is therefore written by the request's task, which they cannot reach.
 import asyncio
 import copy
 import logging
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+import sys
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, Protocol, cast
 
@@ -21,10 +23,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import Receive
 from starlette.websockets import WebSocketDisconnect
 
-from .._codec import as_own_event
+from .._codec import as_own_event, encode_event
 from .._errors import WarningHandler
-from .._framing import SSE, encode_sse
-from .._json import dump_json, load_json
+from .._json import dump_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._values import member
 from .._verifier import Verifier
@@ -33,28 +34,16 @@ from ..models import Event, RunAgentInput, RunErrorEvent
 from ._events import AnyEvent, as_sent, close_events, throw_into
 from ._failures import (
     ErrorHandler,
-    chosen_frame,
-    default_frame,
+    chosen_error,
+    default_error,
     passed_on,
-    refusal_frame,
+    refusal_error,
     sole_cause,
 )
 from ._refusals import Refused
 from ._shutdown import on_shutdown
 from .writer._answers import read_approvals
 from .writer._provisional import SentLedger
-
-
-@dataclass(frozen=True)
-class Binding:
-    """A way to carry a stream."""
-
-    media_type: str
-    writer: Callable[[], Callable[[Any, Limits], bytes]]
-    """Gives the function that writes one stream's events."""
-
-
-SSE_BINDING = Binding(SSE, lambda: encode_sse)
 
 Agent = Callable[[RunAgentInput], AsyncIterator[Event]]
 AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
@@ -68,7 +57,7 @@ _LATE_ERROR_SECONDS = 2.0
 """How long the stream stays open after the run, in case the agent yet fails."""
 _FAILURES = Exception, BaseExceptionGroup, asyncio.CancelledError
 """An agent may raise any of these."""
-_RUN_ENDS = ("RUN_FINISHED", "RUN_ERROR")
+_STARTS_AND_ENDS = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR"}
 
 
 @dataclass(frozen=True)
@@ -84,23 +73,32 @@ class Settings:
 
 
 class Channel(Protocol):
-    """The way to the client."""
+    """Where a run's events go: a response, a WebSocket or a store."""
 
-    async def write(self, frame: bytes) -> None:
-        """Send an event, given as a frame of the relay's binding."""
+    async def write(self, event: Event, data: bytes) -> None:
+        """Take an event and its JSON. Keep only the JSON: the agent may change the event."""
 
     async def close(self, is_shutdown: bool) -> None:
         """End the stream."""
+
+    def withdraw(self) -> bool:
+        """Give the stream up for an HTTP status, and tell whether that was still possible."""
+        ...
+
+
+class ChannelFull(Exception):
+    """A channel takes neither this event nor any later one, but for the error."""
+
+    def __init__(self, error: RunErrorEvent) -> None:
+        self.error = error
 
 
 class Relay:
     """Sends each event before it asks for the next, so a slow reader holds the agent back.
 
-    An `HTTPException` before the first event refuses the run. If `withdraw` says that it
-    has given up the channel unused, `run` raises that. Otherwise it becomes RUN_ERROR.
-
     With a `thread_key`, the agent knows the thread by that, and the client by its own id.
     A `correction` of the client's messages is sent after the run's start.
+    With `encode`, the channel gets what that makes of an event, in place of its JSON.
     """
 
     def __init__(
@@ -108,33 +106,32 @@ class Relay:
         agent: AnyAgent,
         request: RunAgentInput,
         settings: Settings,
-        channel: Channel,
         *,
-        withdraw: Callable[[], bool] = lambda: False,
-        binding: Binding = SSE_BINDING,
         thread_key: str | None = None,
         correction: Event | None = None,
+        encode: Callable[[Event, Limits], bytes] = encode_event,
     ) -> None:
+        self.ending: Event | None = None
+        """The stream's latest event, if that is RUN_FINISHED or RUN_ERROR."""
+        self.is_stopped = False
+        """Whether it takes no more events from the agent."""
+        self._encode = encode
         self._correction = correction
         self._thread_key = thread_key
         self._agent = agent
         self._request = request
         self._settings = settings
-        self._channel = channel
-        self._withdraw = withdraw
-        self._binding = binding
-        self._encode = binding.writer()
         self._verifier = Verifier(
             producer=True, request=copy.copy(request), on_warning=settings.on_warning
         )
         self._sent = SentLedger(self._verifier.tracker)
         self._loop = asyncio.get_running_loop()
-        self._ended: asyncio.Future[None] = self._loop.create_future()
-        self._error_code: str | None = None
+        self._is_closing = asyncio.Event()
+        self._last_events: Sequence[Event] = ()
         self._failure: BaseException | None = None
         self._refusal: HTTPException | None = None
+        self._is_shutdown = False
         self._has_begun = False
-        self._last_type: str | None = None
         self._is_requested_run = True
         self._client_is_gone = False
         self._agent_is_done = False
@@ -142,56 +139,75 @@ class Relay:
         self._seconds_left: float | None = None
         """How long the agent may still work, once it has outlasted its stream."""
 
-    async def run(self, receive: Receive) -> None:
-        """Relay until the agent returns or must be stopped, and end the stream."""
-        agent = asyncio.create_task(self._run_agent())
-        watcher = asyncio.create_task(self._watch(receive))
+    @property
+    def has_ended(self) -> bool:
+        """Whether the requested run has ended. An agent may replay earlier ones first."""
+        return self.ending is not None and self._is_requested_run
+
+    def cancel(self, *last_events: Event) -> None:
+        """Cancel the agent, and end the stream with these events.
+
+        If the run has ended already, they are left out, and the agent may still clean up.
+        """
+        self.is_stopped = True
+        if not (self.has_ended or self._is_closing.is_set()):
+            self._last_events = last_events
+            self._close()
+
+    async def run(self, channel: Channel, receive: Receive | None = None) -> None:
+        """Relay until the agent returns or must be stopped, and end the stream.
+
+        With `receive`, the run is cancelled when its client leaves.
+
+        Raises:
+            HTTPException: The agent raised it before its first event, and the channel
+                was withdrawn. If it is too late for that, it is sent as RUN_ERROR.
+        """
+        agent = asyncio.create_task(self._run_agent(channel, receive is not None))
+        watcher = asyncio.create_task(self._watch(receive)) if receive else None
         try:
-            with on_shutdown(self._hear_shutdown):
-                await self._ended
+            with on_shutdown(self._shut_down_soon):
+                await self._is_closing.wait()
         except asyncio.CancelledError:
-            if not self._has_answered():
-                self._error_code = self._error_code or "server_shutdown"
+            self._shut_down()
             raise
         finally:
-            watcher.cancel()
+            self._close()
+            if watcher:
+                watcher.cancel()
             if self._late_error_timer:
                 self._late_error_timer.cancel()
             if self._seconds_left is None and not self._agent_is_done:
                 agent.cancel()
             try:
                 # This comes first: a stopping process may not wait for the agent.
-                await self._write_ending()
+                await self._write_ending(channel)
             finally:
                 # Their tracebacks refer to this relay, and would keep it in memory.
                 self._failure = self._refusal = None
                 await self._await_agent(agent)
 
-    def _end(self, error_code: str | None = None) -> None:
-        if not self._ended.done():
-            self._error_code = error_code
-            self._ended.set_result(None)
-
-    def _has_answered(self) -> bool:
-        """Tell whether the requested run has ended. Earlier ones may be sent first."""
-        return self._last_type in _RUN_ENDS and self._is_requested_run
+    def _close(self) -> None:
+        """Have `run` end the stream."""
+        self.is_stopped = True
+        self._is_closing.set()
 
     async def _watch(self, receive: Receive) -> None:
         while not (await receive())["type"].endswith(".disconnect"):
             pass
         self._client_is_gone = True
-        if not self._has_answered():
-            self._end()
+        self.cancel()
 
-    def _hear_shutdown(self) -> None:
-        def stop() -> None:
-            if not self._has_answered():
-                self._end("server_shutdown")
-
+    def _shut_down_soon(self) -> None:
         if delay := self._settings.shutdown_timeout:
-            self._loop.call_later(delay, stop)
+            self._loop.call_later(delay, self._shut_down)
         else:
-            stop()
+            self._shut_down()
+
+    def _shut_down(self) -> None:
+        if not (self.has_ended or self.is_stopped):
+            self._is_shutdown = True
+            self.cancel(default_error("server_shutdown"))
 
     def _allow_late_error(self) -> None:
         """Keep the stream open a little after the run, and then end it."""
@@ -200,40 +216,37 @@ class Relay:
 
         def let_client_go() -> None:
             self._seconds_left = allowed - delay
-            self._end()
+            self._close()
 
         self._late_error_timer = self._loop.call_later(delay, let_client_go)
 
-    async def _write_ending(self) -> None:
+    async def _write_ending(self, channel: Channel) -> None:
         if self._client_is_gone:
             return
-        if self._refusal and self._withdraw():
+        if self._refusal and channel.withdraw():
             raise self._refusal
-        is_shutdown = self._error_code == "server_shutdown"
-        frame = await self._error_frame()
-        if frame and self._binding is not SSE_BINDING:
-            error: Any = load_json(data_of(frame), DEFAULT_LIMITS)
-            frame = self._encode(error, DEFAULT_LIMITS)
+        events = await self._closing_events()
+        any_size = replace(self._settings.limits, max_frame_bytes=sys.maxsize)
         with suppress(OSError, WebSocketDisconnect):  # TimeoutError is an OSError.
             async with asyncio.timeout(
-                _SHUTDOWN_WRITE_SECONDS if is_shutdown else None
+                _SHUTDOWN_WRITE_SECONDS if self._is_shutdown else None
             ):
-                if frame:
-                    await self._channel.write(frame)
-                await self._channel.close(is_shutdown)
+                for event in events:
+                    if event.type in _STARTS_AND_ENDS:
+                        self._note_start_or_end(event)
+                    await channel.write(event, self._encode(event, any_size))
+                await channel.close(self._is_shutdown)
 
-    async def _error_frame(self) -> bytes | None:
-        code, error, settings = self._error_code, self._failure, self._settings
-        if code is None or self._last_type == "RUN_ERROR":
-            return None
+    async def _closing_events(self) -> Sequence[Event]:
+        error, settings = self._failure, self._settings
+        if self.ending and self.ending.type == "RUN_ERROR":  # No error may follow it.
+            return [event for event in self._last_events if event.type != "RUN_ERROR"]
         if self._refusal:
-            return refusal_frame(self._refusal)
-        if code == "agent_error" and settings.on_error and isinstance(error, Exception):
-            seconds = settings.cleanup_timeout
-            return await chosen_frame(
-                settings.on_error, error, seconds, settings.limits
-            )
-        return default_frame(code)
+            return [refusal_error(self._refusal, settings.limits)]
+        if settings.on_error and isinstance(error, Exception):
+            seconds, limits = settings.cleanup_timeout, settings.limits
+            return [await chosen_error(settings.on_error, error, seconds, limits)]
+        return self._last_events if error is None else [default_error("agent_error")]
 
     async def _await_agent(self, agent: asyncio.Task[None]) -> None:
         """Give the agent the rest of its time to work, and then time to clean up."""
@@ -246,16 +259,18 @@ class Relay:
         finally:
             agent.cancel()
 
-    async def _run_agent(self) -> None:
+    async def _run_agent(self, channel: Channel, has_client: bool) -> None:
         events = None
         try:
             events = self._start_agent()
-            await self._pass_on(events)
+            await self._pass_on(events, channel, has_client)
+        except ChannelFull as full:
+            self.cancel(full.error)
         except _FAILURES as error:
             self._fail(error)
         finally:
             self._agent_is_done = True
-            self._end()
+            self._close()
             try:
                 await close_events(events)
             except Exception:
@@ -273,15 +288,17 @@ class Relay:
         failure = sole_cause(error)
         cause = passed_on(failure)
         is_refusal = isinstance(cause, HTTPException) and not self._has_begun
-        is_stopped = self._ended.done() and isinstance(error, asyncio.CancelledError)
-        if not (is_refusal or is_stopped):
+        is_closing = self._is_closing.is_set()
+        is_cancelled = is_closing and isinstance(error, asyncio.CancelledError)
+        if not (is_refusal or is_cancelled):
             logger.error("%s failed", self._name(), exc_info=error)
-        if not self._ended.done():
+        if not is_closing:
             self._failure = failure
             self._refusal = cast(HTTPException, cause) if is_refusal else None
-            self._end("agent_error")
 
-    async def _pass_on(self, events: AsyncIterator[Any]) -> None:
+    async def _pass_on(
+        self, events: AsyncIterator[Any], channel: Channel, has_client: bool
+    ) -> None:
         turn_end = monotonic() + _TURN_SECONDS
         step = anext(events)
         while True:
@@ -291,30 +308,37 @@ class Relay:
                 break
             if self._seconds_left is not None:
                 logger.warning("%s yielded after its stream had ended", self._name())
-            if self._client_is_gone or self._ended.done():
+            if self.is_stopped:
                 return
-            is_writing = False
+            is_writing, earlier_ending = False, None
             try:
                 due = self._sent.complete(as_sent(yielded))
                 if self._correction and due[0].type == "RUN_STARTED":
                     due, self._correction = (*due, self._correction), None
                 for event in due:
-                    frame, is_writing = self._frame(event), True
-                    await self._channel.write(frame)
+                    if self.is_stopped:
+                        return
+                    earlier_ending = self.ending
+                    event, data = self._check(event)
+                    is_writing = True
+                    await channel.write(event, data)
                     is_writing = False
-                if self._last_type in _RUN_ENDS and self._has_answered():
+                if self.ending is not None and self.has_ended:
                     self._allow_late_error()
                 if monotonic() > turn_end:
                     await asyncio.sleep(0)
                     turn_end = monotonic() + _TURN_SECONDS
-            except (OSError, WebSocketDisconnect):
-                if not is_writing:
-                    raise
-                self._client_is_gone = True
-                return
+            except Exception as error:
+                is_broken = isinstance(error, (OSError, WebSocketDisconnect))
+                if is_writing and is_broken and has_client:
+                    self._client_is_gone = True
+                    return
+                if is_writing and not self._is_closing.is_set():
+                    self.ending = earlier_ending  # The channel did not take the event.
+                raise
             except asyncio.CancelledError as cancellation:
-                if is_writing:  # The event may be lost, so the run cannot go on.
-                    self._last_type = None
+                if is_writing and not self._is_closing.is_set():
+                    self.ending = None  # The event may be lost, so the run must fail.
                 # It is meant for the agent, whose timeout or task group knows why.
                 step = throw_into(events, cancellation)
                 if is_writing:
@@ -323,25 +347,30 @@ class Relay:
                     raise
             else:
                 step = anext(events)
-        if not self._ended.done():
+        if not self._is_closing.is_set():
             self._verifier.close()
 
-    def _frame(self, event: Event) -> bytes:
-        """Encode an event, and raise unless it may come next."""
-        if event.type == "RUN_STARTED":
-            self._is_requested_run = member(event, "run_id") == self._request.run_id
-        if self._thread_key and event.type in ("RUN_STARTED", "RUN_FINISHED"):
+    def _check(self, event: Event) -> tuple[Event, bytes]:
+        """Return an event as the client gets it, and its JSON, if it may come next."""
+        is_start_or_end = event.type in _STARTS_AND_ENDS
+        if is_start_or_end and self._thread_key and event.type != "RUN_ERROR":
             event = self._with_clients_id(event)
-        frame = self._encode(event, self._settings.limits)
-        if has_unknown(event) and self._binding is SSE_BINDING:
-            frame = b"data: %b\n\n" % dump_json(whole_event(event))
+        data = self._encode(event, self._settings.limits)
+        if has_unknown(event) and self._encode is encode_event:
+            data = dump_json(whole_event(event))
         for explicit in self._verifier.follow(as_own_event(event)):
             self._sent.note(explicit)
+        if is_start_or_end:
+            self._note_start_or_end(event)
+        return event, data
+
+    def _note_start_or_end(self, event: Event) -> None:
+        self._has_begun = True
+        self.ending = None if event.type == "RUN_STARTED" else copy.copy(event)
+        if self.ending is None:
+            self._is_requested_run = member(event, "run_id") == self._request.run_id
         if self._late_error_timer:  # Another run, or the error, has come.
             self._late_error_timer.cancel()
-        self._has_begun = True
-        self._last_type = event.type
-        return frame
 
     def _request_for_agent(self) -> RunAgentInput:
         request = copy.copy(self._request)
@@ -361,8 +390,3 @@ class Relay:
 
 async def _only(event: Event) -> AsyncIterator[Event]:
     yield event
-
-
-def data_of(written: bytes) -> bytes:
-    """Return the event in what `encode_sse` wrote."""
-    return written[len(b"data: ") : -len(b"\n\n")]

@@ -76,10 +76,6 @@ class Journal:
         return self._start.run_id if self._start and not self._ending else None
 
     @property
-    def has_ended(self) -> bool:
-        return self._ending is not None
-
-    @property
     def has_failed(self) -> bool:
         return isinstance(self._ending, models.RunErrorEvent)
 

@@ -7,8 +7,9 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from ..._errors import AguiError
-from ..._framing import SSE, encode_sse
+from ..._framing import encode_sse
 from ...models import RunErrorEvent
+from ...server._http import KEEP_ALIVE
 from ...server._relay import Settings
 from ...server._shutdown import cut_at_shutdown
 from .._conversation.in_memory import Journal
@@ -17,7 +18,6 @@ from .._threads import Threads
 from ..stores._store import BYTES_A_PAGE, Outage, Phase, Run, StoreError, logger
 from ..stores._stored_thread import Log, Page
 
-_KEEP_ALIVE = b": keep-alive\n\n"
 _MOST_BYTES_A_WRITE = 2 * BYTES_A_PAGE
 
 
@@ -53,7 +53,7 @@ class Feed:
                 frames = _frames(enumerate(events, after + 1))
                 after += len(events)
                 del events  # A reader may stall here for good.
-                yield frames or _KEEP_ALIVE
+                yield frames or KEEP_ALIVE
                 del frames
 
     async def _catch_up(
@@ -62,7 +62,7 @@ class Feed:
         while not (after or has_ended):  # The run's own start is part of the answer.
             after, has_ended = await self._take_first_page(journal)
             if not after:
-                yield _KEEP_ALIVE
+                yield KEEP_ALIVE
         frames = _restated(journal, after)
         del journal  # The run may go on for long, and the thread may be large.
         yield frames
@@ -93,7 +93,7 @@ class FeedResponse(StreamingResponse):
     def __init__(
         self, frames: AsyncIterator[bytes], headers: dict[str, str], settings: Settings
     ) -> None:
-        super().__init__(frames, headers=headers, media_type=SSE)
+        super().__init__(frames, headers=headers)
         self._shutdown_timeout = settings.shutdown_timeout
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

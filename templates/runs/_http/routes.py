@@ -18,6 +18,7 @@ from ..._framing import SSE
 from ..._json import JsonObject, load_json
 from ..._values import member
 from ...models import PROTOCOL_VERSION
+from ...server._http import STREAM_HEADERS
 from ...server._refusals import Refused
 from ...server._relay import AnyAgent, Settings
 from ...server._request import read_body, read_post, refusal
@@ -37,7 +38,6 @@ Owner = Callable[[Request], str | Awaitable[str]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _EVENTS_HEADER = "agui-events-location"
-_STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
 _NO_OWNER = (
     "owner(request) must return a str that is not empty, such as str(user.id), or raise"
     " HTTPException; it returned {}"
@@ -194,7 +194,7 @@ class Routes:
         log = self._threads.log(owner, name, thread_id)
         thread, _, journal, after = await self._threads.load_latest(log)
         if thread is None:
-            return Response(media_type=SSE, headers=_STREAM_HEADERS)
+            return Response(headers=STREAM_HEADERS)
         frames = self._feed(log, thread.run).catch_up(journal, after)
         return self._stream(frames, thread_id, json.loads(thread.label)["runId"])
 
@@ -316,7 +316,7 @@ class Routes:
     ) -> Response:
         # Relative, so that it holds behind any prefix. Ids in a path could be "..".
         ids = urlencode({"threadId": thread_id, "runId": run_id}, errors="replace")
-        headers = {**_STREAM_HEADERS, _EVENTS_HEADER: f"events?{ids}"}
+        headers = {**STREAM_HEADERS, _EVENTS_HEADER: f"events?{ids}"}
         return FeedResponse(frames, headers, self._settings)
 
     def _feed(self, log: Log, run: Run) -> Feed:

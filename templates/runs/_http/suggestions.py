@@ -1,8 +1,6 @@
 """Suggestions: runs that belong to no thread, and end when their client leaves."""
 
-import asyncio
 import copy
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic
@@ -10,22 +8,21 @@ from uuid import uuid4
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from ..._errors import DecodeError
 from ..._framing import SSE, encode_sse
-from ..._json import load_json
 from ..._values import member
-from ..._wire.forwarding import event_from
 from ...models import Event, RunAgentInput
+from ...server._echoes import take_echoes
 from ...server._host import answer
-from ...server._http import serve_http
-from ...server._relay import AnyAgent, Settings, data_of
+from ...server._http import EventStream
+from ...server._relay import AnyAgent, ChannelFull, Relay, Settings
 from ...server.writer._run import RunWriter
 from .._conversation.state import refuse_if_invalid
 from .._conversation.trust import is_instruction, written_message, written_state
 from .._current import CurrentRun, billing_refusal, ended, running
-from .._limits import RunLimits, past_limit
+from .._limits import RunLimits, past_limit, time_limit
 from .._live.worker import Worker
 from .._threads import ThreadInfo, Threads
 
@@ -92,92 +89,42 @@ class _Suggestion(Response):
 
     async def _run(self, scope: Scope, receive: Receive, send: Send) -> None:
         served, current, began_at = self._served, self._current, monotonic()
-        stream = _LimitedStream(receive, send, served, current)
-        # With no Accept, nothing is negotiated.
-        sse_only: Scope = {**scope, "headers": []}
+        request, settings = self._request, served.settings
+        correction = take_echoes(request, scope)
+        relay = Relay(
+            self._agent, request, settings, thread_key=self._key, correction=correction
+        )
+        stream = _SuggestionStream(send, served, relay, current)
         try:
-            with running(current):
-                await serve_http(
-                    self._agent,
-                    self._request,
-                    served.settings,
-                    sse_only,
-                    stream.receive,
-                    stream.send,
-                    thread_key=self._key,
-                )
-            await stream.end_if_cut()
+            with time_limit(relay, served.limits), running(current):
+                await stream.carry(relay, scope, receive)
         except HTTPException:  # The agent refused, so there was no run to end.
             raise
         except BaseException:
-            served.worker.report(ended(current, stream.ending, began_at))
+            served.worker.report(ended(current, relay.ending, began_at))
             raise
         else:
-            served.worker.report(ended(current, stream.ending, began_at))
+            served.worker.report(ended(current, relay.ending, began_at))
         finally:
             now = datetime.now(UTC)
             ids = current.thread_id, current.agent_id, self._key
             await served.threads.purge(ThreadInfo(*ids, None, False, False, now, now))
 
 
-class _LimitedStream:
-    """Holds a response to `RunLimits`. Past one, it tells the relay that the client left."""
+class _SuggestionStream(EventStream):
+    """An SSE response that keeps to `RunLimits.max_bytes`, and notes the run's usage."""
 
     def __init__(
-        self, receive: Receive, send: Send, served: Suggestions, current: CurrentRun
+        self, send: Send, served: Suggestions, relay: Relay, current: CurrentRun
     ) -> None:
-        self.ending: Event | None = None
-        self._receive, self._send = receive, send
-        self._json_limits, self._reported = served.settings.limits, current.reported
+        super().__init__(send, served.settings)
+        self._relay, self._reported = relay, current.reported
         self._bytes_left = served.limits.max_bytes
-        self._deadline = monotonic() + served.limits.max_seconds
-        self._waiting: asyncio.Timeout | None = None
-        self._last_words: bytes | None = None
-        """What is left to send, once the stream is cut."""
 
-    async def receive(self) -> Message:
-        if self._last_words is None:
-            try:
-                with suppress(TimeoutError):
-                    seconds = self._deadline - monotonic()
-                    async with asyncio.timeout(seconds) as self._waiting:
-                        return await self._receive()
-            finally:
-                self._waiting = None
-            self._cut("RunLimits.max_seconds")
-        return {"type": "http.disconnect"}
-
-    async def send(self, message: Message) -> None:
-        frame: bytes = message.get("body", b"")
-        if frame.startswith(b"data: "):
-            self._follow(data_of(frame))
-        if self._last_words is None or message["type"] == "http.response.start":
-            await self._send(message)
-
-    async def end_if_cut(self) -> None:
-        """The relay leaves a stream open when it believes that its client has left."""
-        if self._last_words is not None:
-            with suppress(OSError):
-                await self._send(
-                    {"type": "http.response.body", "body": self._last_words}
-                )
-
-    def _follow(self, data: bytes) -> None:
-        self._bytes_left -= len(data)
-        if self._bytes_left < 0:
-            self._cut("RunLimits.max_bytes")
-        event = event_from(load_json(data, self._json_limits))
-        if event.type in ("RUN_FINISHED", "RUN_ERROR"):
+    async def write(self, event: Event, data: bytes) -> None:
+        if self._relay.has_ended:
             self._reported.note_ending(event)
-            if self._last_words is None:
-                self.ending = event
-
-    def _cut(self, limit: str) -> None:
-        if self._last_words is not None:
-            return
-        self._last_words = b""
-        if self.ending is None:
-            self.ending = past_limit(limit)
-            self._last_words = encode_sse(self.ending)
-        if self._waiting and not self._waiting.expired():
-            self._waiting.reschedule(0)
+        self._bytes_left -= len(data)
+        if self._bytes_left < 0 and not self._relay.is_stopped:
+            raise ChannelFull(past_limit("RunLimits.max_bytes"))
+        await super().write(event, data)

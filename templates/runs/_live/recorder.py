@@ -22,15 +22,14 @@ class LeaseLost(Exception):
 
 
 class Recorder:
-    def __init__(
-        self, start: Start, limits: RunLimits, on_stop: Callable[[], None]
-    ) -> None:
+    def __init__(self, start: Start, limits: RunLimits) -> None:
         self.recent = RecentEvents()
         self.phase = Phase.RUNNING
         self.bytes = 0
         """Of all the run's events."""
         self._log, self._run, self._journal = start.log, start.claim.run, start.journal
-        self._limits, self._on_stop = limits, on_stop
+        self._limits = limits
+        self._count = 0
         self._unstored: list[bytes] = []
         self._stored_bytes = 0
         self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
@@ -43,7 +42,12 @@ class Recorder:
         self._is_due = asyncio.Event()
         self._has_room = asyncio.Event()
 
+    @property
+    def has_stored_all(self) -> bool:
+        return self.recent.length == self._count
+
     def add(self, data: bytes) -> None:
+        self._count += 1
         self._unstored.append(data)
         self.bytes += len(data)
         self._is_due.set()
@@ -52,6 +56,11 @@ class Recorder:
         self.phase = max(self.phase, phase)
         self._is_due.set()
         self._has_room.set()
+
+    def close(self) -> None:
+        """Hold back no agent, and keep no reader waiting: nothing more will be stored."""
+        self.advance(Phase.CLOSED)
+        self.recent.close()
 
     def release(self) -> None:
         """Have `record` return, and leave the thread held."""
@@ -65,15 +74,8 @@ class Recorder:
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def record(self) -> None:
+    async def record(self, on_stop: Callable[[], None]) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
-        try:
-            await self._record()
-        finally:
-            # With its owner, it would make a cycle around the thread.
-            del self._on_stop
-
-    async def _record(self) -> None:
         log, lease_seconds = self._log, self._run.lease_left
         while self._stored_phase < Phase.FREE:
             if not self._is_due.is_set():
@@ -86,6 +88,8 @@ class Recorder:
                 await self._forget_old_runs()
             # Even an empty batch tells of a stop, or of a lease that is lost.
             await self._store_batch(self.phase)
+            if self._stored.is_stopping:
+                on_stop()
 
     async def abandon(self, error: Event) -> None:
         """End the log after what it holds. If even that fails, its lease will lapse."""
@@ -144,5 +148,3 @@ class Recorder:
             lost = kept
             log.stored_digests.clear()
         self._stored = stored
-        if stored.is_stopping:
-            self._on_stop()

@@ -155,18 +155,18 @@ class Worker:
         finally:
             self._claiming -= 1
             log.outage_seconds = self._limits.lease_seconds
-        execution = Execution(start, self._settings, self._limits)
+        execution = Execution(agent, start, self._settings, self._limits)
         if self._is_draining:
             execution.shut_down()
         self._executions[token] = execution
         self._threads.own_tokens.add(token)
-        _spawn(self._execute(agent, execution, token), self._tasks)
+        _spawn(self._execute(execution, token), self._tasks)
         return execution
 
-    async def _execute(self, agent: AnyAgent, execution: Execution, token: str) -> None:
+    async def _execute(self, execution: Execution, token: str) -> None:
         is_cancelled = True
         try:
-            await execution.run(agent)
+            await execution.run()
             is_cancelled = False
         finally:
             del self._executions[token]
