@@ -1,10 +1,10 @@
 """Answers to interrupts and tool calls, for the next run to carry."""
 
-from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
 
 from .._errors import show
+from .._wire.conventions import has_expired
 from .._wire.tool_output import tool_content
 from ..models import Interrupt, ResumeEntry, ToolCall, ToolMessage
 from ._errors import RequestError
@@ -52,21 +52,13 @@ def check_resume(interrupts: list[Interrupt], resume: list[ResumeEntry]) -> None
         if interrupt is None:
             name = show(entry.interrupt_id)
             raise RequestError(f"interrupt {name} is not open, or is answered twice")
-        if entry.status == "resolved" and _has_expired(interrupt):
+        if entry.status == "resolved" and has_expired(interrupt):
             raise RequestError(f"interrupt {show(interrupt.id)} has expired; cancel it")
     if waiting:
         names = ", ".join(map(show, waiting))
         raise RequestError(
             f"expected resume to answer or cancel each interrupt, but not {names}"
         )
-
-
-def _has_expired(interrupt: Interrupt) -> bool:
-    try:
-        expiry = datetime.fromisoformat((interrupt.expires_at or "").upper())
-    except ValueError:
-        return False
-    return expiry.replace(tzinfo=expiry.tzinfo or UTC) <= datetime.now(UTC)
 
 
 def _id(subject: Interrupt | ToolCall | str) -> str:

@@ -11,12 +11,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError, LimitError, show
 from ..models import Event
-from ._echoes import take_echoes
 from ._failures import logger
-from ._host import answer
+from ._host import error_response
 from ._http import serve_http
 from ._relay import AnyAgent, Relay, Settings
-from ._request import decode_body, foreign_origin, normal_origin, read_post, refusal
+from ._repeated_answers import remove_repeated_answers
+from ._request import bad_request, decode_body, foreign_origin, normal_origin, read_post
 
 _CLOSE_REASON_BYTES = 123
 
@@ -42,12 +42,12 @@ class Endpoint:
         try:
             request = await read_post(Request(scope, receive), self.settings)
         except AguiError as error:
-            await refusal(error)(scope, receive, send)
+            await bad_request(error)(scope, receive, send)
             return
         try:
             await serve_http(self.agent, request, self.settings, scope, receive, send)
         except HTTPException as error:
-            response = await answer(error, scope)
+            response = await error_response(error, scope)
             await response(scope, receive, send)
 
     def _objection(self, socket: WebSocket) -> str | None:
@@ -80,7 +80,7 @@ class Endpoint:
             return
         # A server that is stopping closes its WebSockets at once.
         settings = replace(self.settings, shutdown_timeout=0)
-        correction = take_echoes(request, socket.scope)
+        correction = remove_repeated_answers(request, socket.scope)
         relay = Relay(self.agent, request, settings, correction=correction)
         await relay.run(_Socket(socket), socket.receive)
 

@@ -16,8 +16,8 @@ from ..models import RunErrorEvent
 from ._events import as_sent
 
 _T = TypeVar("_T")
-_Told = str | RunErrorEvent | None
-ErrorHandler = Callable[[Exception], _Told | Awaitable[_Told]]
+_Chosen = str | RunErrorEvent | None
+ErrorHandler = Callable[[Exception], _Chosen | Awaitable[_Chosen]]
 """Gives a message for the client, a whole RUN_ERROR, or None for the default."""
 
 logger = logging.getLogger(f"{__package__}.server")
@@ -52,11 +52,11 @@ async def chosen_error(
     """Return the RUN_ERROR that the hook chooses, or the default if it fails to."""
     try:
         async with asyncio.timeout(seconds):
-            told = await settled(on_error(error))
-        if isinstance(told, str):
-            told = RunErrorEvent(message=told, code="agent_error")
-        if told is not None:
-            if not isinstance(event := as_sent(told), RunErrorEvent):
+            chosen = await awaited(on_error(error))
+        if isinstance(chosen, str):
+            chosen = RunErrorEvent(message=chosen, code="agent_error")
+        if chosen is not None:
+            if not isinstance(event := as_sent(chosen), RunErrorEvent):
                 raise TypeError(f"expected RUN_ERROR, got {name_type(event)}")
             for mask in getattr(error, "agui_masks", ()):  # `redact` leaves these.
                 event = mask(event)
@@ -88,6 +88,6 @@ def sole_cause(error: BaseException) -> BaseException:
     return sole_cause(group.exceptions[0]) if len(group.exceptions) == 1 else group
 
 
-async def settled(result: _T | Awaitable[_T]) -> _T:
+async def awaited(result: _T | Awaitable[_T]) -> _T:
     """Return the result of a function that may be async."""
     return cast(_T, await result if inspect.isawaitable(result) else result)

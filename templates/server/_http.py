@@ -12,8 +12,8 @@ from .._codec import encode_event
 from .._framing import PROTOBUF, SSE
 from .._media_types import WRITERS
 from ..models import Event, RunAgentInput
-from ._echoes import take_echoes
 from ._relay import AnyAgent, Relay, Settings
+from ._repeated_answers import remove_repeated_answers
 from ._shutdown import cut_at_shutdown
 
 STREAM_HEADERS = Headers(
@@ -47,7 +47,7 @@ async def serve_http(
     stream = kind(send, settings, status_code, headers)
     if PROTOBUF in WRITERS:
         stream.headers.add_vary_header("Accept")
-    correction = take_echoes(request, scope)
+    correction = remove_repeated_answers(request, scope)
     encode = WRITERS[PROTOBUF]() if kind is _ProtobufStream else encode_event
     relay = Relay(agent, request, settings, correction=correction, encode=encode)
     await stream.carry(relay, scope, receive)

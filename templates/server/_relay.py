@@ -40,7 +40,7 @@ from ._failures import (
     refusal_error,
     sole_cause,
 )
-from ._refusals import Refused
+from ._refusals import RunRefused
 from ._shutdown import on_shutdown
 from .writer._answers import read_approvals
 from .writer._provisional import SentLedger
@@ -50,7 +50,7 @@ AnyAgent = Callable[[RunAgentInput], AsyncIterable[AnyEvent]]
 
 logger = logging.getLogger(f"{__package__}.server")
 
-_TURN_SECONDS = 0.001
+_MOST_BUSY_SECONDS = 0.001
 """How long an agent that never waits may keep other tasks from running."""
 _SHUTDOWN_WRITE_SECONDS = 1
 _LATE_ERROR_SECONDS = 2.0
@@ -280,7 +280,7 @@ class Relay:
         """A malformed approval reaches no agent, which might take it for a yes or a no."""
         try:
             read_approvals(self._request)
-        except Refused as refusal:
+        except RunRefused as refusal:
             return _only(RunErrorEvent(message=str(refusal), code=refusal.code))
         return aiter(self._agent(self._request_for_agent()))
 
@@ -299,7 +299,7 @@ class Relay:
     async def _pass_on(
         self, events: AsyncIterator[Any], channel: Channel, has_client: bool
     ) -> None:
-        turn_end = monotonic() + _TURN_SECONDS
+        pause_at = monotonic() + _MOST_BUSY_SECONDS
         step = anext(events)
         while True:
             try:
@@ -325,9 +325,9 @@ class Relay:
                     is_writing = False
                 if self.ending is not None and self.has_ended:
                     self._allow_late_error()
-                if monotonic() > turn_end:
+                if monotonic() > pause_at:
                     await asyncio.sleep(0)
-                    turn_end = monotonic() + _TURN_SECONDS
+                    pause_at = monotonic() + _MOST_BUSY_SECONDS
             except Exception as error:
                 is_broken = isinstance(error, (OSError, WebSocketDisconnect))
                 if is_writing and is_broken and has_client:

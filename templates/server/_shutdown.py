@@ -1,6 +1,6 @@
-"""Hears that the server stops taking requests.
+"""Finds out that the server has stopped taking requests.
 
-ASGI has no word for it while requests are running. uvicorn closes each WebSocket before
+ASGI has no message for it while requests are running. uvicorn closes each WebSocket before
 it tells the app, and by default waits for each response for ever. A signal is the
 earliest news, and uvicorn's own state tells of a stop that has another cause.
 """
@@ -64,10 +64,10 @@ def cut_at_shutdown(scope: Scope, timeout: float) -> AbstractContextManager[None
             if member(connection, "scope", "state") is scope.get("state", scope):
                 connection.transport.abort()
 
-    def hear() -> None:
+    def cut_soon() -> None:
         asyncio.get_running_loop().call_later(timeout + _LAST_WRITE_SECONDS, cut)
 
-    return on_shutdown(hear)
+    return on_shutdown(cut_soon)
 
 
 def is_stopping() -> bool:

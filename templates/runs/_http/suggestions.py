@@ -14,13 +14,17 @@ from ..._errors import DecodeError
 from ..._framing import SSE, encode_sse
 from ..._values import member
 from ...models import Event, RunAgentInput
-from ...server._echoes import take_echoes
-from ...server._host import answer
+from ...server._host import error_response
 from ...server._http import EventStream
 from ...server._relay import AnyAgent, ChannelFull, Relay, Settings
+from ...server._repeated_answers import remove_repeated_answers
 from ...server.writer._run import RunWriter
-from .._conversation.state import refuse_if_invalid
-from .._conversation.trust import is_instruction, written_message, written_state
+from .._conversation.trust import (
+    is_instruction,
+    refuse_if_invalid,
+    written_message,
+    written_state,
+)
 from .._current import CurrentRun, billing_refusal, ended, running
 from .._limits import RunLimits, past_limit, time_limit
 from .._live.worker import Worker
@@ -38,8 +42,8 @@ class Suggestions:
     limits: RunLimits
 
     async def respond(self, current: CurrentRun, sent: RunAgentInput) -> Response:
-        """Raises `Refused`, or the `HTTPException` of `before_run`."""
-        # No thread vouches for the call that it would approve.
+        """Raises `RunRefused`, or the `HTTPException` of `before_run`."""
+        # Without a stored thread, the call that it would approve may be forged.
         if member(sent, "resume"):
             raise DecodeError("/resume: a suggestion answers nothing", path="/resume")
         if self.agent is None:
@@ -58,12 +62,12 @@ class Suggestions:
             request.state = written_state(admission.trust, {}, sent.state)
         key = str(uuid4())
         with billing_refusal(current, self.worker.report):
-            await admission.screen(current, request, key)
+            await admission.call_before_run(current, request, key)
         return _Suggestion(self, self.agent, current, request, key)
 
 
 class _Suggestion(Response):
-    """Its agent gets a new thread key, under which the app then purges its memory."""
+    """Its agent gets a new thread key, which `on_delete` is given after the run."""
 
     def __init__(
         self,
@@ -83,14 +87,14 @@ class _Suggestion(Response):
             with billing_refusal(self._current, worker.report), worker.room_for_run():
                 await self._run(scope, receive, send)
         except HTTPException as refusal:
-            await (await answer(refusal, scope))(scope, receive, send)
+            await (await error_response(refusal, scope))(scope, receive, send)
         if self.background:
             await self.background()
 
     async def _run(self, scope: Scope, receive: Receive, send: Send) -> None:
         served, current, began_at = self._served, self._current, monotonic()
         request, settings = self._request, served.settings
-        correction = take_echoes(request, scope)
+        correction = remove_repeated_answers(request, scope)
         relay = Relay(
             self._agent, request, settings, thread_key=self._key, correction=correction
         )

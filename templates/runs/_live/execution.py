@@ -13,12 +13,12 @@ from ...server._failures import default_error
 from ...server._relay import AnyAgent, ChannelFull, Relay, Settings
 from ...server._shutdown import on_shutdown
 from .._conversation.stable_ids import StableIds
-from .._current import EndedRun, ended, refused, running
+from .._current import EndedRun, ended, refused_run, running
 from .._limits import RunLimits, past_limit, time_limit
 from ..stores._deadline import Deadline
 from ..stores._store import Phase, StoreError, logger
 from .recorder import LeaseLost, Recorder
-from .start import Start
+from .start import PreparedRun
 
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
@@ -28,18 +28,23 @@ class Execution:
     """The channel of a stored run. It applies each event to the thread, and records it."""
 
     def __init__(
-        self, agent: AnyAgent, start: Start, settings: Settings, limits: RunLimits
+        self,
+        agent: AnyAgent,
+        prepared: PreparedRun,
+        settings: Settings,
+        limits: RunLimits,
     ) -> None:
-        self.recorder = Recorder(start, limits)
+        self.recorder = Recorder(prepared, limits)
         self.is_over = asyncio.Event()
-        self._relay = Relay(agent, start.request, settings, thread_key=start.thread_key)
-        self._start = start
-        self._journal = start.journal
+        request, key = prepared.request, prepared.thread_key
+        self._relay = Relay(agent, request, settings, thread_key=key)
+        self._prepared = prepared
+        self._thread = prepared.in_memory
         self._settings = settings
         self._limits = limits
-        self._catch_up = start.catch_up
-        self._stable_ids = StableIds(start.journal, settings.limits)
-        self._room = settings.limits.max_frame_bytes - start.size
+        self._catch_up = prepared.catch_up
+        self._stable_ids = StableIds(prepared.in_memory, settings.limits)
+        self._room = settings.limits.max_frame_bytes - prepared.size
         """How many bytes of events the conversation can surely still take."""
         self._refusal: HTTPException | None = None
         """Kept only until `begin` raises it: its traceback refers to this object."""
@@ -47,25 +52,25 @@ class Execution:
         self._is_withdrawn = False
         self._has_begun = asyncio.Event()
         self._began_at = monotonic()
-        self._store_error = RunErrorEvent(message="", code="INCOMPLETE_STREAM")
+        self._unstored = RunErrorEvent(message="", code="INCOMPLETE_STREAM")
         """How the run ends for its readers if the store does not get its ending."""
 
     async def run(self) -> None:
         """Return once the agent has ended, and the thread is free or cannot be freed."""
-        start, log = self._start, self._start.log
+        prepared, handle = self._prepared, self._prepared.handle
         relaying = asyncio.create_task(self._run_relay())
         # A process that is stopping does not wait a whole lease for its store.
-        wait_less = partial(log.give_up_in, self._settings.shutdown_timeout)
+        wait_less = partial(handle.give_up_in, self._settings.shutdown_timeout)
         try:
             with on_shutdown(wait_less):
                 await self.recorder.record(on_stop=self.stop)
                 if self._is_withdrawn:
-                    claim = start.claim, start.replaced_checkpoint
-                    await log.retried(lambda: log.store.withdraw(*claim))
+                    claim = prepared.claim, prepared.replaced_checkpoint
+                    await handle.retried(lambda: handle.store.withdraw(*claim))
         except LeaseLost:
-            logger.warning("run %r lost its lease", start.request.run_id)
+            logger.warning("run %r lost its lease", prepared.request.run_id)
         except StoreError:
-            logger.exception("run %r is abandoned", start.request.run_id)
+            logger.exception("run %r is abandoned", prepared.request.run_id)
             message = "The run's events cannot be stored."
             await self._abandon(RunErrorEvent(message=message, code=StoreError.code))
         except BaseException:
@@ -86,7 +91,7 @@ class Execution:
         """
         try:
             async with Deadline(
-                self._start.log.store.pulse, lambda _: self._is_withdrawn
+                self._prepared.handle.store.health, lambda _: self._is_withdrawn
             ):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._settings.keep_alive):
@@ -104,28 +109,28 @@ class Execution:
         if self._is_withdrawn:
             return self._refused_run
         ending = self._relay.ending if self.recorder.has_stored_all else None
-        return ended(self._start.current, ending or self._store_error, self._began_at)
+        return ended(self._prepared.current, ending or self._unstored, self._began_at)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
         if self.recorder.phase == Phase.RUNNING:
-            has_events = self.recorder.bytes > 0
-            self._relay.cancel(*self._journal.stopping(self._start.request, has_events))
+            request, has_events = self._prepared.request, self.recorder.bytes > 0
+            self._relay.cancel(*self._thread.events_to_stop(request, has_events))
 
     def shut_down(self) -> None:
-        self._start.log.give_up_in(0)
+        self._prepared.handle.give_up_in(0)
         self._relay.cancel(default_error("server_shutdown"))
 
     async def write(self, event: Event, data: bytes) -> None:
         if self._relay.has_ended:  # Its usage counts even if it cannot be stored.
-            self._start.current.reported.note_ending(event)
+            self._prepared.current.reported.note_ending(event)
         # The thread decodes its own copy, which is what any later reader will get.
-        stored = self._journal.read(data)
+        stored = self._thread.read(data)
         if self._relay.is_stopped:  # No limit may keep the run from ending.
             self._add(data, stored)
             return
         if stored and (renamed := self._stable_ids.renamed(stored, data)):
-            data, stored = renamed, self._journal.read(renamed)
+            data, stored = renamed, self._thread.read(renamed)
         self._check_room(stored, len(data))
         try:
             self._add(data, stored)
@@ -142,13 +147,13 @@ class Execution:
         return self._is_withdrawn
 
     async def _run_relay(self) -> None:
-        current = self._start.current
+        current = self._prepared.current
         try:
             with time_limit(self._relay, self._limits), running(current):
                 await self._relay.run(self)
         except HTTPException as refusal:
             self._refusal = refusal
-            self._refused_run = refused(current, refusal, self._began_at)
+            self._refused_run = refused_run(current, refusal, self._began_at)
             self.recorder.release()
         finally:
             self.recorder.advance(Phase.FREE)
@@ -160,30 +165,30 @@ class Execution:
         self._room -= size
         if self._room < 0 and event and self._may_add(event):
             limit = self._settings.limits.max_frame_bytes
-            self._room = limit - self._journal.snapshot_bytes() - size
+            self._room = limit - self._thread.snapshot_bytes() - size
             # To fill the last hundredth, it would be measured at almost every event.
             if self._room < limit // 100:
                 name = "Limits.max_frame_bytes, as a conversation"
                 raise ChannelFull(past_limit(name))
 
     def _may_add(self, event: Event) -> bool:
-        return event.type.startswith(_ADDING) or self._journal.has_effect(event)
+        return event.type.startswith(_ADDING) or self._thread.has_effect(event)
 
     def _add(self, data: bytes, event: Event | None) -> None:
-        journal = self._journal
+        thread = self._thread
         if event:
-            journal.apply(event)
+            thread.apply(event)
         self.recorder.add(data)
         self._has_begun.set()
         if self._relay.has_ended:
-            self.recorder.advance(Phase.ANSWERED)
-        elif self._catch_up and journal.run_id == self._start.request.run_id:
+            self.recorder.advance(Phase.ENDED)
+        elif self._catch_up and thread.run_id == self._prepared.request.run_id:
             snapshots = self._catch_up.copy()
             self._catch_up.clear()  # They are large, and the run may be long.
             for snapshot in snapshots:
-                self._add(snapshot, journal.read(snapshot))
+                self._add(snapshot, thread.read(snapshot))
 
     async def _abandon(self, error: RunErrorEvent) -> None:
         self._relay.cancel()
-        self._store_error = error
+        self._unstored = error
         await self.recorder.abandon(error)

@@ -1,6 +1,6 @@
 """Stores a long text as pieces, so that one much like it costs only their difference.
 
-A checkpoint, a snapshot and an echoed request each hold the whole conversation, and
+A checkpoint, a snapshot and the `input` of a RUN_STARTED each hold the whole conversation, and
 mostly repeat the one before. A text is cut where its own content says, so the same
 stretch gives the same pieces wherever it stands. It is then stored as the list of their
 digests, and a long list is cut in its turn. Each round adds one `#` in front.

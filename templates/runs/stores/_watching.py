@@ -1,4 +1,4 @@
-"""Asks one question for all who wait, so that a run or a reader that waits costs little."""
+"""Polls the store once for all the runs and readers that wait, so that each costs little."""
 
 import asyncio
 import json
@@ -11,23 +11,23 @@ from time import monotonic
 from typing import NamedTuple
 
 from ._deadline import Deadline
-from ._pulse import Pulse
+from ._health import StoreHealth
 from ._sharing import SharedWrites
-from ._store import Batch, Run, StoreError, ThreadKey, logger
+from ._store import Batch, RunRecord, StoreError, ThreadKey, logger
 
-_HOLDER_PAUSE_SECONDS = 0.25  # How soon a stop from another worker is heard.
-_PAUSE_SECONDS_A_WAITER = 0.00025  # A longer question is asked less often.
+_HOLDER_PAUSE_SECONDS = 0.25  # How soon a stop from another worker is seen.
+_PAUSE_SECONDS_A_WAITER = 0.00025  # With more waiters, it polls less often.
 _RENEWALS_A_LEASE = 10
 
 
 class _Waiter(NamedTuple):
     key: ThreadKey
-    run: Run
+    run: RunRecord
     woken: asyncio.Event
 
 
 class _Group(NamedTuple):
-    """Waiters who can share their questions."""
+    """Waiters who can share a poll."""
 
     loop: asyncio.AbstractEventLoop
     pause: float
@@ -35,8 +35,10 @@ class _Group(NamedTuple):
 
 
 class WatchedStore(SharedWrites):
+    """The base of a store that polls for changes, and renews leases, for all its runs at once."""
+
     def __init__(self, name: str) -> None:
-        self.pulse = Pulse(name)
+        self.health = StoreHealth(name)
         self._groups: dict[_Group, tuple[set[_Waiter], asyncio.Task[None]]] = {}
 
     @abstractmethod
@@ -46,8 +48,13 @@ class WatchedStore(SharedWrites):
         `expected` is a JSON array of `[thread, number, token, length, phase, is_stopping]`.
         """
 
-    async def hold(
-        self, key: ThreadKey, run: Run, lease_seconds: float, woken: asyncio.Event, /
+    async def keep_lease(
+        self,
+        key: ThreadKey,
+        run: RunRecord,
+        lease_seconds: float,
+        woken: asyncio.Event,
+        /,
     ) -> None:
         group = _Group(asyncio.get_running_loop(), _HOLDER_PAUSE_SECONDS, lease_seconds)
         await self._wait_in(group, _Waiter(key, run, woken))
@@ -55,12 +62,12 @@ class WatchedStore(SharedWrites):
     async def watch(
         self,
         key: ThreadKey,
-        run: Run,
+        run: RunRecord,
         woken: asyncio.Event,
         seconds: float,
         pause: float,
     ) -> None:
-        """Wait a while for an event, which is set if a look after each pause finds news."""
+        """Wait a while for an event, which is set if a poll finds that the run has changed."""
         group = _Group(asyncio.get_running_loop(), pause)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -71,7 +78,7 @@ class WatchedStore(SharedWrites):
             waiters = set[_Waiter]()
             # It serves many requests, so it takes the context of none.
             task = asyncio.create_task(self._poll(group, waiters), context=Context())
-            task.add_done_callback(lambda _: self._disband(group))
+            task.add_done_callback(lambda _: self._wake_all(group))
             self._groups[group] = waiters, task
         waiters, _ = self._groups[group]
         waiters.add(waiter)
@@ -80,8 +87,8 @@ class WatchedStore(SharedWrites):
         finally:
             waiters.discard(waiter)
 
-    def _disband(self, group: _Group) -> None:
-        """Whoever still waits then asks the store alone, and hears what is wrong."""
+    def _wake_all(self, group: _Group) -> None:
+        """Polling has ended. Each waiter now calls the store itself, and gets any error."""
         waiters, _ = self._groups.pop(group)
         for waiter in waiters:
             waiter.woken.set()
@@ -97,7 +104,7 @@ class WatchedStore(SharedWrites):
             if not (asked := list(waiters)):
                 return
             try:
-                async with Deadline(self.pulse):
+                async with Deadline(self.health):
                     if monotonic() >= renewed_at + renewal_seconds:
                         renewed_at = monotonic()
                         changed = await self._renew(asked, group.lease_seconds)
@@ -128,6 +135,6 @@ class WatchedStore(SharedWrites):
         ]
 
 
-def _state(key: ThreadKey, run: Run) -> tuple[str, int, str, int, int, int]:
+def _state(key: ThreadKey, run: RunRecord) -> tuple[str, int, str, int, int, int]:
     stop = int(run.is_stopping)
     return key.thread, run.number, run.token, run.length, run.phase, stop

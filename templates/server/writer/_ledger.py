@@ -1,4 +1,4 @@
-"""What a run has come to, as far as a writer's next event depends on it."""
+"""Keeps the facts about a run on which a writer's next event depends."""
 
 from collections import Counter
 from contextlib import suppress
@@ -34,9 +34,9 @@ class Ledger:
         self.interrupts: dict[str, models.Interrupt] = {}
         self.answered: set[str] = set()
         """The calls that got a result, be they of this run or an earlier one."""
-        self.turns: dict[str | None, str] = {}
+        self.latest_messages: dict[str | None, str] = {}
         """By owner: the message that its next call belongs to."""
-        self.thoughts: dict[str | None, str] = {}
+        self.latest_reasoning: dict[str | None, str] = {}
         """By owner: its latest reasoning message."""
         self.message_ids: set[str] = set()
         self.parents: dict[str, str | None] = {}
@@ -50,15 +50,15 @@ class Ledger:
         owner = getattr(event, "subagent_run_id", None)
         match event.type:
             case "TEXT_MESSAGE_START" if event.role in (None, "assistant"):
-                self.turns[owner] = event.message_id
+                self.latest_messages[owner] = event.message_id
                 self.message_ids.add(event.message_id)
             case "REASONING_MESSAGE_START":
-                self.thoughts[owner] = event.message_id
+                self.latest_reasoning[owner] = event.message_id
                 self.message_ids.add(event.message_id)
             case "TOOL_CALL_RESULT":
                 self.answered.add(event.tool_call_id)
-                # What the agent does next is a new turn, and so a new message.
-                self.turns.pop(owner, None)
+                # What the agent does after a result goes into a new message.
+                self.latest_messages.pop(owner, None)
             case "SUBAGENT_STARTED":
                 self.parents[event.subagent_run_id] = event.parent_subagent_run_id
             case "STATE_SNAPSHOT" | "STATE_DELTA":
@@ -66,11 +66,11 @@ class Ledger:
             case "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
                 self.revisions[event.message_id] += 1
             case "MESSAGES_SNAPSHOT":
-                self.turns.clear()
+                self.latest_messages.clear()
                 self.revisions.update([key for key in self.revisions if key])
             case "RUN_FINISHED" | "RUN_ERROR":
-                self.turns.clear()
-                self.thoughts.clear()
+                self.latest_messages.clear()
+                self.latest_reasoning.clear()
             case _:
                 pass
 

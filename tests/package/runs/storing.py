@@ -36,7 +36,7 @@ class Driver:
         return api.Claim(
             key=key,
             previous=previous,
-            run=api.Run(number, token, lease_left=lease),
+            run=api.RunRecord(number, token, lease_left=lease),
             run_key=api.digest(token),
             agent=api.digest(agent),
             label=json.dumps({"id": thread, "runId": token}).encode(),

@@ -127,6 +127,8 @@ def spender(agui, runs):
             if ending == "wait":
                 await asyncio.Event().wait()
             total = agui.TokenUsage(model="m", input_tokens=10, output_tokens=1)
+            if ending == "long end":
+                yield run.finish("x" * 2000, usage=[total])
             yield run.finish(usage=[total] * (ending == "total"))
         finally:
             server.add_usage([five])
@@ -143,6 +145,7 @@ def test_usage_outlives_every_ending(runs, serve, spender, route):
         ("total", None, {"input_tokens": 10, "output_tokens": 1}),
         ("crash", "agent_error", {"input_tokens": 10}),
         ("flood", "limit-exceeded", {"input_tokens": 10}),
+        ("long end", "limit-exceeded", {"input_tokens": 10, "output_tokens": 1}),
         ("wait", "limit-exceeded", {"input_tokens": 10}),
         ("refuse", "http_402", {"input_tokens": 5}),
     ]:

@@ -126,21 +126,21 @@ def test_a_stop_at_every_event_is_legal_and_cancels(agui, store, number):
 
 
 def test_a_checkpoint_at_any_event_loses_nothing(agui):
-    journals = submodule(agui, "runs._conversation.in_memory")
+    module = submodule(agui, "runs._conversation.in_memory")
     lines = [json.dumps(data).encode() for events in script(agui) for data in events]
 
-    def journal_of(lines):
-        journal = journals.Journal(agui.Limits())
+    def thread_of(lines):
+        in_memory = module.ThreadInMemory(agui.Limits())
         for line in lines:
-            journal.take(line)
-        return journal
+            in_memory.take(line)
+        return in_memory
 
-    carried = journal_of([])
+    carried = thread_of([])
     for count, line in enumerate(lines, 1):
         carried.take(line)
-        checkpoint, carried = carried.checkpoint(), journal_of([])
+        checkpoint, carried = carried.checkpoint(), thread_of([])
         carried.restore(checkpoint)
-        assert carried.checkpoint() == journal_of(lines[:count]).checkpoint(), count
+        assert carried.checkpoint() == thread_of(lines[:count]).checkpoint(), count
 
 
 def test_a_run_that_fails_before_it_starts_keeps_the_thread(agui, store):

@@ -18,68 +18,68 @@ SILENCE = 0.25
 async def one(agui, runs, tmp_path):
     async with Driver(agui, runs.SQLiteStore(tmp_path / "runs.sqlite")) as driver:
         await driver.listed()
-        driver.store.pulse.silence_seconds = SILENCE
+        driver.store.health.silence_seconds = SILENCE
         yield driver
 
 
 @pytest.fixture
-def log(agui, one):
-    return submodule(agui, "runs.stores._stored_thread").Log(
+def handle(agui, one):
+    return submodule(agui, "runs.stores._thread_handle").ThreadHandle(
         one.store, one.key(), SILENCE
     )
 
 
-async def test_a_call_that_hangs_is_given_up(one, log):
+async def test_a_call_that_hangs_is_given_up(one, handle):
     with pytest.raises(one.api.Outage, match="has not answered"):
-        await log.retried(asyncio.Event().wait)
+        await handle.retried(asyncio.Event().wait)
 
 
-async def test_a_call_may_be_long_while_the_store_answers(one, log):
+async def test_a_call_may_be_long_while_the_store_answers(one, handle):
     async def large():
         for _ in range(8):
-            with one.store.pulse.round_trip():
+            with one.store.health.round_trip():
                 await asyncio.sleep(0.25)
         return "done"
 
-    one.store.pulse.silence_seconds = 1.5
-    assert await log.retried(large) == "done"
+    one.store.health.silence_seconds = 1.5
+    assert await handle.retried(large) == "done"
 
 
-async def test_other_answers_do_not_excuse_a_silent_round_trip(one, log):
+async def test_other_answers_do_not_excuse_a_silent_round_trip(one, handle):
     async def locked():
-        with one.store.pulse.round_trip():
+        with one.store.health.round_trip():
             while True:
                 await one.listed()
 
     with pytest.raises(one.api.Outage):
-        await log.retried(locked)
+        await handle.retried(locked)
 
 
-async def test_a_blocked_loop_is_not_held_against_the_store(one, log):
+async def test_a_blocked_loop_is_not_held_against_the_store(one, handle):
     async def call():
         if not tries:
             tries.append(time.sleep(1.1))  # noqa: ASYNC251
             raise one.api.Outage("a socket timed out meanwhile")
         return "done"
 
-    tries, log.outage_seconds = [], 1
-    assert await log.retried(call) == "done"
+    tries, handle.outage_seconds = [], 1
+    assert await handle.retried(call) == "done"
 
 
-async def test_calls_wait_for_a_migration(one, log):
+async def test_calls_wait_for_a_migration(one, handle):
     async def migrating():
-        with one.store.pulse.migration():
+        with one.store.health.migration():
             await asyncio.sleep(3 * SILENCE)
         return "done"
 
-    assert await log.retried(migrating) == "done"
+    assert await handle.retried(migrating) == "done"
 
 
 async def test_a_claim_that_got_503_does_not_hold_its_thread(agui, runs, open_store):
     async def unanswered(claim):
         del store.claim
         await store.claim(claim)
-        store.pulse.silence_seconds = SILENCE
+        store.health.silence_seconds = SILENCE
         await asyncio.Event().wait()
 
     async def agent(request):

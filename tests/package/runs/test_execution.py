@@ -53,6 +53,21 @@ def test_a_stored_run_has_the_events_of_a_plain_one(agui, runs, path, script):
         assert events(http.post(RUN, json=ask()).text) == events(plain.text)
 
 
+def test_an_effect_that_raises_an_os_error_fails_the_run(agui, runs, path):
+    """From a socket, that error would mean that the client has left."""
+
+    def effect(event, thread):
+        raise FileNotFoundError
+
+    async def agent(request):
+        for data in START, event("CUSTOM", name="n", value=1), FINISH:
+            yield data
+
+    effects = {agui.CustomEvent: effect}
+    with host(runs, agent, runs.SQLiteStore(path), effects=effects) as http:
+        assert events(http.post(RUN, json=ask()).text)[-1].get("code") == "agent_error"
+
+
 def test_a_gateway_stores_what_the_schema_does_not_know(agui, runs, path):
     sent = [
         {**START, "protocolVersion": "1.0"},

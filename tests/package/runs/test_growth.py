@@ -179,12 +179,12 @@ async def test_an_agent_with_lasting_ids_of_its_own_keeps_the_order(agui, chat_w
 
 
 def test_only_the_latest_removed_ids_are_kept(agui):
-    Journal = submodule(agui, "runs._conversation.in_memory").Journal
-    journal, restored = Journal(agui.Limits()), Journal(agui.Limits())
+    ThreadInMemory = submodule(agui, "runs._conversation.in_memory").ThreadInMemory
+    in_memory, restored = ThreadInMemory(agui.Limits()), ThreadInMemory(agui.Limits())
     for turn in range(30):
         batch = (message(f"{turn}-{number}") for number in range(100))
-        journal.apply(agui.decode_event(snapshot(*batch)))
-    restored.restore(journal.checkpoint())
+        in_memory.apply(agui.decode_event(snapshot(*batch)))
+    restored.restore(in_memory.checkpoint())
     assert len(restored.removed_ids) == 2100
     assert "28-99" in restored.removed_ids and "0-0" not in restored.removed_ids
 
@@ -192,12 +192,12 @@ def test_only_the_latest_removed_ids_are_kept(agui):
 async def test_a_retention_adds_few_calls_to_a_turn(
     agui, runs, open_store, monkeypatch
 ):
-    Log, store, calls = (
-        submodule(agui, "runs.stores._stored_thread").Log,
+    ThreadHandle, store, calls = (
+        submodule(agui, "runs.stores._thread_handle").ThreadHandle,
         open_store(),
         Counter(),
     )
-    ask, forget_runs = Log.ask, store.forget_runs
+    ask, forget_runs = ThreadHandle.ask, store.forget_runs
 
     async def counted(log, method, *arguments):
         calls[getattr(method, "__name__", "")] += 1
@@ -213,7 +213,7 @@ async def test_a_retention_adds_few_calls_to_a_turn(
             await chat.turn("hi", say(noise(chance, 3000)))
             await asyncio.sleep(0 if number else 0.5)
     store.forget_runs = forget_the_first
-    monkeypatch.setattr(Log, "ask", counted)
+    monkeypatch.setattr(ThreadHandle, "ask", counted)
     limits = runs.RunLimits(retention_seconds=3600)
     async with chatting(agui, store, run_limits=limits) as later:
         later.messages = chat.messages
@@ -295,7 +295,7 @@ async def test_an_agent_that_changes_its_request_changes_no_thread(chat_with, se
                 held.content[1].source.value = "changed"
             held.content, held.id = "changed", "changed"
         request.messages.clear()
-        # So much that the journal is stored as a checkpoint.
+        # So much that the thread is stored as a checkpoint.
         return [
             event("CUSTOM", name="n", value="x" * 100_000),
             *text(new_id(), "hello"),

@@ -130,4 +130,4 @@ async def test_a_live_run_lets_go_of_its_catch_up(runs, tmp_path):
             body = {"threadId": "t", "runId": new_id(), "messages": [prompt]}
             await post(app, "run", body)
     await app.aclose()
-    assert held[-1] < 2.5 * SIZE  # The journal's copy of the thread, and the agent's.
+    assert held[-1] < 2.5 * SIZE  # The worker's copy of the thread, and the agent's.

@@ -80,10 +80,10 @@ def worker(agui, place, prefix=PREFIX):
 async def all_threads(agui, place, prefix=PREFIX):
     """Open a store as a new worker, and return its threads less what always differs."""
     async with worker(agui, place, prefix) as driver:
-        log = submodule(agui, "runs.stores._stored_thread").Log(
+        handle = submodule(agui, "runs.stores._thread_handle").ThreadHandle(
             driver.store, None, outage_seconds=30
         )
-        threads = await log.retried(lambda: driver.store.idle_threads(0, 100))
+        threads = await handle.retried(lambda: driver.store.idle_threads(0, 100))
         return [
             (*t[:-1], t.run.length, t.run.phase, await driver.store.checkpoint(t.key))
             for t in threads

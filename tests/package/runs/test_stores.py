@@ -24,7 +24,7 @@ async def other(agui, open_store):
 
 
 async def test_an_unknown_thread_has_nothing(one):
-    store, key, run = one.store, one.key(), one.api.Run(1, "token")
+    store, key, run = one.store, one.key(), one.api.RunRecord(1, "token")
     await store.describe(key, b'"name"', True)
     await store.request_stop(key, run)
     await store.end_lapsed(key, run)
@@ -103,8 +103,8 @@ async def test_a_batch_out_of_place_is_not_stored(one):
 
 async def test_a_phase_never_goes_back_and_a_free_run_takes_nothing(one):
     claim = await one.begin()
-    await one.append(claim, 0, b"a", phase="ANSWERED")
-    assert (await one.append(claim, 1)).phase.name == "ANSWERED"
+    await one.append(claim, 0, b"a", phase="ENDED")
+    assert (await one.append(claim, 1)).phase.name == "ENDED"
     await one.append(claim, 1, phase="FREE", lease=0)
     run = await one.append(claim, 1, b"b")
     assert (run.length, run.phase.name) == (1, "FREE")
@@ -125,7 +125,7 @@ async def test_a_stop_reaches_its_run_alone(one, other):
     assert not (await one.append(await one.begin(), 0)).is_stopping
 
 
-@pytest.mark.parametrize("phase", ["RUNNING", "ANSWERED", "CLOSED"])
+@pytest.mark.parametrize("phase", ["RUNNING", "ENDED", "CLOSED"])
 async def test_a_lapsed_run_is_ended_once(one, other, phase):
     claim = await one.begin(lease=0)
     await one.append(claim, 0, b"a", phase=phase)  # Nobody has taken over yet.

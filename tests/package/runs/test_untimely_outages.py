@@ -94,7 +94,7 @@ async def test_a_request_that_the_agent_refuses(runs, open_store, refusing_write
     async def agent(request):
         if request.run_id == "refused":
             outage.enter_context(refusing_writes())
-            store.pulse.silence_seconds = 1.5
+            store.health.silence_seconds = 1.5
             raise HTTPException(429)
         for data in whole_run(request):
             yield data

@@ -80,7 +80,7 @@ async def test_held_runs_are_renewed_and_only_a_changed_one_is_woken(one):
     claims = [await one.begin(thread=str(n), lease=0) for n in range(4)]
     stopped, gone, ahead, quiet = claims
     holds = [
-        asyncio.create_task(one.store.hold(c.key, c.run, 5, asyncio.Event()))
+        asyncio.create_task(one.store.keep_lease(c.key, c.run, 5, asyncio.Event()))
         for c in claims
     ]
     await one.store.request_stop(stopped.key, stopped.run)
@@ -103,18 +103,20 @@ async def test_a_page_of_batches_is_bounded_in_bytes(one):
 
 async def test_a_page_of_events_is_bounded_however_they_are_packed(agui, one):
     chance, claim = random.Random(1), await one.begin()
-    log = submodule(agui, "runs.stores._stored_thread").Log(one.store, claim.key, 30)
+    handle = submodule(agui, "runs.stores._thread_handle").ThreadHandle(
+        one.store, claim.key, 30
+    )
     photo = json.dumps(chance.randbytes(200_000).hex())
     chat = json.dumps([chance.randbytes(500).hex() for _ in range(300)])
     events = [chance.choice([photo, chat, "{}"]).encode() for _ in range(20)]
-    lines, pieces = await log.pack(events)
+    lines, pieces = await handle.pack(events)
     await one.append(claim, 0, *lines, phase="FREE", pieces=pieces)
     assert sorted(await one.store.packed_events(claim.key)) == sorted(
         line for line in lines if line != b"{}"
     )
     read, is_last = [], False
     while not is_last:
-        _, (page, is_last) = await log.read(claim.run, len(read))
+        _, (page, is_last) = await handle.read(claim.run, len(read))
         assert sum(map(len, page[:-1])) < one.api.BYTES_A_PAGE
         read += page
     assert read == events

@@ -77,7 +77,7 @@ elif options.url:
     store = runs.PostgresStore(options.url, schema=f"s{name}")
 else:
     store = runs.SQLiteStore(options.folder / "runs.sqlite")
-store.pulse.silence_seconds = options.silence
+store.health.silence_seconds = options.silence
 app = runs.runs_app(
     {"a": agent},
     owner=runs.anonymous,

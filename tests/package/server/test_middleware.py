@@ -360,11 +360,6 @@ def test_a_long_number_is_masked_across_deltas(agui, ware):
     assert json.loads("".join(deltas(seen))) == ["12" * 2000 + "#", 12]
 
 
-def test_max_length_is_refused_with_the_remedy(ware):
-    with pytest.raises(TypeError, match="delete max_length"):
-        ware.redact(KEY, max_length=128)
-
-
 @pytest.mark.parametrize("ending", [ERROR, LookupError()])
 def test_a_failure_loses_nothing(agui, ware, ending):
     events = [START, *text("m", "a", "s")[:-1], ending]

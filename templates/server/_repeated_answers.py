@@ -1,4 +1,4 @@
-"""A tool message that only repeats the answer to an interrupt is an echo, and no result.
+"""Removes a tool message that only repeats the answer to an interrupt, and is no result.
 
 CopilotKit adds one when its user answers an interrupt about a call. The agent never sees
 it, and a snapshot takes it from the client, which would show it in place of the result.
@@ -22,29 +22,32 @@ from ..models import (
     ToolMessage,
 )
 
+_CORRECTION = f"{__name__}.correction"
+"""The key in a request's scope. Another generated package has its own."""
 
-def take_echoes(request: RunAgentInput, scope: Scope) -> Event | None:
-    """Remove a request's echoes. Return a snapshot that takes new ones from the client.
+
+def remove_repeated_answers(request: RunAgentInput, scope: Scope) -> Event | None:
+    """Remove them from a request. Return a snapshot that takes new ones from the client.
 
     The scope remembers it, as `read_input` may have come first.
     """
-    if __name__ not in scope:
-        echoes = find_echoes(request)
+    if _CORRECTION not in scope:
+        repeats = find_repeated_answers(request)
         request.messages = _one_result_each(
-            [m for m in request.messages if not any(m is echo for echo in echoes)]
+            [m for m in request.messages if not any(m is repeat for repeat in repeats)]
         )
         # A client that sends only its latest messages would lose the others.
         opening = (
             m.role for m in request.messages if m.role not in ("system", "developer")
         )
-        scope[__name__] = None
-        if echoes and next(opening, None) == "user":
+        scope[_CORRECTION] = None
+        if repeats and next(opening, None) == "user":
             messages = copy.deepcopy(request.messages)  # The agent may change its own.
-            scope[__name__] = MessagesSnapshotEvent(messages=messages)
-    return cast("Event | None", scope[__name__])
+            scope[_CORRECTION] = MessagesSnapshotEvent(messages=messages)
+    return cast("Event | None", scope[_CORRECTION])
 
 
-def find_echoes(request: RunAgentInput) -> list[ToolMessage]:
+def find_repeated_answers(request: RunAgentInput) -> list[ToolMessage]:
     """Return, for each answer in `resume`, the message that repeats it, if one does.
 
     Only the interrupt's id can tell which call was asked about. If it names none, the
@@ -63,16 +66,16 @@ def find_echoes(request: RunAgentInput) -> list[ToolMessage]:
                 results.pop(call.id, None)
     frontend = {tool.name for tool in member(request, "tools") or ()}
     own = [call.id for call in latest if call.function.name not in frontend]
-    echoes: list[ToolMessage] = []
+    repeats: list[ToolMessage] = []
     for entry in member(request, "resume") or ():
         named = [i for i in calls if f"-{entry.interrupt_id}".endswith(f"-{i}")]
         is_bare = entry.payload is None or entry.status != "resolved"
         answer = {"status": entry.status} if is_bare else entry.payload
         for call_id in reversed(named or own):
             if _says(results.get(call_id), answer):
-                echoes.append(results.pop(call_id))
+                repeats.append(results.pop(call_id))
                 break
-    return echoes
+    return repeats
 
 
 def _says(message: ToolMessage | None, answer: Any) -> bool:
@@ -83,9 +86,9 @@ def _says(message: ToolMessage | None, answer: Any) -> bool:
 
 
 def _one_result_each(messages: list[Message]) -> list[Message]:
-    """Drop the echoes of earlier turns, which a client may hold as well as the results.
+    """Drop the repeated answers of earlier turns, which a client may hold with the results.
 
-    It puts a result last of those beside the call, and an echo at the thread's end.
+    It puts a result last of those beside the call, and a repeat at the thread's end.
     """
     kept: list[Message] = []
     answered: dict[str, int] = {}

@@ -9,7 +9,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from ._deadline import Deadline
 from ._pieces import digests_in, pack, unpack_once
-from ._store import BYTES_A_PAGE, Outage, Phase, Run, Store, ThreadKey, logger
+from ._store import BYTES_A_PAGE, Outage, Phase, RunRecord, Store, ThreadKey, logger
 
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
@@ -20,22 +20,26 @@ _CHEAP_TO_REPEAT_BYTES = 16 * 1024
 
 
 class Page(NamedTuple):
+    """Some events of a run, in order."""
+
     events: Sequence[bytes]
     is_last: bool
     """Whether the run has no events after these, and will have none."""
 
 
-class Log:
+class ThreadHandle:
+    """The way to call the store about one thread. It holds none of its data."""
+
     def __init__(self, store: Store, key: ThreadKey, outage_seconds: float) -> None:
         self.store = store
         self.key = key
         self.outage_seconds = outage_seconds
         self.stored_digests: set[str] = set()
-        self._last_moment = inf
+        self._give_up_at = inf
 
     def give_up_in(self, seconds: float) -> None:
         """After so many seconds, wait for the store no longer than a request does."""
-        self._last_moment = min(self._last_moment, monotonic() + seconds)
+        self._give_up_at = min(self._give_up_at, monotonic() + seconds)
 
     async def ask(
         self,
@@ -49,7 +53,7 @@ class Log:
 
     async def retried(self, call: Callable[[], Awaitable[_T]]) -> _T:
         """Repeat a call for as long as an outage may last, which can shrink meanwhile."""
-        deadline, pause = Deadline(self.store.pulse, self._is_enough), 0.0
+        deadline, pause = Deadline(self.store.health, self._is_enough), 0.0
         async with deadline:
             while True:
                 try:
@@ -63,19 +67,19 @@ class Log:
                 pause = min(pause + _RETRY_SECONDS, _MOST_RETRY_SECONDS)
 
     def _is_enough(self, waited: float) -> bool:
-        is_hurried = monotonic() >= self._last_moment
-        is_over = is_hurried and waited >= self.store.pulse.silence_seconds
+        is_stopping = monotonic() >= self._give_up_at
+        is_over = is_stopping and waited >= self.store.health.silence_seconds
         return is_over or waited >= self.outage_seconds
 
-    async def wait(self, run: Run, seconds: float) -> None:
+    async def wait(self, run: RunRecord, seconds: float) -> None:
         """Return once a run may have changed. The next call tells of any outage."""
         try:
-            async with Deadline(self.store.pulse):
+            async with Deadline(self.store.health):
                 await self.store.wait(self.key, run, seconds)
         except Outage:
             await asyncio.sleep(min(seconds, _MOST_RETRY_SECONDS))
 
-    async def read(self, run: Run, after: int) -> tuple[Run, Page] | None:
+    async def read(self, run: RunRecord, after: int) -> tuple[RunRecord, Page] | None:
         """Return a run as it stands, and a page of events past a number. None if they are gone."""
         if not (found := await self.ask(self.store.read, run, after)):
             return None
@@ -105,7 +109,7 @@ class Log:
     ) -> tuple[bytes, dict[str, bytes], list[str]]:
         """Do what `pack` does, and also return which of the pieces the store lacks.
 
-        None is left out for being there: it may be of a claim that is yet withdrawn.
+        A piece that the store has is sent again, as the claim that added it may be withdrawn.
         """
         new: dict[str, bytes] = {}
         packed = self._pack_into(new, text)

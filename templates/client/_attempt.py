@@ -1,4 +1,4 @@
-"""One request of a client, and whether the stream that came back answers it."""
+"""One request of a client: what it adds to the thread, and how it went."""
 
 import copy
 from collections.abc import Sequence
@@ -9,22 +9,19 @@ from uuid import uuid4
 from .. import models
 from .._codec import encode, to_wire
 from .._errors import LimitError
-from ..models import Event, Message
+from .._wire.conventions import RefusalCode
+from ..models import Message
 from ._exchange import Exchange
 from ._version import ThreadVersion
 
 Prompt = str | Sequence[models.ContentPart] | models.UserMessage | None
 
-_STALE = ("INTERRUPT_NOT_OPEN", "THREAD_CHANGED", "UNTRUSTED")
-_REFUSALS = (
-    *_STALE,
-    "CALL_APPROVED",
-    "INVALID_ANSWER",
-    "INVALID_STATE",
-    "RUN_ID_REUSED",
-    "THREAD_ALREADY_RUNNING",
-    LimitError.code,
+_STALE = (
+    RefusalCode.INTERRUPT_NOT_OPEN,
+    RefusalCode.THREAD_CHANGED,
+    RefusalCode.UNTRUSTED,
 )
+_REFUSALS = *RefusalCode, LimitError.code
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class RunArguments:
 
 
 @dataclass
-class Turn:
+class Attempt:
     """A request that was sent, with the thread before it and after it."""
 
     arguments: RunArguments | None
@@ -86,8 +83,8 @@ class Turn:
         """Whether it was refused because the thread does not wait for what it brought."""
         return self._has_lone_error(_STALE)
 
-    def lend_run_id(self, request: models.RunAgentInput) -> None:
-        """Give this turn's id to a repeat of it, if it may have arrived unanswered."""
+    def reuse_run_id(self, request: models.RunAgentInput) -> None:
+        """Give this attempt's id to a repeat of it, if it may have arrived unanswered."""
         exchange, run = self.exchange, self.after.run
         if exchange.run_id and run.run_id is None and run.error is None:
             repeat = copy.copy(request)
@@ -99,56 +96,6 @@ class Turn:
         run = self.after.run
         is_lone = self.arguments is not None and run.run_id is None
         return is_lone and run.error is not None and run.error.code in codes
-
-
-class ReplayDetector:
-    """Makes a thread's run ids, and keeps `Turn.is_replaying` up to date.
-
-    Some servers answer under a run id of their own, so another id alone proves nothing.
-    """
-
-    def __init__(self) -> None:
-        self._requested: set[str] = set()
-        self._server_echoes_ids = False
-
-    def new_run_id(self) -> str:
-        self._requested.add(run_id := str(uuid4()))
-        return run_id
-
-    def observe(self, turn: Turn, event: Event) -> None:
-        if turn.has_started or turn.arguments is None:
-            return
-        if isinstance(event, models.RunStartedEvent):
-            turn.has_started = event.run_id == turn.exchange.run_id
-            self._server_echoes_ids |= turn.has_started
-            turn.is_replaying = not turn.has_started and (
-                self._server_echoes_ids
-                or event.run_id in self._requested
-                or _answers_another_prompt(event, turn)
-            )
-        elif isinstance(event, models.RunFinishedEvent):
-            if turn.is_replaying:
-                turn.is_replaying = not _went_on_from_interrupt(turn)
-            elif turn.arguments.message is not None and turn.after.texts.only_repeats():
-                turn.after.texts.undo()
-                turn.is_replaying = True
-
-
-def _answers_another_prompt(event: models.RunStartedEvent, turn: Turn) -> bool:
-    ours = turn.arguments.message if turn.arguments else None
-    given = event.input
-    if ours is None or given is None or given.run_id == turn.exchange.run_id:
-        return False
-    prompts = [m for m in given.messages if m.role == "user"]
-    is_ours = (m.id == ours.id or m.content == ours.content for m in prompts)
-    return bool(prompts) and not any(is_ours)
-
-
-def _went_on_from_interrupt(turn: Turn) -> bool:
-    """A server may resume a run under its old id. A replay would stop as it did."""
-    old, new = turn.before.run, turn.after.run
-    is_same_run = old.status == "interrupted" and new.run_id == old.run_id
-    return is_same_run and new.interrupts != old.interrupts
 
 
 def user_message(prompt: Prompt) -> models.UserMessage | None:

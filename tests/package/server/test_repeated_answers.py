@@ -89,8 +89,8 @@ def results(thread):
     return [message.content for message in thread.messages if message.role == "tool"]
 
 
-@pytest.mark.parametrize(("answer", "echo"), ANSWERS)
-def test_the_result_takes_the_place_of_the_echo(agui, send, answer, echo):
+@pytest.mark.parametrize(("answer", "repeat"), ANSWERS)
+def test_the_result_takes_the_place_of_the_repeat(agui, send, answer, repeat):
     async def agent(request):
         run = submodule(agui, "server").RunWriter(request)
         yield run.start()
@@ -98,13 +98,13 @@ def test_the_result_takes_the_place_of_the_echo(agui, send, answer, echo):
         yield run.tool_result(str(approval.is_approved), approval.call.id)
         yield run.finish()
 
-    messages = [PROMPT, calling("pay"), REMARK, result("echo", "pay", echo)]
+    messages = [PROMPT, calling("pay"), REMARK, result("repeat", "pay", repeat)]
     thread = send(agent, messages, resume=[{"interruptId": "approve-pay", **answer}])
     assert results(thread) == [str(answer is YES)]
 
 
-@pytest.mark.parametrize(("answer", "echo"), ANSWERS)
-def test_pydantic_ai_runs_the_call_only_if_approved(agui, send, answer, echo):
+@pytest.mark.parametrize(("answer", "repeat"), ANSWERS)
+def test_pydantic_ai_runs_the_call_only_if_approved(agui, send, answer, repeat):
     assistant = Agent(ScriptedModel(), output_type=[str, DeferredToolRequests])
     paid = []
 
@@ -119,21 +119,21 @@ def test_pydantic_ai_runs_the_call_only_if_approved(agui, send, answer, echo):
     asked = send(agent, [PROMPT])
     [interrupt] = asked.run.interrupts
     messages = [agui.to_wire(message) for message in asked.messages]
-    messages.append(result("echo", interrupt.tool_call_id, echo))
+    messages.append(result("repeat", interrupt.tool_call_id, repeat))
     thread = send(agent, messages, resume=[{"interruptId": interrupt.id, **answer}])
     [content] = results(thread)
-    assert content != echo
+    assert content != repeat
     assert ("paid" in content) == (paid == [True]) == (answer is YES)
 
 
 @pytest.mark.parametrize("interrupt", ["approve-pay", "opaque"])
-@pytest.mark.parametrize("has_echo", [True, False])
+@pytest.mark.parametrize("has_repeat", [True, False])
 def test_real_results_that_look_like_the_answer_stay(
-    seen_by_agent, interrupt, has_echo
+    seen_by_agent, interrupt, has_repeat
 ):
     messages = [
         *(PROMPT, calling("check", id="old"), result("checked", "check")),
-        *(calling("pay", "confirm"), *[result("echo", "pay")] * has_echo),
+        *(calling("pay", "confirm"), *[result("repeat", "pay")] * has_repeat),
         result("confirmed", "confirm"),
     ]
     seen = seen_by_agent(
@@ -157,7 +157,7 @@ def test_only_a_whole_conversation_is_sent_back_as_it_came(agui, send, opening):
         yield {"type": "RUN_STARTED", "threadId": "t", "runId": "r"}
         yield {"type": "RUN_FINISHED", "threadId": "t", "runId": "r"}
 
-    messages = [*opening, calling("pay"), result("echo", "pay")]
+    messages = [*opening, calling("pay"), result("repeat", "pay")]
     thread = send(agent, messages, resume=[{"interruptId": "approve-pay", **YES}])
     held = [agui.to_wire(message) for message in thread.messages]
     assert held == (messages[:-1] if opening else messages)
@@ -165,8 +165,8 @@ def test_only_a_whole_conversation_is_sent_back_as_it_came(agui, send, opening):
 
 def test_a_later_turn_has_one_result_for_each_call(seen_by_agent):
     messages = [
-        *(calling("pay"), result("echo", "pay"), result("first", "pay", "paid")),
+        *(calling("pay"), result("repeat", "pay"), result("first", "pay", "paid")),
         *(calling("pay", id="b"), result("second", "pay", "paid")),
-        *(REMARK, result("late echo", "pay"), PROMPT),
+        *(REMARK, result("late repeat", "pay"), PROMPT),
     ]
     assert seen_by_agent(messages) == ["a", "first", "b", "second", "remark", "u"]

@@ -12,7 +12,7 @@ from time import monotonic
 SILENCE_SECONDS = 3.0
 
 
-class Pulse:
+class StoreHealth:
     """How a store's round trips have gone lately. Any OS thread may report one."""
 
     def __init__(self, name: str) -> None:
