@@ -39,7 +39,7 @@ class Feature:
     """The parts and features that it imports."""
 
     only_with: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """Its public modules that come only with one of some parts or features."""
+    """Its public modules that are left out, unless one of these is there too."""
 
     exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names that it adds to the package's root, by module."""

@@ -34,15 +34,13 @@ def _reader(shape: shapes.Shape) -> _Reader:
         "instance.extra_members = None" if shape.is_open else "",
     ]
     for key, field in shape.fields.items():
-        store = f"instance.{field.attribute} ="
-        read = (
-            f"value = data[{key!r}]; {store} {_reading(source, field.shape, 'value')}"
-        )
+        assignment = f"instance.{field.attribute} ="
+        read = f"value = data[{key!r}]; {assignment} {_reading(source, field.shape, 'value')}"
         if field.required:
             source.lines.append(read)
         else:
             source.lines.append(f"if unread and {key!r} in data: {read}; unread -= 1")
-            source.lines.append(f"else: {store} {source.name(field.absent)}")
+            source.lines.append(f"else: {assignment} {source.name(field.absent)}")
     source.lines.append("return give_up() if unread else instance")
     return source.function()
 

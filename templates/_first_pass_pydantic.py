@@ -9,7 +9,7 @@ and coerce.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from math import isinf
 from typing import Any
 
@@ -36,11 +36,14 @@ def _nothing(shape: shapes.Shape) -> CoreSchema:
 
 
 def exact(shape: shapes.Shape, otherwise: _Otherwise) -> CoreSchema:
-    """Return a shape's schema. `otherwise` gives that of each part that is not covered.
+    """Return a shape's schema. `otherwise` gives that of each part that is not covered."""
+    _exact.cache_clear()  # Classes may have been built since.
+    return _exact(shape, otherwise)
 
-    For a class that is built, pydantic-core would take that class's own validator in
-    place of the schema. So such a class is not covered, and no schema is kept for later.
-    """
+
+@cache
+def _exact(shape: shapes.Shape, otherwise: _Otherwise) -> CoreSchema:
+    # For a built class, pydantic-core would take its own validator in place of ours.
     is_built = isinstance(shape, shapes.Object) and shape.cls.__pydantic_complete__
     if is_built or not is_covered(shape):
         return otherwise(shape)
@@ -48,16 +51,16 @@ def exact(shape: shapes.Shape, otherwise: _Otherwise) -> CoreSchema:
         case shapes.Object():
             return _model(shape, otherwise)
         case shapes.Tagged():
-            members = {tag: exact(m, otherwise) for tag, m in shape.members.items()}
+            members = {tag: _exact(m, otherwise) for tag, m in shape.members.items()}
             return core.tagged_union_schema(members, shape.tag)
         case shapes.Constant():
             return core.literal_schema(list(shape.values))
         case shapes.Array(items=items, min_items=least):
             return core.list_schema(
-                exact(items, otherwise), min_length=least, strict=True, fail_fast=True
+                _exact(items, otherwise), min_length=least, strict=True, fail_fast=True
             )
         case shapes.TextOr():
-            choices: list[Any] = [_STRING, exact(shape.array, otherwise)]
+            choices: list[Any] = [_STRING, _exact(shape.array, otherwise)]
             return core.union_schema(choices, mode="left_to_right")
         case shapes.Integer(minimum=least, maximum=most):
             bounds: dict[str, Any] = {"ge": least, "le": most}
@@ -86,7 +89,7 @@ def _from_text(shape: shapes.Shape, value: object) -> object:
 def _model(shape: shapes.Object, otherwise: _Otherwise) -> CoreSchema:
     fields: dict[str, core.ModelField] = {}
     for key, field in shape.fields.items():
-        value = exact(field.shape, otherwise)
+        value = _exact(field.shape, otherwise)
         if not field.required:
             value = core.with_default_schema(value, default=field.absent)
         fields[field.attribute] = core.model_field(value, validation_alias=key)
@@ -112,8 +115,8 @@ def _overlooks_attribute_names() -> bool:
 # On import, while no class is built yet. A built one would be left to the second pass.
 for _shape in vars(schema).values():
     if isinstance(_shape, shapes.Tagged) or _shape is schema.RunAgentInput:
-        _shape.compiled = SchemaValidator(exact(_shape, _nothing)).validate_python
-_EVENTS = SchemaValidator(exact(schema.Event, _nothing), {"cache_strings": False})
+        _shape.compiled = SchemaValidator(_exact(_shape, _nothing)).validate_python
+_EVENTS = SchemaValidator(_exact(schema.Event, _nothing), {"cache_strings": False})
 _event_from_data: Callable[[object], Event] = _EVENTS.validate_python
 _event_from_text: Callable[[bytes], Event] = _EVENTS.validate_json
 _reads_text = not _overlooks_attribute_names()

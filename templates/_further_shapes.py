@@ -115,7 +115,7 @@ class AnyOf(Shape):
                 if self._is_exclusive or not matches:
                     matches += try_out(member, data, findings)
         if not matches:
-            if findings.is_trial:  # Nobody asks why.
+            if findings.is_trial:  # A trial needs no message.
                 raise Mismatch
             closest = min(candidates, key=lambda member: _distance(member, data))
             return closest.read(data, place, findings)

@@ -147,7 +147,7 @@ class Tracker:
         elif isinstance(event.outcome, models.RunFinishedCancelledOutcome):
             self.break_off()
         elif listed := getattr(event.outcome, "pending_tool_call_ids", None):
-            # The producer's own list has the last word, but makes no other call whole.
+            # The producer's list says which calls are pending. Other cut calls stay cut.
             for call_id in [c for c, s in self.unanswered.items() if s != "cut"]:
                 del self.unanswered[call_id]
             for call_id in dict.fromkeys(listed):

@@ -98,7 +98,7 @@ class Findings:
         place: Place,
         start: tuple[int, int],
     ) -> object:
-        """Make an object that was read without fault. Payloads have more to do here."""
+        """Make an object that was read without fault. Subclasses add to it."""
         return shape.build(**values)
 
     def mark(self) -> tuple[int, int]:

@@ -70,9 +70,10 @@ class DropIn(Pydantic):
         return [parent or "GeneratedBaseModel"]
 
     def class_options(self, name: str, fields: Collection[FieldFacts]) -> list[str]:
-        options = ["serialize_by_alias=True"] * (name in _DUMPED_BY_ALIAS)
-        has_pattern = any("pattern" in self.field_options(f) for f in fields)
-        return options + ['regex_engine="python-re"'] * has_pattern
+        options = ["serialize_by_alias=True"] if name in _DUMPED_BY_ALIAS else []
+        if any("pattern" in self.field_options(f) for f in fields):
+            options.append('regex_engine="python-re"')
+        return options
 
     def class_lines(self, name: str, fields: Collection[Field]) -> list[str]:
         official = _counterpart(name)

@@ -52,7 +52,7 @@ class _Call:
         return may_begin and self.is_whole()
 
 
-class Calls:
+class ReplyCalls:
     """The calls of one reply. They stay open to its end, since they may interleave."""
 
     def __init__(

@@ -11,15 +11,15 @@ from .._sdk import token_usage
 from .._values import member
 from ..models import Event
 from . import _provider_fields as provider_fields
-from ._calls import Calls
+from ._calls import ReplyCalls
 from ._deltas import citations_of, counts_of, pieces_of, usage_of
 from ._failures import (
     ModelError,
     failure,
     is_abnormal,
     is_at_limit,
+    judge_ending,
     other_format,
-    verdict,
 )
 from ._parts import present
 
@@ -44,7 +44,7 @@ class Reply:
         self._provider = provider
         self._warn = on_warning or WarningLog()
         self._kept, messages = provider_fields.ProviderFields(), list(messages)
-        self._calls = Calls(self._id, _call_ids(messages), provider, self._kept)
+        self._calls = ReplyCalls(self._id, _call_ids(messages), provider, self._kept)
         self._follows_call = any(member(m, "role") == "tool" for m in messages[-1:])
         self._thought: list[str] = []
         self._text: list[str] = []
@@ -150,7 +150,7 @@ class Reply:
         self._is_closed, calls = True, self._calls
         facts = bool(self._text), calls.has_any(), calls.has_cut_one()
         self.error = self.error or (
-            failure(cause) if cause else verdict(self.finish_reason, *facts)
+            failure(cause) if cause else judge_ending(self.finish_reason, *facts)
         )
         events = [*self._end_reasoning()]
         if self._text:
@@ -213,5 +213,7 @@ class Reply:
 
 def _call_ids(messages: Iterable[object]) -> Iterator[str]:
     for message in messages:
-        for call in member(message, "tool_calls") or member(message, "toolCalls") or ():
+        for call in (
+            member(message, "tool_calls") or member(message, "toolReplyCalls") or ()
+        ):
             yield member(call, "id")

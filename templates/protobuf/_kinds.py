@@ -1,13 +1,12 @@
 """What the binding's messages are made of. Each kind maps JSON to a payload, and back."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
 
 from .. import _schema as schema
-from .._errors import DecodeError
+from .._errors import DecodeError, WarningHandler
 from .._json import Json, JsonObject
 from .._second_pass import read
 from .._shapes import Shape, class_shape
@@ -91,7 +90,8 @@ class Field:
         self.heads = Memo(self._head)
         """What comes before a payload of each size."""
         has_presence = self.repeated or self.kind.is_message or not self.required
-        self.zero = None if has_presence else b"\0" * (self.kind.wire_type == VARINT)
+        zero = b"\0" if self.kind.wire_type == VARINT else b""
+        self.zero = None if has_presence else zero
         """The payload that is left out, if there is one."""
         self.is_text = self.kind is STRING and not self.repeated
         self.is_plain = not (self.repeated or self.within or self.only is not object)
@@ -136,7 +136,8 @@ class Field:
     def _judge(self, payload: bytes) -> Json:
         """Refuse an invalid item. Return one that a receiver will drop, to be shared."""
         item = self.kind.read(payload, _TINY_BYTES)
-        tolerate = id if payload else None  # An empty item is from no newer protocol.
+        # An empty item cannot be from a newer protocol, so it is read strictly.
+        tolerate: WarningHandler | None = (lambda warning: None) if payload else None
         try:
             kept = read(getattr(schema, self.item), item, self.item, tolerate)
         except DecodeError as error:
@@ -319,7 +320,8 @@ def _sole_arm(data: bytes, known: Mapping[int, str]) -> tuple[int, bytes]:
     if not arm:
         raise Malformed("expected one arm, got none")
     if arm not in known:
-        deque(_fields(bytes(merged)), 0)  # It must at least be a message.
+        for _ in _fields(bytes(merged)):  # This raises unless it is a message.
+            pass
     return arm, bytes(merged)
 
 

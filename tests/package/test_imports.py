@@ -34,7 +34,9 @@ def test_the_default_package_has_few_modules_and_no_folder(backend):
     assert not any("/" in name for name in modules)
 
 
-@pytest.mark.parametrize("own_names", ["", "class EventType: pass"])
+@pytest.mark.parametrize(
+    "own_names", ["", "class EventType: pass\nclass BaseEvent: pass"]
+)
 def test_an_application_may_look_like_a_generated_package(tmp_path, own_names):
     write_files(tmp_path / "myapp/agui", package_files(only=["codec"]))
     (tmp_path / "myapp/__init__.py").write_text("from .agui import *\n")

@@ -29,8 +29,8 @@ class ExactClasses:
             constant := self._model.constant(tag)
         ):
             value = constant.values[0]
-            # "type" is msgspec's own default.
-            bases += [f"tag_field={literal(tag.key)}"] * (tag.key != "type")
+            if tag.key != "type":  # That is msgspec's own default.
+                bases.append(f"tag_field={literal(tag.key)}")
             bases.append(f"tag={literal(value)}")
         return bases
 

@@ -1,7 +1,7 @@
-"""Decides what the first pass covers with msgspec, which reads by the annotations.
+"""Decides which classes and fields msgspec can read exactly by their annotations.
 
-It covers the plain forms that AG-UI's traffic is made of, and gives up on anything else,
-such as a fork's recursive field. For the other backends, see `templates/_first_pass_compiler.py`.
+Those are written at generation, so this goes by the model. The other backends compile
+their first pass from the shapes at run time: see `templates/_first_pass_compiler.py`.
 """
 
 import re
