@@ -1,4 +1,4 @@
-"""Where the templates and the bundled schemas are."""
+"""Where the templates, the bundled schemas and the committed package are."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
 TEMPLATES = _ROOT / "templates"
+COMMITTED_PACKAGE = _ROOT / "generated/agui"
 BUNDLED_SCHEMAS = {path.stem: path for path in sorted(_ROOT.glob("schema/*.json"))}
 BUNDLED_NUMBERS = {
     version: path.with_name(f"{version}.numbers.txt")

@@ -38,7 +38,7 @@ def debugging(packages: Packages) -> Iterator[Row]:
         jobs = {kind: command([*job, s], folder) for kind, s in schemas.items()}
         times = best_times(jobs, 5)
         share = f"{times['bundled'] / times['path']:.0%}"
-        yield [f"`{name}`, as a share of it with a schema's path", "", "", share, ""]
+        yield [f"`{name}`, as a share of it with a schema's path", "", share, "", ""]
 
 
 def long_files(packages: Packages) -> Iterator[Row]:
@@ -58,4 +58,4 @@ def long_files(packages: Packages) -> Iterator[Row]:
             job = [sys.executable, "-c", _PEAK_OF_CHILD, *_CLI, name, str(path)]
             peak = int(subprocess.check_output(job, cwd=path.parent)) * 1024 / 1e6
             label = f"`{name}`, peak memory on 50 MB of {kind}"
-            yield [label, "", "", f"{peak:.0f} MB", ""]
+            yield [label, "", f"{peak:.0f} MB", "", ""]

@@ -6,9 +6,7 @@ from pathlib import Path
 
 import agui_codegen
 from agui_codegen._config import Options, requirements
-from agui_codegen._debug import prebuilt
 from agui_codegen._emit.project import optional_libraries, project_file
-from agui_codegen._resources import BUNDLED_SCHEMAS, DEFAULT_SCHEMA
 from tests.helpers import ROOT
 
 DEFAULT = ROOT / "generated/agui"
@@ -26,15 +24,6 @@ def files_in(folder):
 def differing_files(folder):
     default = files_in(DEFAULT)
     return {n: text for n, text in files_in(folder).items() if default.get(n) != text}
-
-
-def version_files(version):
-    """Return the files of a bundled version whose code is not the default version's."""
-    base = files_in(DEFAULT) | files_in(OTHER_BACKENDS / "dataclasses")
-    with tempfile.TemporaryDirectory() as fresh:
-        agui_codegen.generate(version, out=fresh, backend="dataclasses")
-        files = files_in(Path(fresh))
-    return {n: t for n, t in files.items() if t != base.get(n)}
 
 
 def project_text():
@@ -65,10 +54,7 @@ def refresh():
                 _store(files_in(Path(fresh)), DEFAULT)
             else:
                 _store(differing_files(Path(fresh)), OTHER_BACKENDS / backend)
-    for version in BUNDLED_SCHEMAS.keys() - {DEFAULT_SCHEMA}:
-        _store(version_files(version), prebuilt.GENERATED / prebuilt.layer_of(version))
     PROJECT.write_bytes(project_text().encode())
-    prebuilt.STAMP.write_bytes(prebuilt.stamp().encode())
 
 
 if __name__ == "__main__":

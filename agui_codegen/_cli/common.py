@@ -53,7 +53,10 @@ schema_argument = click.argument(
 )
 schema_alias = click.option("--schema", metavar="SCHEMA", help="The same as SCHEMA.")
 package_option = click.option(
-    "--package", metavar="DIR", help="Which of the project's packages, by its out."
+    "--package",
+    "folder",
+    metavar="DIR",
+    help="Which of the project's packages, by its out.",
 )
 python_option = click.option(
     "--python", metavar="PATH", help="The interpreter that imports your own types."

@@ -46,14 +46,14 @@ def bundle(
     out: Path | None,
     schema: str | None,
     config: Path | None,
-    package: str | None,
+    folder: str | None,
     python: str | None,
 ) -> None:
     """Print the protocol and your payloads as one JSON Schema."""
     from .._bundle.build import project_bundle
 
     schema = one_schema(schema_argument, schema)
-    packages = load_options(config).selected(schema=schema, out=package)
+    packages = load_options(config).selected(schema=schema, out=folder)
     with printing_to(out, packages[0].inputs):
         contract, warnings = project_bundle(packages, config, python)
         print_json(contract)

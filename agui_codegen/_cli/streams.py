@@ -108,7 +108,7 @@ def validate(
     schema: str | None,
     field_numbers: Path | None,
     config: Path | None,
-    package: str | None,
+    folder: str | None,
     python: str | None,
 ) -> int:
     """List every fault in recorded streams, or of a live agent.
@@ -117,16 +117,16 @@ def validate(
     agent may call models and tools.
     """
     from .._debug.live.endpoint import is_url, parse_endpoint
-    from .._debug.package import load_bindings
+    from .._debug.loading import load_package, load_request
     from .._debug.project import project_options
     from .._debug.verdict import Verdict
 
     endpoints = [parse_endpoint(url, headers) for url in files if is_url(url)]
-    project = project_options(config, package, schema, field_numbers)
-    bindings = load_bindings(
-        project, request, with_client=bool(endpoints), config=config, python=python
+    project = project_options(config, folder, schema, field_numbers)
+    package = load_package(
+        project, with_client=bool(endpoints), config=config, python=python
     )
-    verdict = Verdict(bindings)
+    verdict = Verdict(package, load_request(package, request) if request else None)
     with printing_to(out, [*map(Path, files), request, *project.inputs]):
         for file in files:
             if not is_url(file):
@@ -162,7 +162,7 @@ def replay(
     schema: str | None,
     field_numbers: Path | None,
     config: Path | None,
-    package: str | None,
+    folder: str | None,
     python: str | None,
 ) -> int:
     """Show the conversation that a recorded stream gives.
@@ -172,29 +172,30 @@ def replay(
     from .._debug.captures.following import GrowingText, follow_stdin
     from .._debug.captures.reading import parse_capture, read_capture, say_what_was_read
     from .._debug.listing import data_of, listings
-    from .._debug.package import load_bindings
+    from .._debug.loading import load_package, load_request
     from .._debug.project import project_options
     from .._debug.replay import all_as_json, replay_recording
     from .._debug.transcript import conversation, transcripts
 
-    project = project_options(config, package, schema, field_numbers)
-    bindings = load_bindings(project, request, config=config, python=python)
+    project = project_options(config, folder, schema, field_numbers)
+    package = load_package(project, config=config, python=python)
+    given = load_request(package, request) if request else None
     screen = GrowingText()
 
     def preview(text: str) -> None:
-        latest = parse_capture(display_name(file), text, bindings)[-1]
+        latest = parse_capture(display_name(file), text, package)[-1]
         if events:  # A frame that is still arriving would be listed twice.
             whole = [frame for frame in latest.frames if not frame.is_cut]
             screen.show(listings([replace(latest, frames=whole)]))
         else:
-            screen.show(conversation(replay_recording(bindings, latest)))
+            screen.show(conversation(replay_recording(package, latest, given)))
 
     if file == STDIN and form == "text" and out is None:
-        recordings = parse_capture(display_name(file), follow_stdin(preview), bindings)
+        recordings = parse_capture(display_name(file), follow_stdin(preview), package)
     else:
-        recordings = read_capture(file, bindings)
-    say_what_was_read(recordings, bindings)
-    results = [replay_recording(bindings, recording) for recording in recordings]
+        recordings = read_capture(file, package)
+    say_what_was_read(recordings, has_input=given is not None)
+    results = [replay_recording(package, recording, given) for recording in recordings]
     with printing_to(out, [file, request, *project.inputs]):
         if form == "json":
             frames = (frame for recording in recordings for frame in recording.frames)
@@ -250,7 +251,7 @@ def run(
     omits_version: bool,
     schema: str | None,
     config: Path | None,
-    package: str | None,
+    folder: str | None,
     python: str | None,
 ) -> int:
     """Show an agent's run as it streams, or chat with the agent.
@@ -260,19 +261,18 @@ def run(
     from .._debug.live.chat import Chat
     from .._debug.live.endpoint import parse_endpoint
     from .._debug.live.recorder import check_destination
-    from .._debug.package import load_bindings
+    from .._debug.loading import load_package, load_request
     from .._debug.project import project_options
 
     endpoint = parse_endpoint(url, headers)
     if record:
         check_destination(record, request)
-    project = project_options(config, package, schema)
-    bindings = load_bindings(
-        project, request, with_client=True, config=config, python=python
-    )
+    project = project_options(config, folder, schema)
+    package = load_package(project, with_client=True, config=config, python=python)
     chat = Chat(
-        bindings,
+        package,
         endpoint,
+        load_request(package, request) if request else None,
         sends_version=not omits_version,
         lists_events=events,
         seconds=timeout,

@@ -1,8 +1,13 @@
 """Remembers where a patch failed, so that failures which follow from it are known."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .package import agui
 
 _Path = tuple[str, ...]
 
@@ -21,12 +26,12 @@ class DriftedPlaces:
     def add_everything(self) -> None:
         self._places.add(())
 
-    def add(self, operations: Iterable[Any]) -> None:
+    def add(self, operations: Iterable[agui.JsonPatchOperation]) -> None:
         for path in _paths(operations):
             self._places.add(path)
             self._ancestors.update(_ancestors(path))
 
-    def are_touched_by(self, operations: Iterable[Any]) -> bool:
+    def are_touched_by(self, operations: Iterable[agui.JsonPatchOperation]) -> bool:
         """Tell whether a patch touches such a place, or what is around or inside one."""
         return () in self._places or any(
             path in self._ancestors
@@ -35,7 +40,7 @@ class DriftedPlaces:
         )
 
 
-def _paths(operations: Iterable[Any]) -> Iterator[_Path]:
+def _paths(operations: Iterable[agui.JsonPatchOperation]) -> Iterator[_Path]:
     for operation in operations:
         for pointer in operation.path, getattr(operation, "from_", operation.path):
             yield tuple(_ITEM.sub("", pointer).split("/")[1:_DEEPEST])

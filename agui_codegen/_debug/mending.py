@@ -1,13 +1,20 @@
 """Mends an invalid event, so that its neighbours do not look out of order too."""
 
+from __future__ import annotations
+
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING
+
+from .package import Package
+
+if TYPE_CHECKING:
+    from .package import agui
 
 _IDS = re.compile(r"type|stepName|.*Id")
 
 
-def guess_event(agui: Any, text: str) -> Any:
+def guess_event(package: Package, text: str) -> agui.Event | None:
     """Return an event with its faulty fields emptied. Its type and ids must be sound."""
     try:
         members = json.loads(text, parse_constant=str)
@@ -22,9 +29,9 @@ def guess_event(agui: Any, text: str) -> Any:
         if empty is not None:
             data |= {key: empty for key in faulty if not _IDS.fullmatch(key)}
         try:
-            return agui.decode_event(data, strict=False, on_warning=lambda _: None)
-        except agui.DecodeError as error:
+            return package.decode_event(data, strict=False, on_warning=lambda _: None)
+        except package.DecodeError as error:
             faulty = {f.path.split("/")[1] for f in (error, *error.others) if f.path}
-        except agui.LimitError:
+        except package.LimitError:
             faulty = {key for key in data if isinstance(data[key], dict | list)}
     return None

@@ -1,183 +1,150 @@
-"""Imports the package for a schema, so that commands judge as it would."""
+"""The commands' one way into a generated package, so that they judge as it would.
 
-import importlib.util
-import sys
+Which package that is depends on the project's schema, and is known only at run time.
+So each class here takes a package's name, and mypy reads the committed one in its place.
+
+An event is `Any` wherever code goes by its `type`, since a fork may lack its class.
+"""
+
+# To mypy, "X as X" is an export.
+# ruff: noqa: PLC0414
+
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.machinery import ModuleSpec
-from itertools import count
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .._config import Options
-from .._files import display_name, read_text
-from .._output.temporary import temporary_package
-from .._problems import CodegenError, Problem, failure
-from .._resources import BUNDLED_SCHEMAS
-from .._terminal import print_message
-from . import prebuilt
+if TYPE_CHECKING:  # For annotations, here and in the other modules.
+    from generated import agui as agui
+    from generated.agui._framing import Framer as Framer
+    from generated.agui.client import AsyncClient as AsyncClient
+    from generated.agui.client._route import Route as Route
+    from templates.payloads._carried import Carried as Carried
 
-if TYPE_CHECKING:
-    from .._schema.protocol import Protocol
-
-_PACKAGE_NAMES = (f"_agui_bindings_{number}" for number in count())
+    Thread: TypeAlias = agui.ThreadView | AsyncClient
 
 MAX_BYTES = 1024 * 1024 * 1024
 """The size of a recording, or of a request."""
 
 
-@dataclass(frozen=True)
-class Bindings:
-    agui: Any
-    """The generated package."""
+class Package:
+    """`import_with_protobuf` returns the name of a package that has that binding too."""
 
-    read_protocol: "Callable[[], Protocol]"
-    request: Any = None
-    """The `RunAgentInput` that began the run, or None."""
+    def __init__(
+        self, name: str, has_payloads: bool, import_with_protobuf: Callable[[], str]
+    ) -> None:
+        if TYPE_CHECKING:
+            from generated import agui as root
+            from generated.agui import _framing as framing
+            from generated.agui import _json as json
+        else:
+            root = import_module(name)
+            json = import_module("._json", name)
+            framing = import_module("._framing", name)
+        self._name = name
+        self._import_with_protobuf = import_with_protobuf
+        self._framer = framing.Framer
 
-    field_numbers: Path | None = None
+        self.version = root.PROTOCOL_VERSION
+        self.event_types = {kind.value for kind in root.EventType}
+        self.limits = root.Limits()
+        self.payloads = Payloads(name) if has_payloads else None
+
+        self.decode_event = root.decode_event
+        self.decode_input = root.decode_input
+        self.load_json = json.load_json
+        self.to_wire = root.to_wire
+
+        self.Consumer = root.Consumer
+        self.Reducer = root.Reducer
+        self.Verifier = root.Verifier
+
+        self.AguiError = root.AguiError
+        self.DecodeError = root.DecodeError
+        self.LimitError = root.LimitError
+        self.SequenceError = root.SequenceError
+        self.TruncatedStreamError = root.TruncatedStreamError
 
     @cached_property
-    def protocol(self) -> "Protocol":
-        return self.read_protocol()
+    def client(self) -> Client:
+        return Client(self._name)
 
-    @property
-    def start(self) -> tuple[Any, Any]:
-        """The messages and the state that a reducer starts from."""
-        return _start_of(self.request)
+    @cached_property
+    def protobuf(self) -> Protobuf:
+        return Protobuf(self._import_with_protobuf())
 
-    def read_request(self, text: str, on_warning: Callable[[Any], None]) -> Any:
+    def new_framer(self) -> Framer:
+        """Return what the package's consumer cuts server-sent events with."""
+        return self._framer(MAX_BYTES)
+
+    def read_request(
+        self, text: str, on_warning: Callable[[agui.ProtocolWarning], None]
+    ) -> agui.RunAgentInput:
         """Raises `AguiError`."""
-        request = self.agui.decode_input(text, on_warning=on_warning)
-        self.agui.Reducer(*_start_of(request))  # It has limits of its own.
+        request = self.decode_input(text, on_warning=on_warning)
+        self.Reducer(*start_of(request))  # It has limits of its own.
         return request
 
-    def module(self, name: str, member: str) -> Any:
-        """Return a member of one of the package's modules, or None without that module."""
-        module = sys.modules.get(f"{self.agui.__name__}.{name}")
-        return module and getattr(module, member)
 
-    def new_framer(self) -> Any:
-        """Return what the package's consumer cuts server-sent events with."""
-        framer = importlib.import_module("._framing", self.agui.__name__)
-        return framer.Framer(MAX_BYTES)
-
-    def new_route(self, url: str, headers: Mapping[str, str]) -> Any:
-        """Return what the package's client checks headers and follows redirects with."""
-        route = importlib.import_module(".client._route", self.agui.__name__)
-        return route.Route(url, headers)
-
-    @cached_property
-    def protobuf(self) -> tuple[Any, Any]:
-        """A package with the binary binding, and its function from a message to JSON."""
-        options = Options(extras=("protobuf",), field_numbers=self.field_numbers)
-        agui = _built(self.protocol, options)
-        return agui, sys.modules[f"{agui.__name__}.protobuf._events"].as_wire
+def start_of(request: agui.RunAgentInput | None) -> tuple[list[agui.Message], object]:
+    """Return the messages and the state that a run starts from. A fork may have no state."""
+    return request.messages if request else [], getattr(request, "state", None)
 
 
-def _start_of(request: Any) -> tuple[Any, Any]:
-    return getattr(request, "messages", ()), getattr(request, "state", None)
+class Payloads:
+    """The committed package has none, so mypy reads their templates."""
+
+    def __init__(self, name: str) -> None:
+        if TYPE_CHECKING:
+            from templates.payloads import _carried as carried
+            from templates.payloads import _table as table
+        else:
+            carried = import_module(".payloads._carried", name)
+            table = import_module(".payloads._table", name)
+        self.carried_by = carried.carried_by
+        self.by_kind_and_name = table.PAYLOADS
 
 
-def load_bindings(
-    project: Options,
-    request: Path | None,
-    *,
-    with_client: bool = False,
-    config: Path | None = None,
-    python: str | None = None,
-) -> Bindings:
-    """`config` and `python` say where the project's own types are imported."""
-    extras = ("client",) if with_client else ()
-    schema = project.schema
-    if schema in BUNDLED_SCHEMAS and not project.payloads and prebuilt.is_fresh():
-        agui, read = _prebuilt(str(schema), extras)
-    else:
-        agui, read = _generated(project, extras, config, python)
-    bindings = Bindings(agui, read, field_numbers=project.field_numbers)
-    return replace(bindings, request=request and _read_request(bindings, request))
+class Protobuf:
+    def __init__(self, name: str) -> None:
+        if TYPE_CHECKING:
+            from generated import agui as root
+            from generated.agui.protobuf import _events as events
+        else:
+            root = import_module(name)
+            events = import_module(".protobuf._events", name)
+        self.as_wire = events.as_wire
+        self.limits = root.Limits()
+        self.AguiError = root.AguiError
 
 
-def _prebuilt(
-    version: str, extras: tuple[str, ...]
-) -> "tuple[Any, Callable[[], Protocol]]":
-    def read() -> "Protocol":
-        from .._schema.protocol import load_protocol  # Only a faulty stream needs it.
+class Client:
+    def __init__(self, name: str) -> None:
+        if TYPE_CHECKING:
+            from generated.agui import client
+            from generated.agui.client import _route as route
+        else:
+            client = import_module(".client", name)
+            route = import_module(".client._route", name)
 
-        return load_protocol(version)
+        class OpeningClient(client.AsyncClient):
+            first_fields: Mapping[str, object] = {}
+            """What only the first request is to have, such as its run id."""
 
-    return _import(prebuilt.modules(version), extras), read
+            def _request(self, *arguments: Any) -> agui.RunAgentInput:
+                fields, self.first_fields = self.first_fields, {}
+                return super()._request(*arguments).model_copy(update=fields)
 
+        self.AsyncClient = OpeningClient
+        self.Route = route.Route
 
-def _generated(
-    project: Options, extras: tuple[str, ...], config: Path | None, python: str | None
-) -> "tuple[Any, Callable[[], Protocol]]":
-    from .._bundle.own_types import payloads_as_schemas
-    from .._emit.package import read_protocol  # Slow to import.
+        self.approve = client.approve
+        self.cancel = client.cancel
+        self.deny = client.deny
+        self.resolve = client.resolve
+        self.tool_error = client.tool_error
 
-    protocol = read_protocol(project.schema, project.sources)
-    with payloads_as_schemas(project, config, python) as payloads:
-        options = Options(extras=extras, payloads=payloads, sources=project.sources)
-        return _built(protocol, options), lambda: protocol
-
-
-def _built(protocol: "Protocol", options: Options) -> Any:
-    from .._emit.package import build_package
-    from .._schema.compatibility import check_compatibility
-
-    options = replace(options, backend="dataclasses")
-    try:
-        check_compatibility(protocol, options.features)
-    except CodegenError as error:
-        needed = " and ".join(["consumer", *options.extras])
-        problem = Problem(
-            "--schema",
-            f"this command needs the {needed}, which this schema cannot have",
-            "correct the above, or pass another schema",
-        )
-        raise CodegenError(*error.problems, problem) from None
-    files = build_package(protocol, options, formatted=False)
-    with temporary_package(files) as folder:
-        paths = {name: folder / name for name in files}
-        payloads = ("payloads",) if options.payloads else ()
-        return _import(paths, options.extras + payloads)
-
-
-@dataclass
-class _Finder:
-    """Finds the modules of one package, whichever folder each is in."""
-
-    package: str
-    files: Mapping[str, Path]
-
-    def find_spec(self, name: str, *_: object, **__: object) -> ModuleSpec | None:
-        root, *steps = name.split(".")
-        for file in "/".join([*steps, "__init__.py"]), f"{'/'.join(steps)}.py":
-            if root == self.package and file in self.files:
-                return importlib.util.spec_from_file_location(name, self.files[file])
-        return None
-
-
-def _import(files: Mapping[str, Path], extras: tuple[str, ...]) -> Any:
-    finder = _Finder(next(_PACKAGE_NAMES), files)
-    sys.meta_path.insert(0, finder)
-    try:
-        for extra in extras:
-            importlib.import_module(f"{finder.package}.{extra}")
-        return importlib.import_module(finder.package)
-    finally:
-        sys.meta_path.remove(finder)
-
-
-def _read_request(bindings: Bindings, path: Path) -> Any:
-    name = display_name(path)
-    try:
-        return bindings.read_request(
-            read_text(path, MAX_BYTES),
-            lambda warning: print_message(f"{name}: warning: {warning}"),
-        )
-    except bindings.agui.AguiError as error:
-        raise failure(
-            name, str(error), "give the JSON body that the client sent"
-        ) from None
+        self.ClientError = client.ClientError
+        self.HTTPStatusError = client.HTTPStatusError

@@ -1,12 +1,17 @@
 """Holds what events carry to the project's payloads, and a call's arguments to JSON."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._problems import quote
-from .package import Bindings
+from .package import Package
+
+if TYPE_CHECKING:
+    from .package import Carried, Thread, agui
 
 BAD_PAYLOAD = "invalid-payload"
 BAD_ARGUMENTS = "invalid-arguments"
@@ -24,23 +29,21 @@ class PayloadCheck:
 
     def __init__(
         self,
-        bindings: Bindings,
-        thread: Any,
+        package: Package,
+        thread: Thread,
         *,
         knows_state: bool,
-        asked: Iterable[Any] = (),
+        request: agui.RunAgentInput | None,
+        asked: Iterable[agui.Interrupt] = (),
     ) -> None:
         """`asked` is the interrupts that the request may answer."""
-        self._payloads = bindings.module("payloads._table", "PAYLOADS") or {}
-        self._request = bindings.request
+        self._package = package
+        self._payloads = package.payloads
+        self._request = request
         self._reasons = _reasons_of(asked)
-        self._error = bindings.agui.DecodeError
-        self._carried_by = bindings.module("payloads._carried", "carried_by")
-        self._parse = bindings.module("_json", "load_json")
-        self._limits = bindings.agui.Limits()
         self._thread = thread
         self._knows_state = knows_state
-        self._first_state = deepcopy(thread.state) if self._carried_by else None
+        self._first_state = deepcopy(thread.state) if self._payloads else None
         self._known_calls = set(_call_ids(thread.messages))
         self._spoilt_calls: set[str] = set()
 
@@ -51,7 +54,7 @@ class PayloadCheck:
         elif event.type.startswith("TOOL_CALL_"):
             self._spoilt_calls.add(event.tool_call_id)
 
-    def after_all(self, events: Sequence[Any]) -> Iterator[Breach]:
+    def after_all(self, events: Sequence[agui.Event]) -> Iterator[Breach]:
         """Judge the events that one has expanded to. A call that it cuts off is spared."""
         if events and not _breaks_off(events[-1]):
             for event in events:
@@ -77,12 +80,14 @@ class PayloadCheck:
             return  # What we hold is not what the producer has.
         if event.type == "TOOL_CALL_END" and event.tool_call_id in self._spoilt_calls:
             return
-        if self._carried_by and (carried := self._carried_by(event, self._thread)):
+        if self._payloads and (
+            carried := self._payloads.carried_by(event, self._thread)
+        ):
             yield from self._of_payload(carried)
         elif event.type == "TOOL_CALL_END":
             yield from self._of_arguments(event.tool_call_id)
 
-    def _in_snapshot(self, messages: list[Any]) -> Iterator[Breach]:
+    def _in_snapshot(self, messages: list[agui.Message]) -> Iterator[Breach]:
         """Judge its activities and new calls as if each had had an event."""
         for message in messages:
             if message.role == "activity":
@@ -94,21 +99,24 @@ class PayloadCheck:
                 event = SimpleNamespace(type="TOOL_CALL_END", tool_call_id=call_id)
                 yield from self.after(event)
 
-    def _of_payload(self, carried: Any) -> Iterator[Breach]:
+    def _of_payload(self, carried: Carried) -> Iterator[Breach]:
         held = self._first_state if carried.kind == "state" else None
         try:
             carried.payload.check(carried.data(), held)
-        except self._error as error:
+        except self._package.DecodeError as error:
             yield from _breaches(carried.kind, error)
 
-    def _of_answers(self, request: Any) -> Iterator[Breach]:
+    def _of_answers(self, request: agui.RunAgentInput | None) -> Iterator[Breach]:
+        if self._payloads is None:
+            return
         for entry in getattr(request, "resume", None) or ():
             reason = self._reasons.get(entry.interrupt_id)
-            payload = self._payloads.get(("answer", reason))
+            if reason is None or entry.status != "resolved":
+                continue
             try:
-                if payload and entry.status == "resolved":
+                if payload := self._payloads.by_kind_and_name.get(("answer", reason)):
                     payload.check(entry.payload, None)
-            except self._error as error:
+            except self._package.DecodeError as error:
                 yield from _breaches("answer", error)
 
     def _of_arguments(self, call_id: str) -> Iterator[Breach]:
@@ -116,19 +124,19 @@ class PayloadCheck:
         if call is None or not call.function.arguments:
             return
         try:
-            self._parse(call.function.arguments, self._limits)
-        except self._error as error:
+            self._package.load_json(call.function.arguments, self._package.limits)
+        except self._package.DecodeError as error:
             name = quote(call.function.name[:80])
             yield Breach(BAD_ARGUMENTS, f"the arguments of {name}: {error.message}")
 
 
-def _breaches(kind: str, error: Any) -> Iterator[Breach]:
+def _breaches(kind: str, error: agui.DecodeError) -> Iterator[Breach]:
     label = "" if kind == "state" else f"{kind} "
     for each in (error, *error.others):
         yield Breach(BAD_PAYLOAD, label + each.message, each.path)
 
 
-def _reasons_of(interrupts: Iterable[Any]) -> dict[str, str | None]:
+def _reasons_of(interrupts: Iterable[agui.Interrupt]) -> dict[str, str | None]:
     """A fork's interrupts may have no reason."""
     return {one.id: getattr(one, "reason", None) for one in interrupts}
 
@@ -138,5 +146,5 @@ def _breaks_off(event: Any) -> bool:
     return event.type in ("RUN_ERROR", "SUBAGENT_ERROR") or outcome == "cancelled"
 
 
-def _call_ids(messages: list[Any]) -> Iterator[str]:
+def _call_ids(messages: list[agui.Message]) -> Iterator[str]:
     return (c.id for m in messages for c in getattr(m, "tool_calls", None) or ())

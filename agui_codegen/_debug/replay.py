@@ -1,14 +1,20 @@
 """Runs a recording through the consumer."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .captures.recording import Recording
 from .findings import Finding
-from .package import Bindings
-from .payloads import PayloadCheck
+from .package import Package, start_of
+from .payloads import Breach, PayloadCheck
 from .turns import Turn, turns_of, with_activities
 from .validation import CUT_SHORT
+
+if TYPE_CHECKING:
+    from .package import Thread, agui
 
 _SHOWN_WARNINGS = 50
 
@@ -24,45 +30,49 @@ class Custom(NamedTuple):
 @dataclass
 class Replay:
     title: str
-    agui: Any
-    consumer: Any = None
+    package: Package
+    consumer: agui.Consumer
     """That of the last turn."""
 
     custom: list[Custom] = field(default_factory=list)
-    runs: list[Any] = field(default_factory=list)
+    runs: list[agui.Run] = field(default_factory=list)
     """Every run of the stream, the latest last."""
 
     findings: list[Finding] = field(default_factory=list)
     """Of each turn: the warnings, and then the error that ended it, if one did."""
 
     @property
-    def subagents(self) -> dict[str, Any]:
+    def subagents(self) -> dict[str, agui.Subagent]:
         return {tag: s for run in self.runs for tag, s in run.subagents.items()}
 
 
-def replay_recording(bindings: Bindings, recording: Recording) -> Replay:
-    replay = Replay(recording.title, bindings.agui)
-    for turn in turns_of(recording, bindings):
-        held = replay.consumer.messages if replay.consumer else []
-        request = with_activities(turn.request, held)
-        _replay_turn(replace(bindings, request=request), turn, replay)
+def replay_recording(
+    package: Package, recording: Recording, given: agui.RunAgentInput | None = None
+) -> Replay:
+    replay = Replay(recording.title, package, package.Consumer())
+    for turn in turns_of(recording, package, given):
+        request = with_activities(turn.request, replay.consumer.messages)
+        _replay_turn(package, replace(turn, request=request), replay)
     return replay
 
 
-def _replay_turn(bindings: Bindings, turn: Turn, replay: Replay) -> None:
-    agui = bindings.agui
+def _replay_turn(package: Package, turn: Turn, replay: Replay) -> None:
     line, is_cut = turn.first_line, False
     warnings: dict[str, Finding] = {}
 
-    def note(warning: Any) -> None:
+    def note(warning: agui.ProtocolWarning | Breach) -> None:
         if len(warnings) < _SHOWN_WARNINGS:
             finding = Finding(
                 turn.name, line, warning.code, warning.message, warning.path, False
             )
             warnings.setdefault(warning.message, finding)
 
-    replay.consumer = consumer = agui.Consumer(*bindings.start, on_warning=note)
-    payloads = PayloadCheck(bindings, consumer, knows_state=bool(bindings.request))
+    replay.consumer = consumer = package.Consumer(
+        *start_of(turn.request), on_warning=note
+    )
+    payloads = PayloadCheck(
+        package, consumer, knows_state=turn.request is not None, request=turn.request
+    )
     errors = turn.faults[:1]
     try:
         for frame in turn.frames:
@@ -74,7 +84,7 @@ def _replay_turn(bindings: Bindings, turn: Turn, replay: Replay) -> None:
                 break
             line, is_cut = frame.line, frame.is_cut
             previous = consumer.run
-            events = consumer.push(frame.data)
+            events: Sequence[Any] = consumer.push(frame.data)
             for breach in payloads.after_all(events):
                 note(breach)
             for event in events:
@@ -84,7 +94,7 @@ def _replay_turn(bindings: Bindings, turn: Turn, replay: Replay) -> None:
             if consumer.run is not previous and previous.status != "idle":
                 replay.runs.append(previous)
         consumer.close()
-    except agui.AguiError as error:
+    except package.AguiError as error:
         code, message = error.code, str(error)
         if is_cut and code == "invalid-json":
             code, message = "truncated", CUT_SHORT
@@ -96,18 +106,22 @@ def _replay_turn(bindings: Bindings, turn: Turn, replay: Replay) -> None:
 
 
 def as_json(replay: Replay) -> dict[str, Any]:
-    return thread_as_json(replay.agui, replay.consumer, replay.runs[-1], replay.custom)
+    return thread_as_json(
+        replay.package, replay.consumer, replay.runs[-1], replay.custom
+    )
 
 
 def thread_as_json(
-    agui: Any, thread: Any, run: Any, custom: list[Any]
+    package: Package,
+    thread: Thread,
+    run: agui.Run,
+    custom: Iterable[Custom | agui.CustomEvent],
 ) -> dict[str, Any]:
-    """`thread` is a consumer or a client."""
     values = [{"name": each.name, "value": each.value} for each in custom]
     return {
-        "messages": [agui.to_wire(message) for message in thread.messages],
+        "messages": [package.to_wire(message) for message in thread.messages],
         "state": thread.state,
-        "run": {**run_as_json(agui, run), "stateDrifted": thread.state_drifted},
+        "run": {**run_as_json(package, run), "stateDrifted": thread.state_drifted},
         **({"custom": values} if values else {}),
     }
 
@@ -119,7 +133,7 @@ def all_as_json(replays: list[Replay]) -> dict[str, Any]:
     return results[-1] | ({"streams": streams} if len(streams) > 1 else {})
 
 
-def run_as_json(agui: Any, run: Any) -> dict[str, Any]:
+def run_as_json(package: Package, run: agui.Run) -> dict[str, Any]:
     subagents = [
         {
             "id": subagent.id,
@@ -145,13 +159,13 @@ def run_as_json(agui: Any, run: Any) -> dict[str, Any]:
         "parentRunId": run.parent_run_id,
         "result": run.result,
         "error": _failure(run.error),
-        "interrupts": agui.to_wire(run.interrupts),
+        "interrupts": package.to_wire(run.interrupts),
         "pendingToolCallIds": run.pending_tool_call_ids,
-        "usage": agui.to_wire(run.usage),
+        "usage": package.to_wire(run.usage),
         "openSteps": steps,
         "subagents": subagents,
     }
 
 
-def _failure(failure: Any) -> dict[str, Any] | None:
-    return failure and {"message": failure.message, "code": failure.code}
+def _failure(failure: agui.RunFailure | None) -> dict[str, Any] | None:
+    return {"message": failure.message, "code": failure.code} if failure else None

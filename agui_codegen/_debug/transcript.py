@@ -1,13 +1,18 @@
 """Lays a replayed conversation out for reading."""
 
+from __future__ import annotations
+
 import json
 import math
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._terminal import one_line
 from .replay import Replay, as_json, run_as_json
+
+if TYPE_CHECKING:
+    from .package import agui
 
 _NESTED = "| "
 _DEEPEST = 20
@@ -41,7 +46,7 @@ def transcript(replay: Replay) -> str:
         drifted = " (may have drifted)" if result["run"]["stateDrifted"] else ""
         lines += _entry(f"state{drifted}", _json(result["state"]))
     for run in replay.runs:
-        outcome = list(_outcome(run_as_json(replay.agui, run)))
+        outcome = list(_outcome(run_as_json(replay.package, run)))
         if len(replay.runs) > 1:
             heading = one_line(f"run {run.run_id or '(not started)'}")
             outcome = [heading, *(_NESTED + line for line in outcome)]
@@ -76,7 +81,7 @@ def _conversation(messages: list[Any], replay: Replay) -> Iterator[str]:
         yield _NESTED * (len(_lineage(tag, subagents)) - 1) + _subagent(tag, subagent)
 
 
-def _lineage(tag: str | None, subagents: dict[str, Any]) -> list[str]:
+def _lineage(tag: str | None, subagents: dict[str, agui.Subagent]) -> list[str]:
     """Return a subagent's ancestors and itself, outermost first."""
     lineage: list[str] = []
     while tag is not None and tag not in lineage and len(lineage) < _DEEPEST:
@@ -85,7 +90,7 @@ def _lineage(tag: str | None, subagents: dict[str, Any]) -> list[str]:
     return lineage
 
 
-def _subagent(tag: str, subagent: Any) -> str:
+def _subagent(tag: str, subagent: agui.Subagent | None) -> str:
     if subagent is None:
         return one_line(f"subagent {tag}")
     heading = f"subagent {subagent.name} ({subagent.status})"

@@ -1,20 +1,25 @@
 """Finds every fault in a recording: against the schema, the order and the state."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._problems import quote
 from .captures.recording import END_MARKER, Frame, Recording
 from .drift import DriftedPlaces
 from .findings import Finding
 from .mending import guess_event
-from .package import Bindings
+from .package import Package, start_of
 from .payloads import BAD_PAYLOAD, PayloadCheck
 from .turns import Turn, turns_of, with_activities
+
+if TYPE_CHECKING:
+    from .package import agui
 
 CUT_SHORT = "expected the rest of this event, but the stream ended"
 
@@ -27,13 +32,15 @@ _NAMES_AN_ITEM = re.compile(
 _DEPEND_ON_VALUES = ("id-mismatch", "chunk-missing-field", "reopened-differently")
 
 
-def validate_recording(bindings: Bindings, recording: Recording) -> list[Finding]:
+def validate_recording(
+    package: Package, recording: Recording, given: agui.RunAgentInput | None = None
+) -> list[Finding]:
     findings = list(recording.faults)
-    held: list[Any] = []
-    asked: list[Any] = []
-    for turn in turns_of(recording, bindings):
+    held: list[agui.Message] = []
+    asked: list[agui.Interrupt] = []
+    for turn in turns_of(recording, package, given):
         request = with_activities(turn.request, held)
-        validation = _Validation(replace(bindings, request=request), turn, asked)
+        validation = _Validation(package, replace(turn, request=request), asked)
         for frame in turn.frames:
             validation.check(frame)
         validation.close()
@@ -46,16 +53,18 @@ def _may_open_or_close(frame: Frame) -> bool:
     return '"delta"' not in frame.text and bool(_NAMES_AN_ITEM.search(frame.text))
 
 
-def _is_clash(event: Any, warning: Any) -> bool:
+def _is_clash(event: Any, warning: agui.ProtocolWarning) -> bool:
     """Tell whether a reducer's warning is the first about an id that is used again."""
     is_opener = event.type.endswith(("_START", "TOOL_CALL_CHUNK"))
     return warning.code == "call-reused" or (is_opener and warning.code in _CLASHES)
 
 
 class _Validation:
-    def __init__(self, bindings: Bindings, turn: Turn, asked: list[Any]) -> None:
+    def __init__(
+        self, package: Package, turn: Turn, asked: list[agui.Interrupt]
+    ) -> None:
         self.findings: list[Finding] = []
-        self._agui = agui = bindings.agui
+        self._package = package
         self._turn = turn
         self._line = self._run_line = turn.first_line
         self._last_frame_line = 0
@@ -67,29 +76,35 @@ class _Validation:
         """
         self._is_guess = self._has_read_one = False
         self._is_out_of_order = self._was_skipped = False
-        self._state_is_known = bindings.request is not None
+        self._state_is_known = turn.request is not None
         self._drifted: defaultdict[str | None, DriftedPlaces] = defaultdict(
             DriftedPlaces
         )
         """By the id of an activity, or None for the state."""
-        self._warnings: list[Any] = []
-        self._verifier = agui.Verifier(
+        self._warnings: list[agui.ProtocolWarning] = []
+        self._verifier = package.Verifier(
             producer=True,
-            request=bindings.request,
+            request=turn.request,
             on_fault=self._report_order,
-            on_warning=self._report_breach,
+            on_warning=self._report_producer_warning,
         )
-        self._reducer = agui.Reducer(*bindings.start, on_warning=self._warnings.append)
+        self._reducer = package.Reducer(
+            *start_of(turn.request), on_warning=self._warnings.append
+        )
         self._payloads = PayloadCheck(
-            bindings, self._reducer, knows_state=self._state_is_known, asked=asked
+            package,
+            self._reducer,
+            knows_state=self._state_is_known,
+            request=turn.request,
+            asked=asked,
         )
 
     @property
-    def messages(self) -> list[Any]:
+    def messages(self) -> list[agui.Message]:
         return list(self._reducer.messages)
 
     @property
-    def interrupts(self) -> list[Any]:
+    def interrupts(self) -> list[agui.Interrupt]:
         return list(self._reducer.run.interrupts)
 
     def check(self, frame: Frame) -> None:
@@ -99,7 +114,7 @@ class _Validation:
         event = self._decode(frame)
         self._is_guess = event is None
         if event is None and not self._is_cut:
-            event = guess_event(self._agui, frame.text)
+            event = guess_event(self._package, frame.text)
             if event is None and _may_open_or_close(frame):
                 self._gaps += 1
         if event is not None:
@@ -118,7 +133,7 @@ class _Validation:
         last_line, self._line, self._is_guess = self._line, self._run_line, False
         try:
             self._verifier.close()
-        except self._agui.TruncatedStreamError as error:
+        except self._package.TruncatedStreamError as error:
             faults = [*self._turn.faults, *self.findings]
             is_explained = (faults and not self._has_read_one) or any(
                 fault.code == "truncated" for fault in faults
@@ -132,18 +147,18 @@ class _Validation:
                 self._line = last_line
                 self._report(error.code, error.message)
 
-    def _decode(self, frame: Frame) -> Any:
-        limit = self._agui.Limits().max_frame_bytes
+    def _decode(self, frame: Frame) -> agui.Event | None:
+        limit = self._package.limits.max_frame_bytes
         if len(data := frame.data) > limit:
             self._report(
                 "limit-exceeded", f"expected an event of at most {limit} bytes"
             )
             return None
         try:
-            return self._agui.decode_event(data)
-        except self._agui.LimitError as error:
+            return self._package.decode_event(data)
+        except self._package.LimitError as error:
             self._report(error.code, error.message)
-        except self._agui.DecodeError as error:
+        except self._package.DecodeError as error:
             if error.code == "invalid-json" and frame.is_cut:
                 self._is_cut = True
                 self._report("truncated", CUT_SHORT)
@@ -160,9 +175,9 @@ class _Validation:
         self._warnings.clear()
         try:
             self._reducer.apply(event)
-        except self._agui.SequenceError:
+        except self._package.SequenceError:
             pass  # The verifier has reported the chunk.
-        except self._agui.LimitError as error:
+        except self._package.LimitError as error:
             self._report(error.code, error.message)
             self._was_skipped = True
         if event.type == "STATE_SNAPSHOT":
@@ -179,7 +194,7 @@ class _Validation:
             if event.type == "TEXT_MESSAGE_START" and not self._warnings:
                 self._check_role(event)
 
-    def _check_payloads(self, events: Sequence[Any]) -> None:
+    def _check_payloads(self, events: Sequence[agui.Event]) -> None:
         if self._is_guess or self._is_out_of_order or self._was_skipped:
             for event in events:
                 self._payloads.miss(event)
@@ -187,7 +202,7 @@ class _Validation:
             for code, message, path in self._payloads.after_all(events):
                 self._report(code, message, path, code == BAD_PAYLOAD)
 
-    def _check_role(self, event: Any) -> None:
+    def _check_role(self, event: agui.TextMessageStartEvent) -> None:
         """Warn of text that a consumer adds to an earlier message of another role."""
         held = self._reducer.find_message(event.message_id)
         if held is not None and held.role != (event.role or "assistant"):
@@ -197,7 +212,9 @@ class _Validation:
             )
             self._report("id-conflict", message, "/messageId", False)
 
-    def _follow_document(self, key: str | None, patch: list[Any] | None) -> None:
+    def _follow_document(
+        self, key: str | None, patch: list[agui.JsonPatchOperation] | None
+    ) -> None:
         """Report a failed patch, unless it concerns a place that had already drifted."""
         if patch is None:
             self._drifted.pop(key, None)
@@ -215,7 +232,7 @@ class _Validation:
             else:
                 drifted.add_everything()
 
-    def _report_order(self, error: Any) -> None:
+    def _report_order(self, error: agui.SequenceError) -> None:
         self._is_out_of_order = True
         if self._gaps:
             self._gaps -= 1
@@ -223,7 +240,7 @@ class _Validation:
         elif not (self._is_guess and error.code in _DEPEND_ON_VALUES):
             self._report(error.code, error.message)
 
-    def _report_breach(self, warning: Any) -> None:
+    def _report_producer_warning(self, warning: agui.ProtocolWarning) -> None:
         """Report as a fault what a server only warns of."""
         if not self._is_guess:
             self._report(warning.code, warning.message, warning.path)

@@ -1,10 +1,12 @@
 """Gathers what `validate` finds. A source that cannot be read does not hide the others."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._files import display_name
 from .._problems import CodegenError, Problem
@@ -12,13 +14,17 @@ from .._terminal import one_line
 from .captures.reading import read_capture, say_what_was_read
 from .findings import Finding, as_json, as_text
 from .live.endpoint import Endpoint
-from .package import Bindings
+from .package import Package
 from .validation import validate_recording
+
+if TYPE_CHECKING:
+    from .package import agui
 
 
 @dataclass
 class Verdict:
-    bindings: Bindings
+    package: Package
+    request: agui.RunAgentInput | None
     findings: list[Finding] = field(default_factory=list)
     has_read_any: bool = False
     _events: int = 0
@@ -31,17 +37,21 @@ class Verdict:
 
     def add_file(self, path: Path) -> None:
         with self._reading(display_name(path)):
-            recordings = read_capture(path, self.bindings)
-            say_what_was_read(recordings, self.bindings)
+            recordings = read_capture(path, self.package)
+            say_what_was_read(recordings, has_input=self.request is not None)
             for recording in recordings:
-                self.findings += validate_recording(self.bindings, recording)
+                self.findings += validate_recording(
+                    self.package, recording, self.request
+                )
                 self._events += len(recording.frames)
 
     def add_endpoint(self, endpoint: Endpoint, seconds: float) -> None:
         from .live.probe import validate_endpoint  # Slow to import.
 
         with self._reading(endpoint.name):
-            stream, found, outcome = validate_endpoint(self.bindings, endpoint, seconds)
+            stream, found, outcome = validate_endpoint(
+                self.package, endpoint, seconds, self.request
+            )
             self.findings += found
             self._events += len(stream.frames)
             self._runs.append({"file": endpoint.name, "outcome": outcome})

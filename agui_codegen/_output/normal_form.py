@@ -17,8 +17,8 @@ _ANNOTATIONS = ("annotation", "returns")
 _GENERATORS = ("Generator", "AsyncGenerator")
 
 
-def normal_form(text: str) -> str:
-    """Return a text that is the same for two layouts of one module, on any Python."""
+def normal_form(text: str) -> object:
+    """Return a value that is the same for two layouts of one module, on any Python."""
     try:
         code = _plain(ast.parse(text))
     except (SyntaxError, ValueError, RecursionError):
@@ -27,7 +27,7 @@ def normal_form(text: str) -> str:
         except (ValueError, RecursionError):
             return text
     comments = sorted("".join(words.split()) for _, words in _COMMENT.findall(text))
-    return ascii([code, [comment for comment in comments if comment]])
+    return code, [comment for comment in comments if comment]
 
 
 def _plain(node: Any, is_type: bool = False) -> Any:
@@ -36,6 +36,8 @@ def _plain(node: Any, is_type: bool = False) -> Any:
     if not isinstance(node, ast.AST):
         return node
     match node:
+        case ast.Name(name):  # First, since most nodes are names.
+            return "name", name
         case ast.Constant(str(text)) if is_type:
             return _plain(ast.parse(text, mode="eval").body, is_type)
         case ast.Constant(value):

@@ -11,7 +11,7 @@ from agui_codegen._config import Options
 from agui_codegen._debug.captures.following import GrowingText
 from agui_codegen._debug.captures.reading import parse_capture
 from agui_codegen._debug.findings import as_text
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from agui_codegen._debug.validation import validate_recording
 from tests.helpers import FINISH, ROOT, START, cli, event, patch, run, sse, text
 
@@ -21,8 +21,8 @@ REQUEST = {"threadId": "t", "runId": "r", "messages": [], "state": {"a": 1}}
 
 
 @pytest.fixture(scope="module")
-def bindings():
-    return load_bindings(Options("1.0"), None)
+def package():
+    return load_package(Options("1.0"))
 
 
 def lines(events, form="%s"):
@@ -67,47 +67,47 @@ WRAPPERS = {
 }
 
 
-def codes(bindings, content):
+def codes(package, content):
     return [
-        [finding.code for finding in validate_recording(bindings, recording)]
-        for recording in parse_capture("f", content, bindings)
+        [finding.code for finding in validate_recording(package, recording)]
+        for recording in parse_capture("f", content, package)
     ]
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
-def test_the_events_are_judged_and_not_their_wrapper(bindings, wrap):
+def test_the_events_are_judged_and_not_their_wrapper(package, wrap):
     for saved in wrap(GOOD), "\ufeff" + wrap(GOOD).replace("\n", "\r\n"):
-        [recording] = parse_capture("f", saved, bindings)
+        [recording] = parse_capture("f", saved, package)
         assert [json.loads(frame.text) for frame in recording.frames] == GOOD
-        assert recording.source and codes(bindings, saved) == [[]]
+        assert recording.source and codes(package, saved) == [[]]
     misspelt = run({**OPEN, "type": "TEXT_MESAGE_START"}, CONTENT, END)
-    assert codes(bindings, wrap(misspelt)) == [["unknown-event"]]
+    assert codes(package, wrap(misspelt)) == [["unknown-event"]]
 
 
-def test_a_fault_has_the_line_of_its_event(bindings):
+def test_a_fault_has_the_line_of_its_event(package):
     content = json.dumps({"events": run(END)}, indent=2)
-    [recording] = parse_capture("f", content, bindings)
-    [fault] = validate_recording(bindings, recording)
+    [recording] = parse_capture("f", content, package)
+    [fault] = validate_recording(package, recording)
     assert "TEXT_MESSAGE_END" in content.split("\n")[fault.line]
 
 
-def test_a_broken_line_among_wrapped_ones_is_a_fault(bindings):
+def test_a_broken_line_among_wrapped_ones_is_a_fault(package):
     content = WRAPPERS["event lines"](GOOD)
-    assert codes(bindings, content[:-20]) == [["truncated"]]
+    assert codes(package, content[:-20]) == [["truncated"]]
 
 
-def test_each_entry_of_a_har_is_judged_with_its_own_request(bindings):
+def test_each_entry_of_a_har_is_judged_with_its_own_request(package):
     body = sse(run(patch("remove", "/a"))).decode()
     refused = entry('{"detail": [{"type": "missing"}]}', {**REQUEST, "runId": "x"})
     content = har(entry(body), refused, entry(body, {**REQUEST, "state": {}}))
-    assert codes(bindings, content) == [[], ["patch-failed"]]
+    assert codes(package, content) == [[], ["patch-failed"]]
 
 
-def test_runs_of_a_thread_are_one_stream_and_others_are_apart(bindings):
+def test_runs_of_a_thread_are_one_stream_and_others_are_apart(package):
     second = [{**e, "runId": "r2"} for e in run()]
-    assert codes(bindings, json.dumps([GOOD, second])) == [[]]
+    assert codes(package, json.dumps([GOOD, second])) == [[]]
     for streams in {"a": GOOD[:2], "b": GOOD}, [{"e": GOOD[:2]}, {"e": GOOD}]:
-        assert codes(bindings, json.dumps(streams)) == [["truncated"], []]
+        assert codes(package, json.dumps(streams)) == [["truncated"], []]
 
 
 @pytest.mark.parametrize(
@@ -124,16 +124,16 @@ def test_runs_of_a_thread_are_one_stream_and_others_are_apart(bindings):
     ],
     ids=range(8),
 )
-def test_a_file_without_events_is_refused(bindings, content):
+def test_a_file_without_events_is_refused(package, content):
     with pytest.raises(CodegenError, match="holds no AG-UI events"):
-        parse_capture("f", content, bindings)
+        parse_capture("f", content, package)
 
 
-def test_a_repeated_fault_is_shown_once(bindings):
+def test_a_repeated_fault_is_shown_once(package):
     custom = [event("CUSTOM", name="n", value=n) for n in range(9)]
     events = [{**e, "_index": 0} for e in run(*custom, END)]
-    [recording] = parse_capture("f", lines(events), bindings)
-    found = validate_recording(bindings, recording)
+    [recording] = parse_capture("f", lines(events), package)
+    found = validate_recording(package, recording)
     first, _, second, _, summary = as_text(found, 12).split("\n")
     assert first.endswith("(12 times, last on line 12)") and "[not-open]" in second
     assert summary == "12 events, 13 faults."
@@ -168,36 +168,36 @@ def test_a_line_that_changes_is_printed_again(capsys):
     assert capsys.readouterr().out == "a (running)\nb\na (done)\n\nb\n"
 
 
-def test_interleaved_streams_are_parted_by_their_label(bindings):
+def test_interleaved_streams_are_parted_by_their_label(package):
     mixed = [{"tab": tab, "event": e} for e in GOOD for tab in "ab"]
-    assert codes(bindings, lines(mixed)) == [[], []]
+    assert codes(package, lines(mixed)) == [[], []]
 
 
 @pytest.mark.parametrize(
     "form", ["%s\n%s", "Sent:\n```json\n%s\n```\nGot:\n```\n%s```\n"]
 )
-def test_a_request_just_before_a_stream_is_its_input(bindings, form):
+def test_a_request_just_before_a_stream_is_its_input(package, form):
     events = lines(run(patch("remove", "/a")))
     for state, expected in ({"a": 1}, []), ({}, ["patch-failed"]):
         request = json.dumps({**REQUEST, "state": state})
-        assert codes(bindings, form % (request, events)) == [expected]
+        assert codes(package, form % (request, events)) == [expected]
 
 
-def test_a_fault_in_markdown_has_the_line_of_the_file(bindings):
+def test_a_fault_in_markdown_has_the_line_of_the_file(package):
     blocks = lines([START]), lines([END, FINISH])
     content = "First:\n```\n{}```\nThen:\n```\n{}```\n".format(*blocks)
-    [recording] = parse_capture("f", content, bindings)
-    [fault] = validate_recording(bindings, recording)
+    [recording] = parse_capture("f", content, package)
+    [fault] = validate_recording(package, recording)
     assert "TEXT_MESSAGE_END" in content.split("\n")[fault.line - 1]
 
 
 @pytest.mark.parametrize("name", ["har", "events key", "array of runs"])
-def test_a_wrapper_that_is_cut_is_not_blamed_on_the_producer(bindings, name):
+def test_a_wrapper_that_is_cut_is_not_blamed_on_the_producer(package, name):
     with pytest.raises(CodegenError, match="the JSON around its events is broken"):
-        parse_capture("f", WRAPPERS[name](GOOD)[:-30], bindings)
+        parse_capture("f", WRAPPERS[name](GOOD)[:-30], package)
 
 
-def test_a_stream_that_a_user_pasted_into_a_chat_is_not_judged(bindings):
+def test_a_stream_that_a_user_pasted_into_a_chat_is_not_judged(package):
     pasted = {"id": "u", "role": "user", "content": sse([END]).decode()}
     content = har(entry(sse(GOOD).decode(), {**REQUEST, "messages": [pasted]}))
-    assert codes(bindings, content) == [[]]
+    assert codes(package, content) == [[]]

@@ -258,5 +258,8 @@ def test_an_installed_copy_reproduces_the_snapshot(tmp_path, origin):
         **site,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    code = "from agui_codegen._debug import prebuilt; print(prebuilt.is_fresh())"
-    assert python("-c", code, **site).stdout == "True\n"
+    stream = ROOT / "examples/weather.sse"
+    done = python(
+        "-X", "importtime", "site/bin/agui-codegen", "validate", stream, **site
+    )
+    assert "no faults" in done.stdout and "jinja2" not in done.stderr

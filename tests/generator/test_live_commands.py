@@ -19,7 +19,7 @@ from agui_codegen._debug.live import answer
 from agui_codegen._debug.live.chat import Chat
 from agui_codegen._debug.live.endpoint import parse_endpoint
 from agui_codegen._debug.live.probe import validate_endpoint
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from examples.notes_agent import agent as notes
 from generated.agui.server import agent_app
 from tests.helpers import ERROR, START, cli, event, message, run, snapshot, sse, text
@@ -89,12 +89,12 @@ def url():
 
 
 @pytest.fixture(scope="module")
-def bindings():
-    return load_bindings(Options("1.0"), None, with_client=True)
+def package():
+    return load_package(Options("1.0"), with_client=True)
 
 
-def talk(bindings, url, prompt="hi", record=None):
-    chat = Chat(bindings, parse_endpoint(url, ()))
+def talk(package, url, prompt="hi", record=None):
+    chat = Chat(package, parse_endpoint(url, ()))
     chat.hold(prompt, None, record)
     return chat.has_faults, chat.was_unserved
 
@@ -113,27 +113,27 @@ def test_a_chat_asks_for_approval_and_its_recording_is_valid(url, tmp_path):
 
 
 @pytest.mark.parametrize("case", ["instant", "gzip", "moved"])
-def test_each_reply_is_shown_once_and_as_text(bindings, url, capsys, tmp_path, case):
+def test_each_reply_is_shown_once_and_as_text(package, url, capsys, tmp_path, case):
     file = tmp_path / "run.sse"
-    assert talk(bindings, f"{url}/script/{case}", record=file) == (False, False)
+    assert talk(package, f"{url}/script/{case}", record=file) == (False, False)
     assert capsys.readouterr().out == "assistant: 🙂\\x1b\n    x\nassistant: n\n"
     assert file.read_text().split("\n\n")[1].startswith('data: {"type": "RUN_STARTED"')
 
 
-def test_how_a_run_fails(bindings, url, tmp_path, monkeypatch):
+def test_how_a_run_fails(package, url, tmp_path, monkeypatch):
     file = tmp_path / "run.sse"
-    assert talk(bindings, f"{url}/script/failing", record=file) == (True, False)
-    assert talk(bindings, f"{url}/script/denied", record=file) == (False, True)
+    assert talk(package, f"{url}/script/failing", record=file) == (True, False)
+    assert talk(package, f"{url}/script/denied", record=file) == (False, True)
     assert "RUN_ERROR" in file.read_text()
     monkeypatch.setattr("sys.stdin", io.StringIO("one\ntwo\n"))
-    assert talk(bindings, f"{url}/script/cut", None, file) == (True, False)
+    assert talk(package, f"{url}/script/cut", None, file) == (True, False)
     assert file.read_text().count('\n\ndata: {"type": "RUN_STARTED"') == 2
     with pytest.raises(CodegenError, match="cannot write it"):
-        talk(bindings, url, record=tmp_path)
+        talk(package, url, record=tmp_path)
 
 
-def test_what_comes_only_in_a_snapshot_or_a_patch_is_shown(bindings, url, capsys):
-    assert talk(bindings, f"{url}/script/quiet") == (False, False)
+def test_what_comes_only_in_a_snapshot_or_a_patch_is_shown(package, url, capsys):
+    assert talk(package, f"{url}/script/quiet") == (False, False)
     assert capsys.readouterr().out.splitlines() == [
         "assistant calls f: {}",
         "result of f: done",
@@ -175,9 +175,9 @@ def test_a_request_file_and_headers_are_sent(url, tmp_path):
     assert (second["threadId"], second["forwardedProps"]) == ("t", {"b": 2})
 
 
-def judge(bindings, url, seconds=30):
+def judge(package, url, seconds=30):
     endpoint = parse_endpoint(url, ["Authorization: Bearer opensesame"])
-    found = validate_endpoint(bindings, endpoint, seconds)[1]
+    found = validate_endpoint(package, endpoint, seconds)[1]
     assert all(f.code in REMEDIES and "opensesame" not in str(f) for f in found)
     return {f.code if f.is_fault else f"{f.code}?" for f in found}
 
@@ -201,9 +201,9 @@ def judge(bindings, url, seconds=30):
         ("open", "not-closed"),
     ],
 )
-def test_what_is_wrong_with_an_endpoint(bindings, url, monkeypatch, case, codes):
+def test_what_is_wrong_with_an_endpoint(package, url, monkeypatch, case, codes):
     monkeypatch.setattr(answer, "LINGER_SECONDS", 5 if case != "open" else 0.2)
-    assert judge(bindings, f"{url}/script/{case}") == set(codes.split())
+    assert judge(package, f"{url}/script/{case}") == set(codes.split())
 
 
 @pytest.mark.parametrize(
@@ -215,19 +215,19 @@ def test_validate_shows_the_outcome(url, case, outcome, code):
     assert (ERROR["message"] in done.stdout) == bool(code)
 
 
-def test_time_and_size_are_bounded(bindings, url, monkeypatch):
-    assert judge(bindings, f"{url}/script/endless", seconds=1) == {"unfinished"}
+def test_time_and_size_are_bounded(package, url, monkeypatch):
+    assert judge(package, f"{url}/script/endless", seconds=1) == {"unfinished"}
     monkeypatch.setattr(answer, "MAX_BODY_BYTES", 200)
-    assert judge(bindings, f"{url}/script/instant") == {"unfinished"}
+    assert judge(package, f"{url}/script/instant") == {"unfinished"}
 
 
-def test_an_agent_that_cannot_be_reached(bindings):
+def test_an_agent_that_cannot_be_reached(package):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        assert talk(bindings, url) == (False, True)
+        assert talk(package, url) == (False, True)
         with pytest.raises(CodegenError, match="cannot reach the agent"):
-            judge(bindings, url)
+            judge(package, url)
 
 
 @pytest.mark.parametrize(("url", "header"), [("host:80", "a: b"), ("http://h", "ab")])

@@ -10,7 +10,7 @@ from agui_codegen._debug.captures import long_files
 from agui_codegen._debug.captures.reading import read_capture
 from agui_codegen._debug.captures.recording import REQUEST_COMMENT
 from agui_codegen._debug.listing import listings
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from agui_codegen._debug.replay import all_as_json, replay_recording
 from agui_codegen._debug.validation import validate_recording
 from tests.helpers import FINISH, START, event, message, patch, run, sse, text
@@ -43,39 +43,39 @@ MIXED = {
 
 
 @pytest.fixture(scope="module")
-def bindings():
-    return load_bindings(Options("1.0"), None)
+def package():
+    return load_package(Options("1.0"))
 
 
-def results(recordings, bindings):
-    replays = [replay_recording(bindings, one) for one in recordings]
-    findings = [validate_recording(bindings, one) for one in recordings]
+def results(recordings, package):
+    replays = [replay_recording(package, one) for one in recordings]
+    findings = [validate_recording(package, one) for one in recordings]
     counts = [len(one.frames) for one in recordings]
     found = [replay.findings for replay in replays]
     return all_as_json(replays), found, findings, counts, listings(recordings)
 
 
 @pytest.mark.parametrize("name", [*BARE, *MIXED])
-def test_the_result_is_that_of_reading_it_whole(bindings, tmp_path, monkeypatch, name):
+def test_the_result_is_that_of_reading_it_whole(package, tmp_path, monkeypatch, name):
     path = tmp_path / "saved"
     path.write_bytes((BARE | MIXED)[name].encode(errors="surrogateescape"))
-    whole = results(read_capture(path, bindings), bindings)
+    whole = results(read_capture(path, package), package)
     monkeypatch.setattr(long_files, "HEAD_SIZE", 600)
-    recordings = read_capture(path, bindings)
+    recordings = read_capture(path, package)
     assert (type(recordings[0].frames) is list) == (name in MIXED)
-    assert results(recordings, bindings) == whole
+    assert results(recordings, package) == whole
 
 
 @pytest.mark.parametrize("opening", ["", ASKED])
-def test_memory_does_not_follow_the_file(bindings, tmp_path, monkeypatch, opening):
+def test_memory_does_not_follow_the_file(package, tmp_path, monkeypatch, opening):
     events = [START, *[event("RAW", event="x" * 10_000)] * 400, FINISH]
     (path := tmp_path / "saved").write_bytes(opening.encode() + sse(events))
     monkeypatch.setattr(long_files, "HEAD_SIZE", 30_000)
     tracemalloc.start()
     try:
-        [recording] = read_capture(path, bindings)
-        validate_recording(bindings, recording)
-        replay_recording(bindings, recording)
+        [recording] = read_capture(path, package)
+        validate_recording(package, recording)
+        replay_recording(package, recording)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

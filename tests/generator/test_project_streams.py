@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from agui_codegen._config import Options, load_options
 from agui_codegen._debug.captures.reading import parse_capture
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from agui_codegen._debug.replay import replay_recording
 from agui_codegen._debug.validation import validate_recording
 from agui_codegen._resources import BUNDLED_SCHEMAS
@@ -53,14 +53,14 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bindings(project):
-    return load_bindings(load_options(project / "pyproject.toml"), None)
+def package(project):
+    return load_package(load_options(project / "pyproject.toml"))
 
 
-def judged(bindings, events):
-    [recording] = parse_capture("s", sse(events).decode(), bindings)
-    found = validate_recording(bindings, recording)
-    warned = replay_recording(bindings, recording).findings
+def judged(package, events):
+    [recording] = parse_capture("s", sse(events).decode(), package)
+    found = validate_recording(package, recording)
+    warned = replay_recording(package, recording).findings
     return [[(f.code, f.path, f.is_fault) for f in each] for each in (found, warned)]
 
 
@@ -84,9 +84,9 @@ def judged(bindings, events):
         ],
     ],
 )
-def test_what_breaks_a_payload(bindings, events):
+def test_what_breaks_a_payload(package, events):
     fault, warning = ("invalid-payload", "/n", True), ("invalid-payload", "/n", False)
-    assert judged(bindings, run(*events)) == [[fault], [warning]]
+    assert judged(package, run(*events)) == [[fault], [warning]]
 
 
 @pytest.mark.parametrize(
@@ -98,15 +98,15 @@ def test_what_breaks_a_payload(bindings, events):
         [START, chunk('{"n":'), ERROR],
     ],
 )
-def test_what_is_not_known_to_break_one(bindings, events):
-    assert judged(bindings, events) == [[], []]
+def test_what_is_not_known_to_break_one(package, events):
+    assert judged(package, events) == [[], []]
 
 
-def test_arguments_that_are_not_json(bindings):
+def test_arguments_that_are_not_json(package):
     twice, warning = '{"n":1}{"n":1}', ("invalid-arguments", "", False)
-    plain = load_bindings(Options(), None)
+    plain = load_package(Options())
     assert judged(plain, run(chunk(twice))) == [[warning], [warning]]
-    assert judged(bindings, run(chunk(twice)))[0] == [("invalid-payload", "", True)]
+    assert judged(package, run(chunk(twice)))[0] == [("invalid-payload", "", True)]
 
 
 def test_own_types_are_checked(tmp_path):

@@ -8,10 +8,8 @@ import pytest
 
 from agui_codegen import CodegenError, generate
 from agui_codegen._config import Options
-from agui_codegen._debug import prebuilt
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from agui_codegen._output.normal_form import normal_form
-from agui_codegen._resources import BUNDLED_SCHEMAS
 from tests import snapshots
 from tests.helpers import (
     PAYLOADS_CONFIG,
@@ -143,7 +141,7 @@ def test_check_notices(clone, file, old, new):
 
 def test_check_notices_a_changed_template(clone):
     tool = clone.parent / "tool"
-    for name in "agui_codegen", "templates", "schema", "generated":
+    for name in "agui_codegen", "templates", "schema":
         shutil.copytree(ROOT / name, tool / name)
     edit(tool / "templates/_run.py", "What is known", "What is said")
     for template in (tool / "templates/classes").rglob("*.jinja2"):
@@ -151,8 +149,6 @@ def test_check_notices_a_changed_template(clone):
     done = cli("generate", "--check", cwd=clone, PYTHONPATH=str(tool))
     assert done.returncode == 1
     assert {"changed: _run.py", "changed: models.py"} <= {*done.stdout.splitlines()}
-    code = "from agui_codegen._debug import prebuilt; print(prebuilt.is_fresh())"
-    assert python("-c", code, cwd=tool, PYTHONPATH=str(tool)).stdout == "False\n"
 
 
 def test_an_old_fingerprint_is_no_drift_and_is_removed(clone, original):
@@ -257,15 +253,13 @@ def test_bad_packages_are_refused(tmp_path, table, expected):
     assert expected in str(refusal.value)
 
 
-@pytest.mark.parametrize("version", BUNDLED_SCHEMAS)
-def test_a_bundled_schema_needs_no_generating(version, monkeypatch):
-    assert prebuilt.is_fresh(), f"run `{snapshots.REFRESH}`"
-    for command in "validate", "replay":
-        arguments = command, "examples/weather.sse", "--schema", version
-        assert passes_without_generating(ROOT, *arguments)
-    committed = load_bindings(Options(version), None)
-    monkeypatch.setattr(prebuilt, "is_fresh", lambda: False)
-    fresh = load_bindings(Options(version), None)
-    assert version == committed.agui.PROTOCOL_VERSION
-    assert committed.agui.__all__ == fresh.agui.__all__
-    assert committed.protocol.events == fresh.protocol.events
+@pytest.mark.parametrize("command", ["validate", "replay"])
+def test_the_default_schema_needs_no_generating(tmp_path, command):
+    for name in "agui", "generated/agui":  # A user's own, which must not be imported.
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "__init__.py").write_text("raise SystemExit(3)")
+    assert passes_without_generating(tmp_path, command, ROOT / "examples/weather.sse")
+
+
+def test_another_bundled_schema_is_built_on_the_spot():
+    assert load_package(Options("1.1")).version == "1.1"

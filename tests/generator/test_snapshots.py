@@ -1,12 +1,14 @@
 import ast
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from agui_codegen import generate
+from agui_codegen._config import Options, requirements
 from tests import snapshots
 from tests.building import build
-from tests.helpers import SHARED, bundled_schema, load, needs_shared
+from tests.helpers import ROOT, SHARED, bundled_schema, load, needs_shared
 
 
 @pytest.mark.every_backend
@@ -25,6 +27,12 @@ def test_committed_output_is_fresh(tmp_path, backend):
 def test_the_committed_project_is_fresh():
     committed = snapshots.PROJECT.read_text("utf-8")
     assert committed == snapshots.project_text(), f"run `{snapshots.REFRESH}`"
+
+
+def test_the_generator_requires_what_its_commands_import():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    needed = requirements(Options(extras=("client", "protobuf")))
+    assert set(needed) <= set(project["dependencies"])
 
 
 def without_annotations(schema, names_only=False):

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -7,7 +6,7 @@ from agui_codegen import CodegenError
 from agui_codegen._config import Options
 from agui_codegen._debug.captures.reading import read_capture
 from agui_codegen._debug.findings import REMEDIES
-from agui_codegen._debug.package import load_bindings
+from agui_codegen._debug.loading import load_package
 from agui_codegen._debug.replay import as_json, replay_recording
 from agui_codegen._debug.transcript import transcript
 from agui_codegen._debug.validation import validate_recording
@@ -43,17 +42,17 @@ def json_lines(events):
 
 
 @pytest.fixture(scope="module")
-def bindings():
-    return load_bindings(Options("1.0"), None)
+def package():
+    return load_package(Options("1.0"))
 
 
 @pytest.fixture
-def recorded(tmp_path, bindings):
+def recorded(tmp_path, package):
     def record(content):
         (tmp_path / "stream").write_bytes(
             content.encode() if isinstance(content, str) else content
         )
-        [recording] = read_capture(tmp_path / "stream", bindings)
+        [recording] = read_capture(tmp_path / "stream", package)
         return recording
 
     return record
@@ -70,24 +69,24 @@ FORMS = {
 
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
-def test_every_form_as_people_save_it(bindings, recorded, content):
+def test_every_form_as_people_save_it(package, recorded, content):
     for saved in content, "\ufeff" + content.replace("\n", "\r\n"), content.rstrip():
         recording = recorded(saved)
-        assert validate_recording(bindings, recording) == []
-        assert as_json(replay_recording(bindings, recording))["messages"] == [
+        assert validate_recording(package, recording) == []
+        assert as_json(replay_recording(package, recording))["messages"] == [
             message("m", "assistant", "a\u2028b")
         ]
     cut = recorded(content[: content.index("RUN_FINISHED")])
     for found in (
-        validate_recording(bindings, cut),
-        replay_recording(bindings, cut).findings,
+        validate_recording(package, cut),
+        replay_recording(package, cut).findings,
     ):
         assert [finding.code for finding in found] == ["truncated"]
 
 
 @pytest.mark.parametrize(("code", "events"), ILLEGAL + ILLEGAL_TO_SEND + WARNED_OF)
-def test_a_fault_of_order_is_reported_once(bindings, recorded, code, events):
-    found = validate_recording(bindings, recorded(json_lines(events)))
+def test_a_fault_of_order_is_reported_once(package, recorded, code, events):
+    found = validate_recording(package, recorded(json_lines(events)))
     assert [finding.code for finding in found] == [code] and code in REMEDIES
 
 
@@ -167,15 +166,15 @@ SNAPSHOT = event("STATE_SNAPSHOT", snapshot={})
         ([START, OPEN], [(2, "truncated")]),
     ],
 )
-def test_every_fault_and_no_cascade(bindings, recorded, events, expected):
-    found = validate_recording(bindings, recorded(json_lines(events)))
+def test_every_fault_and_no_cascade(package, recorded, events, expected):
+    found = validate_recording(package, recorded(json_lines(events)))
     assert [(finding.line, finding.code) for finding in found] == expected
     assert all(finding.is_fault and finding.code in REMEDIES for finding in found)
 
 
-def test_bytes_that_are_not_events(bindings, recorded):
+def test_bytes_that_are_not_events(package, recorded):
     def codes(content):
-        return [f.code for f in validate_recording(bindings, recorded(content))]
+        return [f.code for f in validate_recording(package, recorded(content))]
 
     lines = json_lines(GOOD).encode()
     assert codes(lines[: lines.index(b"\x80")]) == ["truncated"]
@@ -207,19 +206,19 @@ BROKEN_ITEM = json.dumps(run(SNAPSHOT, END), indent=2).replace('"snapshot"', "sn
     ],
     ids=range(8),
 )
-def test_faults_of_framing(bindings, recorded, content, codes):
+def test_faults_of_framing(package, recorded, content, codes):
     recording = recorded(content)
-    assert [f.code for f in validate_recording(bindings, recording)] == codes
-    replay = replay_recording(bindings, recording)
+    assert [f.code for f in validate_recording(package, recording)] == codes
+    replay = replay_recording(package, recording)
     assert (replay.findings[-1].code, replay.runs[-1].status) == (codes[0], "truncated")
 
 
-def test_an_id_of_an_earlier_run_that_is_used_otherwise(bindings, recorded):
+def test_an_id_of_an_earlier_run_that_is_used_otherwise(package, recorded):
     events = [
         *run(*text("m", role="user"), *call("c")),
         *run(*text("m"), *call("c", name="other")),
     ]
-    found = validate_recording(bindings, recorded(json_lines(events)))
+    found = validate_recording(package, recorded(json_lines(events)))
     assert [(f.line, f.code, f.is_fault) for f in found] == [
         (8, "id-conflict", False),
         (10, "tool-renamed", False),
@@ -227,19 +226,19 @@ def test_an_id_of_an_earlier_run_that_is_used_otherwise(bindings, recorded):
 
 
 @pytest.mark.parametrize("parent", [{"parentMessageId": "other"}, {}])
-def test_a_call_id_that_a_later_run_uses_again(bindings, recorded, parent):
+def test_a_call_id_that_a_later_run_uses_again(package, recorded, parent):
     answer = event("TOOL_CALL_RESULT", messageId="t", toolCallId="c", content="ok")
     chunk = event("TOOL_CALL_CHUNK", toolCallId="c", toolCallName="tool", delta="[2]")
     for again in call("c", "[2]", **parent), [chunk | parent]:
         events = [*run(*call("c", "[1]"), answer), *run(*again)]
-        found = validate_recording(bindings, recorded(json_lines(events)))
+        found = validate_recording(package, recorded(json_lines(events)))
         assert [finding.code for finding in found] == ["call-reused"]
 
 
-def test_replay_shows_how_each_run_ended(bindings, recorded):
+def test_replay_shows_how_each_run_ended(package, recorded):
     helper = event("SUBAGENT_STARTED", subagentRunId="s", name="helper")
     events = [START, helper, ERROR, *({**e, "runId": "r2"} for e in run())]
-    replay = replay_recording(bindings, recorded(json_lines(events)))
+    replay = replay_recording(package, recorded(json_lines(events)))
     assert transcript(replay).splitlines() == [
         "subagent helper (abandoned)",
         "",
@@ -251,14 +250,15 @@ def test_replay_shows_how_each_run_ended(bindings, recorded):
 
 
 @pytest.mark.parametrize("path", shared_files("recordings/*.sse"))
-def test_recordings(bindings, path):
-    request = bindings.agui.decode_input(path.with_suffix(".input.json").read_bytes())
-    given, [recording] = replace(bindings, request=request), read_capture(
-        path, bindings
-    )
+def test_recordings(package, path):
+    request = package.decode_input(path.with_suffix(".input.json").read_bytes())
+    [recording] = read_capture(path, package)
     expected = load(path.with_suffix(".expected.json"))
-    assert as_json(replay_recording(given, recording))["state"] == expected["state"]
-    assert bool(validate_recording(given, recording)) == bool(
+    assert (
+        as_json(replay_recording(package, recording, request))["state"]
+        == expected["state"]
+    )
+    assert bool(validate_recording(package, recording, request)) == bool(
         expected["warnings"] or expected["error"]
     )
 

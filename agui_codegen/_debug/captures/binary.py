@@ -2,7 +2,7 @@
 
 import json
 
-from ..package import Bindings
+from ..package import Package
 from .recording import Frame, Recording
 
 _HEADER_BYTES = 4
@@ -13,12 +13,12 @@ def is_binary(text: str) -> bool:
     return text[:1] == "\0" and not (text[:8:2] == "\0" * 4 and text[1] != "\0")
 
 
-def parse_binary(name: str, text: str, bindings: Bindings) -> Recording:
+def parse_binary(name: str, text: str, package: Package) -> Recording:
     """Restate each frame as JSON. A frame's number stands for its line."""
     body = text.encode(errors="surrogateescape")
-    agui, as_wire = bindings.protobuf
+    protobuf = package.protobuf
     recording = Recording(name, [], source="in protobuf")
-    number, end, limits = 0, 0, agui.Limits()
+    number, end, limits = 0, 0, protobuf.limits
     while end < len(body):
         number, start = number + 1, end + _HEADER_BYTES
         end = start + int.from_bytes(body[start - _HEADER_BYTES : start])
@@ -31,8 +31,8 @@ def parse_binary(name: str, text: str, bindings: Bindings) -> Recording:
             recording.report(number, "truncated", message)
             break
         try:
-            wire = as_wire(body[start:end], limits)
-        except agui.AguiError as error:
+            wire = protobuf.as_wire(body[start:end], limits)
+        except protobuf.AguiError as error:
             recording.report(number, error.code, error.message)
             if start == end:  # What follows a length of zero is no stream.
                 break

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from ..._files import STDIN, display_name, opened
-from ..package import MAX_BYTES, Bindings
+from ..package import MAX_BYTES, Package
 from .prose import is_prose
 from .recording import Frame, Recording, is_sse, line_frames, sse_frames
 from .wrappers import is_request, parse
@@ -25,12 +25,12 @@ def head_of(path: Path) -> str:
     return ""
 
 
-def left_in_file(path: Path, head: str, bindings: Bindings) -> Recording | None:
+def left_in_file(path: Path, head: str, package: Package) -> Recording | None:
     """Return a recording whose frames are read when they are wanted.
 
     A file that turns out to hold more than events gives None, and is judged as a whole.
     """
-    frames = _FileFrames(path, bindings, is_sse(head))
+    frames = _FileFrames(path, package, is_sse(head))
     with _lines(path) as lines:
         if any(
             is_prose(line) or (not frames.is_sse and is_sse(line)) for line in lines
@@ -49,7 +49,7 @@ class _FileFrames:
     """Stands in for a list of frames that is only counted and gone through."""
 
     path: Path
-    bindings: Bindings
+    package: Package
     is_sse: bool
     count: int = 0
 
@@ -63,7 +63,7 @@ class _FileFrames:
         """Yield the frames, and note in a recording the requests and faults among them."""
         with _lines(self.path) as lines:
             if self.is_sse:
-                yield from sse_frames(lines, self.bindings.new_framer(), recording)
+                yield from sse_frames(lines, self.package.new_framer(), recording)
             else:
                 yield from line_frames(lines)
 

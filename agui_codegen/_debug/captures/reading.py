@@ -1,15 +1,18 @@
 """Reads the streams out of a file as it was saved: bare, wrapped, or among other text."""
 
+from __future__ import annotations
+
 import json
 import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..._files import display_name, read_text
 from ..._problems import CodegenError, failure
 from ..._terminal import counted, one_line, print_status
-from ..package import MAX_BYTES, Bindings
+from ..package import MAX_BYTES, Package
 from .binary import is_binary, parse_binary
 from .grouping import Joiner, pieces_of
 from .long_files import head_of, left_in_file
@@ -24,6 +27,9 @@ from .recording import (
 )
 from .wrappers import Place, Pointer, find_places, is_request, kind_of, parse
 
+if TYPE_CHECKING:
+    from ..package import agui
+
 _LIKE_AN_EVENT = re.compile(r'"type"\s*:\s*"[A-Z]++_[A-Z_]*+("|\Z)')
 _LIKE_A_TYPE = re.compile(r"[A-Z]++_[A-Z_]*")
 _JSON = re.compile(r'\s*(\{|"|\[\s*["{[])')
@@ -32,35 +38,35 @@ _MOST_WRAPPINGS = 3
 _IN_A_BODY = "in that body"
 
 
-def read_capture(path: Path, bindings: Bindings) -> list[Recording]:
+def read_capture(path: Path, package: Package) -> list[Recording]:
     name, head = display_name(path), head_of(path)
-    if _is_bare(name, head, bindings) and (left := left_in_file(path, head, bindings)):
+    if _is_bare(name, head, package) and (left := left_in_file(path, head, package)):
         return [left]
     # A byte that is not UTF-8 is a fault of its event, as in a stream that was cut.
     text = read_text(path, MAX_BYTES, errors="surrogateescape")
-    return parse_capture(name, text, bindings)
+    return parse_capture(name, text, package)
 
 
-def _is_bare(name: str, text: str, bindings: Bindings) -> bool:
+def _is_bare(name: str, text: str, package: Package) -> bool:
     """Tell whether a text is one stream of SSE or JSON Lines, and nothing else."""
     with suppress(CodegenError):
         if is_sse(text) or is_json_lines(text):
-            first, *others = parse_capture(name, text, bindings)
+            first, *others = parse_capture(name, text, package)
             return not (others or first.source)
     return False
 
 
-def parse_capture(name: str, text: str, bindings: Bindings) -> list[Recording]:
+def parse_capture(name: str, text: str, package: Package) -> list[Recording]:
     if is_binary(text):
-        return [parse_binary(name, text, bindings)]
+        return [parse_binary(name, text, package)]
     if "\0" in text[:4]:
         raise failure(name, "it is not UTF-8", "save it as UTF-8")
-    capture = _Capture(bindings)
+    capture = _Capture(package)
     if recordings := capture.streams(name, text, _MOST_WRAPPINGS):
         return recordings
     if _WRAPPER.match(text) and capture.names_an_event.search(text):
         _check_syntax(name, text)
-    recording = parse_recording(name, text, bindings)
+    recording = parse_recording(name, text, package)
     is_framed = is_sse(text)
     if any(capture.is_faulty_event(frame, is_framed) for frame in recording.frames):
         return [recording]
@@ -82,9 +88,9 @@ def _check_syntax(name: str, text: str) -> None:
 
 
 class _Capture:
-    def __init__(self, bindings: Bindings) -> None:
-        self._bindings = bindings
-        self._types = {kind.value for kind in bindings.agui.EventType}
+    def __init__(self, package: Package) -> None:
+        self._package = package
+        self._types = package.event_types
         names = "|".join(map(re.escape, self._types))
         self.names_an_event = re.compile(rf"\b({names})\b")
 
@@ -125,12 +131,12 @@ class _Capture:
         streams = self._in_data(name, block.text, depth)
         is_named = self.names_an_event.search(block.text)
         if not streams and is_named and not _WRAPPER.match(block.text):
-            streams = [parse_recording(name, block.text, self._bindings)]
+            streams = [parse_recording(name, block.text, self._package)]
         return [s.moved_down(block.line - 1) if s.name == name else s for s in streams]
 
     def _in_data(self, name: str, text: str, depth: int) -> list[Recording]:
         if not is_table(text):
-            recording = parse_recording(name, text, self._bindings)
+            recording = parse_recording(name, text, self._package)
             # In SSE, an event in a string is one that its producer has encoded twice.
             if is_sse(text) and all(f.text[:1] == '"' for f in recording.frames[:1]):
                 depth = 0
@@ -153,12 +159,12 @@ class _Capture:
     def _in_body(self, name: str, text: str, depth: int) -> list[Recording]:
         """A capture has icons and scripts too, so a body must look like a stream."""
         if is_binary(text):
-            recording = parse_binary(name, text, self._bindings)
+            recording = parse_binary(name, text, self._package)
             frames = recording.frames[:1]
             return [recording for f in frames if kind_of(parse(f), self._types)]
         streams = self.streams(name, text, depth)
         if is_sse(text) and not streams and self.names_an_event.search(text):
-            return [parse_recording(name, text, self._bindings)]
+            return [parse_recording(name, text, self._package)]
         is_data = is_sse(text) or _JSON.match(text.removeprefix("\ufeff"))
         return streams if is_data else []
 
@@ -191,10 +197,10 @@ class _Capture:
         kinds = (kind_of(parse(frame), self._types) for frame in stream.frames)
         return stream.source == _IN_A_BODY or any("_" in kind for kind in kinds)
 
-    def _request(self, text: str | None) -> object:
-        with suppress(self._bindings.agui.AguiError):
+    def _request(self, text: str | None) -> agui.RunAgentInput | None:
+        with suppress(self._package.AguiError):
             if text:
-                return self._bindings.read_request(text, lambda _: None)
+                return self._package.read_request(text, lambda _: None)
         return None
 
 
@@ -211,9 +217,9 @@ def _spelt(pointer: Pointer) -> str:
     return "".join(f"/{step}" for step in steps)
 
 
-def say_what_was_read(recordings: list[Recording], bindings: Bindings) -> None:
+def say_what_was_read(recordings: list[Recording], has_input: bool) -> None:
     for recording in recordings:
-        is_used = recording.request is not None and bindings.request is None
+        is_used = recording.request is not None and not has_input
         request = ", and the request beside them" if is_used else ""
         events = counted(len(recording.frames), "event")
         if recording.source:

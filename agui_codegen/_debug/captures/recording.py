@@ -1,13 +1,18 @@
 """Cuts a recorded stream into its events, each with the line that it starts on."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..findings import Finding
-from ..package import Bindings
+from ..package import Package
+
+if TYPE_CHECKING:
+    from ..package import Framer, agui
 
 END_MARKER = "[DONE]"
 REQUEST_COMMENT = ": agui-codegen request "
@@ -48,7 +53,7 @@ class Recording:
     source: str = ""
     """Where in the file the events were, unless they were all of it."""
 
-    request: Any = None
+    request: agui.RunAgentInput | None = None
     """The request that was saved with them."""
 
     requests: dict[int, str] = field(default_factory=dict)
@@ -58,7 +63,7 @@ class Recording:
     def title(self) -> str:
         return f"{self.name} {self.source}".strip()
 
-    def moved_down(self, lines: int) -> "Recording":
+    def moved_down(self, lines: int) -> Recording:
         return replace(
             self,
             frames=[replace(f, line=f.line + lines) for f in self.frames],
@@ -74,7 +79,7 @@ def is_sse(text: str) -> bool:
     return _SSE_DATA.search(text) is not None
 
 
-def parse_recording(name: str, text: str, bindings: Bindings) -> Recording:
+def parse_recording(name: str, text: str, package: Package) -> Recording:
     """Cut up SSE, JSON Lines or a JSON array."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     recording = Recording(name, [])
@@ -83,7 +88,7 @@ def parse_recording(name: str, text: str, bindings: Bindings) -> Recording:
         recording.frames.extend(_lines(text))
     elif opening is None:
         lines = _LINE.findall(text)
-        recording.frames.extend(sse_frames(lines, bindings.new_framer(), recording))
+        recording.frames.extend(sse_frames(lines, package.new_framer(), recording))
     elif is_json_lines(text):
         recording.frames.extend(_lines(text))
     else:
@@ -162,7 +167,7 @@ def _next_item(text: str, position: int, otherwise: int) -> int:
 
 
 def sse_frames(
-    lines: Iterable[str], framer: Any, recording: Recording
+    lines: Iterable[str], framer: Framer, recording: Recording
 ) -> Iterator[Frame]:
     """Feed the framer a line at a time, noting the lines that each frame's data is on.
 

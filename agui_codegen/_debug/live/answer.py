@@ -1,18 +1,23 @@
 """Posts one request, and notes what comes back and when."""
 
+from __future__ import annotations
+
 import asyncio
 import json
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import httpx
 
 from ..._problems import failure
-from ..package import Bindings
+from ..package import Package
 from .connection import new_client
 from .endpoint import Endpoint
+
+if TYPE_CHECKING:
+    from ..package import Route
 
 MAX_BODY_BYTES = 64 * 1024 * 1024
 LINGER_SECONDS = 5
@@ -63,26 +68,26 @@ class Answer:
 class Caller:
     """Gives each request a limited time, and reads a limited size."""
 
-    def __init__(self, bindings: Bindings, endpoint: Endpoint, seconds: float) -> None:
-        self._bindings = bindings
+    def __init__(self, package: Package, endpoint: Endpoint, seconds: float) -> None:
+        self._package = package
         self._endpoint = endpoint
         self._seconds = seconds
         self._sent_at = 0.0
 
     def post(self, data: object, *, reads_body: bool = True) -> Answer:
         """Raises `CodegenError` if not even a status comes back."""
-        answer, agui = Answer(), self._bindings.agui
+        answer, package = Answer(), self._package
         name, remedy = self._endpoint.name, "check the URL and the headers"
         try:
-            route = self._bindings.new_route(self._endpoint.url, self._endpoint.headers)
+            route = package.client.Route(self._endpoint.url, self._endpoint.headers)
             content = json.dumps(data).encode()
             asyncio.run(self._exchange(route, content, answer, reads_body))
-        except agui.client.HTTPStatusError as error:
+        except package.client.HTTPStatusError as error:
             answer.status, answer.start = (
                 error.status,
                 f"a redirect to {error.location}",
             )
-        except agui.AguiError as error:
+        except package.AguiError as error:
             raise failure(name, str(error), remedy) from None
         except TimeoutError:
             answer.ending = "timeout"
@@ -101,7 +106,7 @@ class Caller:
         return answer
 
     async def _exchange(
-        self, route: Any, content: bytes, answer: Answer, reads_body: bool
+        self, route: Route, content: bytes, answer: Answer, reads_body: bool
     ) -> None:
         client = new_client(httpx.AsyncClient, None)
         async with client, asyncio.timeout(self._seconds) as limit:
@@ -132,7 +137,7 @@ class Caller:
     async def _read(
         self, response: httpx.Response, answer: Answer, limit: asyncio.Timeout
     ) -> None:
-        framer, clock = self._bindings.new_framer(), asyncio.get_running_loop().time
+        framer, clock = self._package.new_framer(), asyncio.get_running_loop().time
         deadline = limit.when() or clock()
         most = MAX_BODY_BYTES if answer.is_success else _QUOTED_BYTES
         seconds = 0.0

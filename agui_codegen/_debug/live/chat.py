@@ -1,22 +1,31 @@
 """`run`: one run of an agent, or a chat with it."""
 
+from __future__ import annotations
+
 import asyncio
 import json
 import sys
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, aclosing, suppress
-from dataclasses import fields, replace
+from copy import copy
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import httpx
 
 from ..._problems import failure
 from ..._terminal import print_message, print_status
-from ..package import Bindings
-from ..payloads import PayloadCheck
+from ..package import Package
+from ..payloads import Breach, PayloadCheck
 from ..replay import thread_as_json
 from .display import Display, Listing, as_text, show
 from .endpoint import Endpoint
 from .recorder import recording_client
 from .request import fork_fields
+
+if TYPE_CHECKING:
+    from ..package import AsyncClient, agui
 
 _SILENCE_SECONDS = 300
 _SHOWN_WARNINGS = 50
@@ -27,8 +36,9 @@ class Chat:
 
     def __init__(
         self,
-        bindings: Bindings,
+        package: Package,
         endpoint: Endpoint,
+        request: agui.RunAgentInput | None = None,
         *,
         sends_version: bool = True,
         lists_events: bool = False,
@@ -38,22 +48,21 @@ class Chat:
         """Whether a run has failed, or its stream has broken the protocol."""
         self.was_unserved = False
         """Whether an agent could not be reached, or has refused a run."""
-        self._bindings = bindings
-        self._agui = bindings.agui
-        self._api = bindings.agui.client
-        self._request = bindings.request
-        self._fork_fields = fork_fields(bindings)
+        self._package = package
+        self._api = package.client
+        self._request = copy(request)
+        self._fork_fields = fork_fields(package, request)
         self._endpoint = endpoint
         self._sends_version = sends_version
         if self._request is not None and not sends_version:
-            self._request = replace(self._request, protocol_version=None)
+            self._request.protocol_version = None
         self._lists_events = lists_events
         self._seconds = seconds
         self._silence = max(_SILENCE_SECONDS, seconds or 0)
         # The client is asynchronous so that a run can be ended at any moment. Between
         # runs no loop is running, so that Ctrl-C reaches a prompt.
         self._runner = asyncio.Runner()
-        self._client: Any = None
+        self._client: AsyncClient
         self._display: Display | Listing | None = None
         self._kept: list[Any] = []
         """The custom events, or all of them if they are listed."""
@@ -79,9 +88,11 @@ class Chat:
     def as_json(self) -> dict[str, Any]:
         """Return the thread as `replay` gives it."""
         custom = [event for event in self._kept if event.type == "CUSTOM"]
-        result = thread_as_json(self._agui, self._client, self._client.last_run, custom)
+        result = thread_as_json(
+            self._package, self._client, self._client.last_run, custom
+        )
         if self._lists_events:
-            result["events"] = self._agui.to_wire(self._kept)
+            result["events"] = self._package.to_wire(self._kept)
         return result
 
     async def _open(
@@ -96,36 +107,39 @@ class Chat:
         )
         if thread and self._request is None:
             # Only stored runs can catch up.
-            with suppress(self._agui.AguiError, TimeoutError):
+            with suppress(self._package.AguiError, TimeoutError):
                 async with asyncio.timeout(self._seconds):
                     async for _ in self._client.connect():
                         pass
 
-    def _new_client(self, thread: str | None, http: Any) -> Any:
-        settings: dict[str, Any] = {
-            "thread_id": thread,
-            "send_protocol_version": self._sends_version,
-        }
-        kind = self._api.AsyncClient
-        if (request := self._request) is not None:
-            kind = _opening_with(kind, request)
-            settings = {
-                "thread_id": thread or request.thread_id,
-                "messages": request.messages,
-                "state": request.state,
-                "tools": request.tools or (),
-                "context": request.context or (),
-                "send_protocol_version": request.protocol_version is not None,
-            }
-        return kind(
+    def _new_client(
+        self, thread: str | None, http: httpx.AsyncClient | None
+    ) -> AsyncClient:
+        make = partial(
+            self._api.AsyncClient,
             self._endpoint.url,
             headers=self._endpoint.headers,
             timeout=self._silence,
             http_client=http,
             on_warning=self._warn,
             request_fields=self._fork_fields,
-            **settings,
         )
+        if (request := self._request) is None:
+            return make(thread_id=thread, send_protocol_version=self._sends_version)
+        client = make(
+            thread_id=thread or request.thread_id,
+            messages=request.messages,
+            state=request.state,
+            tools=request.tools or (),
+            context=request.context or (),
+            send_protocol_version=request.protocol_version is not None,
+        )
+        client.first_fields = {
+            name: value
+            for name, value in request
+            if value is not None and name not in ("thread_id", "messages")
+        }
+        return client
 
     def _converse(self) -> None:
         request = self._request
@@ -142,7 +156,7 @@ class Chat:
         if request is not None and self._display is None and not sys.stdin.isatty():
             self._run(None)  # A script that gave only a request wants it sent.
 
-    def _ask(self, interrupt: Any) -> Any:
+    def _ask(self, interrupt: agui.Interrupt) -> agui.ResumeEntry:
         _show_question(interrupt)
         reply = _read_line("yes, no, an answer as JSON, or nothing to cancel: ")
         match reply.lower():
@@ -157,26 +171,27 @@ class Chat:
         except (ValueError, RecursionError):
             return self._api.resolve(interrupt, reply)
 
-    def _run(self, prompt: str | None, **answers: Any) -> None:
+    def _run(self, prompt: str | None, resume: Iterable[agui.ResumeEntry] = ()) -> None:
         client = self._client
-        if prompt is not None:
-            answers["tool_results"] = [
-                self._api.tool_error(call, "This client runs no tools.")
-                for call in client.pending_tool_calls
-            ]
+        calls = () if prompt is None else client.pending_tool_calls
+        results = [self._api.tool_error(c, "This client runs no tools.") for c in calls]
         props = getattr(self._request, "forwarded_props", None)
         self._display = display = (
-            Listing(self._agui) if self._lists_events else Display(self._agui, client)
+            Listing(self._package)
+            if self._lists_events
+            else Display(self._package, client)
         )
         try:
-            run = client.run(prompt, forwarded_props=props, **answers)
+            run = client.run(
+                prompt, resume=resume, tool_results=results, forwarded_props=props
+            )
             self._runner.run(self._follow(run, display))
         except TimeoutError:
             display.end_line()
             self.was_unserved = True
             problem = f"the run had not ended after {self._seconds:g} s"
             print_message(f"error: {self._endpoint.name}: [timeout] {problem}")
-        except self._agui.AguiError as error:
+        except self._package.AguiError as error:
             display.end_line()
             self._report(error)
         else:
@@ -185,8 +200,12 @@ class Chat:
         finally:
             display.end_line()
 
-    async def _follow(self, run: Any, display: Display | Listing) -> None:
-        payloads = PayloadCheck(self._bindings, self._client, knows_state=True)
+    async def _follow(
+        self, run: AsyncGenerator[agui.Event, None], display: Display | Listing
+    ) -> None:
+        payloads = PayloadCheck(
+            self._package, self._client, knows_state=True, request=self._request
+        )
         has_ended = False
         try:
             async with asyncio.timeout(self._seconds), aclosing(run):
@@ -201,8 +220,8 @@ class Chat:
             if not has_ended:  # Otherwise only the connection was left open.
                 raise
 
-    def _report(self, error: Any) -> None:
-        is_cut = isinstance(error, self._agui.TruncatedStreamError)
+    def _report(self, error: agui.AguiError) -> None:
+        is_cut = isinstance(error, self._package.TruncatedStreamError)
         if isinstance(error, self._api.ClientError) and not is_cut:
             self.was_unserved = True
         else:
@@ -213,7 +232,7 @@ class Chat:
         )
         print_message(f"error: {self._endpoint.name}: [{error.code}] {said}")
 
-    def _warn(self, warning: Any) -> None:
+    def _warn(self, warning: agui.ProtocolWarning | Breach) -> None:
         if warning.message not in self._warned and len(self._warned) < _SHOWN_WARNINGS:
             self._warned.add(warning.message)
             if self._display is not None:
@@ -221,25 +240,7 @@ class Chat:
             print_message(f"warning: [{warning.code}] {warning.message}")
 
 
-def _opening_with(client_class: Any, request: Any) -> Any:
-    """Return a client whose first run has what only a request can say, as its run id."""
-    given = {
-        field.name: value
-        for field in fields(request)
-        if (value := getattr(request, field.name)) is not None
-        and field.name not in ("thread_id", "messages")
-    }
-
-    class Client(client_class):  # type: ignore[misc]
-        def _request(self, *arguments: Any) -> Any:
-            made = replace(super()._request(*arguments), **given)
-            given.clear()
-            return made
-
-    return Client
-
-
-def _show_question(interrupt: Any) -> None:
+def _show_question(interrupt: agui.Interrupt) -> None:
     show(f"interrupt {interrupt.id}", interrupt.message or interrupt.reason)
     if interrupt.response_schema:
         show("answer's schema", as_text(interrupt.response_schema))

@@ -1,13 +1,19 @@
 """Shows a run while it streams, laid out as `replay` does."""
 
+from __future__ import annotations
+
 import codecs
 import json
 from collections import defaultdict
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._terminal import one_line
 from ..listing import event_line
+from ..package import Package
+
+if TYPE_CHECKING:
+    from ..package import AsyncClient, agui
 
 _Item = tuple[str, str]
 """A kind, such as TEXT_MESSAGE, and an id."""
@@ -26,7 +32,7 @@ def _indented(text: str) -> str:
     return "\n    ".join(map(one_line, text.split("\n")))
 
 
-def _items_of(message: Any) -> list[_Item]:
+def _items_of(message: agui.Message) -> list[_Item]:
     if message.role == "tool":
         return [("result", message.tool_call_id)]
     calls = getattr(message, "tool_calls", None) or ()
@@ -36,8 +42,8 @@ def _items_of(message: Any) -> list[_Item]:
 class Display:
     """Shows one run of a client."""
 
-    def __init__(self, agui: Any, client: Any) -> None:
-        self._agui = agui
+    def __init__(self, package: Package, client: AsyncClient) -> None:
+        self._package = package
         self._client = client
         # A snapshot may give a message a new id, but a call keeps its own.
         self._shown = {item for m in client.messages for item in _items_of(m)}
@@ -120,7 +126,7 @@ class Display:
             self._on_this_line = item
             print(f"{one_line(self._labels[item])}: ", end="", flush=True)
 
-    def _add_unseen(self, messages: list[Any]) -> None:
+    def _add_unseen(self, messages: list[agui.Message]) -> None:
         """Show what an agent has sent only in a snapshot."""
         for message in messages:
             if message.role == "tool":
@@ -139,7 +145,7 @@ class Display:
         self._shown.add(item)
         return is_new
 
-    def _add_result(self, result: Any) -> None:
+    def _add_result(self, result: agui.ToolMessage | agui.ToolCallResultEvent) -> None:
         self._shown.add(("result", result.tool_call_id))
         call = self._client.find_tool_call(result.tool_call_id)
         name = call.function.name if call else result.tool_call_id
@@ -147,18 +153,18 @@ class Display:
 
     def _entry(self, label: str, value: Any) -> None:
         self.end_line()
-        show(label, as_text(self._agui.to_wire(value)))
+        show(label, as_text(self._package.to_wire(value)))
 
 
 class Listing:
     """Shows one run event by event."""
 
-    def __init__(self, agui: Any) -> None:
-        self._agui = agui
+    def __init__(self, package: Package) -> None:
+        self._package = package
         self._numbers = count(1)
 
     def add(self, event: Any) -> None:
-        print(event_line(next(self._numbers), self._agui.to_wire(event)), flush=True)
+        print(event_line(next(self._numbers), self._package.to_wire(event)), flush=True)
 
     def end_line(self) -> None:
         """Every line is whole."""

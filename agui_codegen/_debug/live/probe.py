@@ -1,19 +1,24 @@
 """`validate URL`: runs an endpoint, and judges its events and its HTTP side."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from ..._problems import CodegenError, failure, quote
 from ..._terminal import print_status
 from ..captures.recording import Recording, parse_recording
 from ..findings import Finding
-from ..package import Bindings
+from ..package import Package
 from ..validation import validate_recording
 from .answer import LINGER_SECONDS, MAX_BODY_BYTES, Answer, Caller
 from .endpoint import Endpoint
 from .request import decode_plain_request, request_data
+
+if TYPE_CHECKING:
+    from ..package import agui
 
 _BURST_SECONDS = 0.1
 """Events that arrive within this time came together."""
@@ -28,24 +33,26 @@ class _Flaw(NamedTuple):
 
 
 def validate_endpoint(
-    bindings: Bindings, endpoint: Endpoint, seconds: float
+    package: Package,
+    endpoint: Endpoint,
+    seconds: float,
+    request: agui.RunAgentInput | None = None,
 ) -> tuple[Recording, list[Finding], str]:
     """Return one real run's stream, all that is wrong with the endpoint, and the outcome."""
     name = endpoint.name
     if endpoint.is_websocket:
         raise failure(name, "validate judges HTTP endpoints", "use an http(s) URL")
-    data = request_data(bindings)
-    if bindings.request is None:
-        bindings = replace(bindings, request=decode_plain_request(bindings, data))
+    data = request_data(package, request)
+    request = request or decode_plain_request(package, data)
     print_status(f"Starting a real run at {name}, then sending a malformed request.")
-    caller = Caller(bindings, endpoint, seconds)
+    caller = Caller(package, endpoint, seconds)
     answer = caller.post(data)
     flaws = list(_of_head(answer))
     recording = Recording(name, [])
     found: list[Finding] = []
     if answer.is_success:
         if answer.arrivals:
-            recording, found = _judge_events(bindings, name, answer)
+            recording, found = _judge_events(package, request, name, answer)
             flaws += [*_of_line_ends(answer), *_of_timing(answer)]
         if answer.arrivals or not flaws:
             flaws += _of_ending(answer, seconds)
@@ -59,16 +66,16 @@ def validate_endpoint(
 
 
 def _judge_events(
-    bindings: Bindings, name: str, answer: Answer
+    package: Package, request: agui.RunAgentInput, name: str, answer: Answer
 ) -> tuple[Recording, list[Finding]]:
     text = answer.body.decode("utf-8-sig", "surrogateescape")
     try:
-        recording = parse_recording(name, text, bindings)
+        recording = parse_recording(name, text, package)
     except CodegenError:
         problem = f"expected AG-UI events, got {_start(answer)}"
         return Recording(name, []), [Finding(name, 1, "invalid-json", problem)]
     # Only the request that was sent counts, whatever the answer's comments say.
-    found = validate_recording(bindings, replace(recording, requests={}))
+    found = validate_recording(package, replace(recording, requests={}), request)
     if answer.ending in ("timeout", "size"):  # The cut is ours.
         found = [finding for finding in found if finding.code != "truncated"]
     return recording, found

@@ -1,10 +1,15 @@
 """The request that goes to a live agent: `--input`, or a plain one."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from ..._problems import failure
-from ..package import Bindings
+from ..package import Package
+
+if TYPE_CHECKING:
+    from ..package import agui
 
 _PROMPT = "Say hello in one sentence."
 _STANDARD_FIELDS = {
@@ -13,7 +18,9 @@ _STANDARD_FIELDS = {
 }
 
 
-def request_data(bindings: Bindings) -> dict[str, Any]:
+def request_data(
+    package: Package, request: agui.RunAgentInput | None
+) -> dict[str, Any]:
     # Servers on 0.x require even the empty fields.
     empty: dict[str, Any] = {
         "state": {},
@@ -21,28 +28,28 @@ def request_data(bindings: Bindings) -> dict[str, Any]:
         "context": [],
         "forwardedProps": {},
     }
-    if bindings.request is not None:
-        return {**empty, **bindings.agui.to_wire(bindings.request)}
+    if request is not None:
+        return {**empty, **package.to_wire(request)}
     return {
         "threadId": str(uuid4()),
         "runId": str(uuid4()),
-        "protocolVersion": bindings.agui.PROTOCOL_VERSION,
+        "protocolVersion": package.version,
         "messages": [{"id": str(uuid4()), "role": "user", "content": _PROMPT}],
         **empty,
     }
 
 
-def decode_plain_request(bindings: Bindings, data: dict[str, Any]) -> Any:
+def decode_plain_request(package: Package, data: dict[str, Any]) -> agui.RunAgentInput:
     try:
-        return bindings.agui.decode_input(data)
-    except bindings.agui.AguiError as error:
+        return package.decode_input(data)
+    except package.AguiError as error:
         problem = f"a plain request does not fit it: {error}"
         raise failure("--schema", problem, "give a request with --input") from None
 
 
-def fork_fields(bindings: Bindings) -> dict[str, Any]:
+def fork_fields(package: Package, request: agui.RunAgentInput | None) -> dict[str, Any]:
     """Return a fork's own fields of `--input`. Refuse if a required one is not given."""
-    data = request_data(bindings)
-    if bindings.request is None:
-        decode_plain_request(bindings, data)
+    data = request_data(package, request)
+    if request is None:
+        decode_plain_request(package, data)
     return {key: data[key] for key in data if key not in _STANDARD_FIELDS}
