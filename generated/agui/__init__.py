@@ -58,8 +58,41 @@ from .models import *
 _backend.build_classes()
 
 if not TYPE_CHECKING:  # Type checkers take the imports above for exports.
+    from . import models
+
     __all__ = [
-        n
-        for n in dir()
-        if n[0] != "_" and n not in ("TYPE_CHECKING", "models", "protobuf")
+        "ABSENT",
+        "AGUI_MEDIA_TYPE",
+        "AGUI_METADATA_KEY",
+        "Absent",
+        "AguiError",
+        "AsyncDispatcher",
+        "Consumer",
+        "DecodeError",
+        "Dispatcher",
+        "EncodeError",
+        "EventEncoder",
+        "LimitError",
+        "Limits",
+        "ProtocolWarning",
+        "Reducer",
+        "Run",
+        "RunFailure",
+        "RunStatus",
+        "SequenceError",
+        "Step",
+        "Subagent",
+        "ThreadView",
+        "TruncatedStreamError",
+        "Verifier",
+        "aggregate_token_usage",
+        "decode",
+        "decode_event",
+        "decode_input",
+        "encode",
+        "encode_sse",
+        "to_official",
+        "to_wire",
+        "token_usage_from_langchain_metadata",
     ]
+    __all__ += models.__all__

@@ -194,7 +194,7 @@ else:
 def build_classes() -> None:
     """Where pydantic needs it, build every class now, and later ones as they are defined.
 
-    It must wait for the first pass, which cannot be compiled for a class that is built.
+    It waits for the first pass, which leaves a class that is built to the slower second.
     """
     global _is_deferring
     _is_deferring = _DUMPS_UNBUILT
@@ -208,7 +208,7 @@ def build_classes() -> None:
 
 
 REFUSALS: tuple[type[Exception], ...] = (TypeError, ValueError, RecursionError)
-"""How the library turns something down. That is never the verdict."""
+"""What the library's parser and writer raise. Some of what they refuse is valid JSON."""
 
 assign = object.__setattr__
 """Replaces the value of an attribute, with no checks."""

@@ -24,14 +24,14 @@ class _Kind(NamedTuple):
     start: str
     content: str
     end: str
-    settled: tuple[str, ...]
-    """The attributes that the first chunk settles."""
+    fixed: tuple[str, ...]
+    """The attributes that the first chunk fixes for all that follow."""
 
 
 EVENT_CLASSES = {kind: shape.cls for kind, shape in schema.Event.objects().items()}
 CHUNK_KINDS = {
-    f"{of}_CHUNK": _Kind(key, f"{of}_START", f"{of}_{content}", f"{of}_END", settled)
-    for of, key, content, settled in (
+    f"{of}_CHUNK": _Kind(key, f"{of}_START", f"{of}_{content}", f"{of}_END", fixed)
+    for of, key, content, fixed in (
         ("TEXT_MESSAGE", "message_id", "CONTENT", ("role", "name")),
         ("TOOL_CALL", "tool_call_id", "ARGS", ("tool_call_name", "parent_message_id")),
         ("REASONING_MESSAGE", "message_id", "CONTENT", ()),
@@ -42,7 +42,7 @@ _FIELDS_WITH_RULES = {
     *(
         name
         for kind in CHUNK_KINDS.values()
-        for name in (kind.id_attribute, *kind.settled)
+        for name in (kind.id_attribute, *kind.fixed)
     ),
 }
 _CLOSES_ALL_LANES = {"RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "MESSAGES_SNAPSHOT"}
@@ -60,7 +60,7 @@ class _Item:
     kind: _Kind
     id: str
     lane: str | None
-    settled: dict[str, object]
+    fixed: dict[str, object]
 
     def event(self, event_type: str, chunk: object = None, **fields: Any) -> Event:
         cls: type[Event] = EVENT_CLASSES[event_type]
@@ -138,11 +138,11 @@ class ChunkExpander:
             events = []
         elif item_id is not None:
             item = _Item(
-                kind, item_id, chunk.subagent_run_id, self._settle(kind, chunk)
+                kind, item_id, chunk.subagent_run_id, self._fixed_by(kind, chunk)
             )
             events = self._close(item.lane)
             events.append(
-                item.event(kind.start, chunk, metadata=chunk.metadata, **item.settled)
+                item.event(kind.start, chunk, metadata=chunk.metadata, **item.fixed)
             )
             self._lanes[item.lane] = self._items[kind][item_id] = item
         else:
@@ -189,14 +189,14 @@ class ChunkExpander:
             )
         return next(iter(of_kind.values()), None)
 
-    def _settle(self, kind: _Kind, chunk: Any) -> dict[str, object]:
-        settled = {name: getattr(chunk, name) for name in kind.settled}
-        if "role" in settled and settled["role"] is None:
-            settled["role"] = "assistant"
-        if "tool_call_name" in settled and settled["tool_call_name"] is None:
+    def _fixed_by(self, kind: _Kind, chunk: Any) -> dict[str, object]:
+        fixed = {name: getattr(chunk, name) for name in kind.fixed}
+        if "role" in fixed and fixed["role"] is None:
+            fixed["role"] = "assistant"
+        if "tool_call_name" in fixed and fixed["tool_call_name"] is None:
             self._report_missing(chunk, "tool_call_name", chunk.tool_call_id)
-            settled["tool_call_name"] = ""
-        return settled
+            fixed["tool_call_name"] = ""
+        return fixed
 
     def _report_missing(self, chunk: Any, attribute: str, subject: str | None) -> None:
         problem = f"expected {_wire_key(chunk, attribute)} on a first chunk, got none"
@@ -207,7 +207,7 @@ class ChunkExpander:
         )
 
     def _check_agreement(self, item: _Item, chunk: Any) -> None:
-        for attribute, first in item.settled.items():
+        for attribute, first in item.fixed.items():
             repeated = getattr(chunk, attribute)
             if repeated is not None and repeated != first:
                 key = _wire_key(chunk, attribute)

@@ -126,10 +126,10 @@ class Consumer(ThreadView):
                 self._check_complete()
                 decoded = None
             for event in () if decoded is None else expand(decoded):
-                for stage in self._stages[event.type]:  # Its rule, then its effect.
+                for stage in self._stages[event.type]:  # Its rule, then its applier.
                     stage(event)
                 if type(event) is RunStartedEvent:
-                    known_ids = len(self._writable.conversation.history.by_id)
+                    known_ids = self._writable.conversation.count_ids()
                     self._reader.start_run(event, known_ids)
                 yield event
             self._received += 1
@@ -156,7 +156,7 @@ class Consumer(ThreadView):
             for kind in EventType
         }
         self._received, self._is_closed = 0, False
-        self._writable.lifecycle.is_of_earlier_stream = True
+        self._writable.lifecycle.start_stream()
 
     def _finish_stream(self, framer: Frames) -> Iterable[Event]:
         if last := framer.finish():

@@ -8,7 +8,7 @@ from .models import Event, EventType
 _HANDLERS: dict[str, str] = {kind: f"on_{kind.lower()}" for kind in EventType}
 
 
-class Dispatcher(CheckedHandlers):
+class Dispatcher(CheckedHandlers, adds_handlers=True):
     """Override the handlers that you need. The others go to `on_unhandled`."""
 
     def dispatch(self, event: Event) -> None:
@@ -155,7 +155,7 @@ class Dispatcher(CheckedHandlers):
         self.on_unhandled(event)
 
 
-class AsyncDispatcher(CheckedHandlers):
+class AsyncDispatcher(CheckedHandlers, adds_handlers=True):
     """Override the handlers that you need. The others go to `on_unhandled`."""
 
     async def dispatch(self, event: Event) -> None:

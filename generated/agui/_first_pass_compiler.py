@@ -22,7 +22,7 @@ def give_up(*values: object) -> NoReturn:
 
 
 def is_covered(shape: shapes.Shape) -> bool:
-    """Tell whether the first pass has code for a shape. No other place decides that.
+    """Tell whether the first pass has code for a shape.
 
     These are the forms that AG-UI itself is made of. A subclass is never one of them,
     so a further kind of check cannot be passed over.

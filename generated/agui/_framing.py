@@ -141,5 +141,5 @@ def _plain_payloads(frames: bytes) -> list[bytes] | None:
     if not frames.startswith(b"data: "):
         return None
     payloads = frames[len(b"data: ") :].split(b"\n\ndata: ")
-    none_is_blank = min(payloads) >= b"{"
+    none_is_blank = all(map(bytes.strip, payloads))
     return payloads if none_is_blank and b"\n" not in b"".join(payloads) else None

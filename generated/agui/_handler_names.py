@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from types import FunctionType
 from typing import Any
 
-_PACKAGE = __name__.rpartition(".")[0] + "."
 _LIKE_AN_EVENT = re.compile(
     r"on_(thinking|reasoning|text_message|tool_call|run|step|subagent|state|activity)"
     r"(_\w+)?_(start|started|content|chunk|args|delta|snapshot|end|ended|stop|finished|result)"
@@ -24,14 +23,18 @@ _STAGES = (
 )
 """Each row has the last words that mean the same in a handler's name."""
 
+_HANDLERS: dict[type, set[str]] = {}
+
 
 class CheckedHandlers:
     """Looks over each subclass as it is defined."""
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, *, adds_handlers: bool = False, **options: Any) -> None:
+        """`adds_handlers` marks the dispatchers of this package, which call their own."""
         super().__init_subclass__(**options)
-        own = [base for base in cls.__mro__ if base.__module__.startswith(_PACKAGE)]
-        handlers = {n for base in own for n in vars(base) if n.startswith("on_")}
+        if adds_handlers:
+            _HANDLERS[cls] = {name for name in vars(cls) if name.startswith("on_")}
+        handlers = {name for base in cls.__mro__ for name in _HANDLERS.get(base, ())}
         for name in _unreached(cls, handlers):
             nearest = _nearest_handler(name, handlers)
             if nearest or _is_like_a_handler(name, handlers):

@@ -178,7 +178,7 @@ def _parse(data: JsonText, limits: Limits) -> Json:
     try:
         value: Json = parse(wire)
     except REFUSALS:
-        # No verdict: the library also refuses a BOM, and half a surrogate pair.
+        # Try again, since the library also refuses a BOM, and half a surrogate pair.
         text = data if isinstance(data, str) else wire.decode()
         value = _PARSER.decode(text.removeprefix("\ufeff"))
         # Copying finds a number that is out of range, and names its place.

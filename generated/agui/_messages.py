@@ -43,6 +43,8 @@ from .models import Event, Message, ToolCall
 
 SHORT = 32 * 1024
 _BATCH_SHARE = 1 / 8
+_FIRST_LOW_SURROGATE = "\udc00"
+"""A delta that sorts before it does not begin with the second half of a character."""
 
 
 class GrowingTexts:
@@ -112,6 +114,9 @@ class Conversation:
     def messages(self) -> list[Message]:
         self.flush()
         return self.history.messages
+
+    def count_ids(self) -> int:
+        return len(self.history.by_id)
 
     def find_message(self, message_id: str) -> Message | None:
         message = self.history.by_id.get(message_id)
@@ -254,9 +259,6 @@ def merge_metadata(target: Any, metadata: JsonObject | None) -> None:
         target.metadata.update(metadata)
 
 
-# What text and reasoning events do to the messages.
-
-
 _Start: TypeAlias = "models.TextMessageStartEvent | models.ReasoningMessageStartEvent"
 _Content: TypeAlias = (
     "models.TextMessageContentEvent | models.ReasoningMessageContentEvent"
@@ -272,6 +274,8 @@ _TEXT_MESSAGES = {
 
 
 class Texts:
+    """What text and reasoning events do to the messages."""
+
     def __init__(self, conversation: Conversation) -> None:
         self._conversation = conversation
         self._history = conversation.history
@@ -313,7 +317,7 @@ class Texts:
                 return
             message.content = text = ""
         delta = event.delta
-        if len(text) < SHORT and delta < "\udc00":  # No half of a character to mend.
+        if len(text) < SHORT and delta < _FIRST_LOW_SURROGATE:
             assign(message, "content", text + delta)
         else:
             self._contents.append(message_id, message, text, delta)
@@ -341,19 +345,19 @@ def _takes_text(message: Message) -> bool:
     return hasattr(message, "content") and message.role != "activity"
 
 
-# What tool events do to the messages, and which calls are whole.
-
-
 class Calls:
-    def __init__(self, conversation: Conversation) -> None:
+    """What tool events do to the messages, and which calls are whole."""
+
+    def __init__(self, conversation: Conversation, tracker: Tracker) -> None:
         self._conversation = conversation
         self._history = conversation.history
         self._arguments = conversation.arguments
-        self.tracker = Tracker(arguments_of=conversation.arguments_of)
+        self._tracker = tracker
         self.whole: set[str] = set()
         """The calls that a run has finished with, whatever their arguments."""
         self._cut_earlier: set[str] = set()
-        self._statuses = self.tracker.unanswered
+        self._statuses = tracker.unanswered
+        """Kept here, since the rules of order may start the tracker's next run first."""
         self._to_restate: set[str] = set()
         self._answered_arguments: dict[str, str] = {}
         """What each call had when it was answered, while this run states it again."""
@@ -378,8 +382,8 @@ class Calls:
         self._cut_earlier.update(c for c, s in self._statuses.items() if s != "ended")
         self._to_restate.clear()
         self._answered_arguments.clear()
-        self.tracker.start_run()
-        self._statuses = self.tracker.unanswered
+        self._tracker.start_run()
+        self._statuses = self._tracker.unanswered
 
     def finish_run(self, event: models.RunFinishedEvent) -> None:
         listed = getattr(event.outcome, "pending_tool_call_ids", None) or ()
@@ -397,7 +401,7 @@ class Calls:
             call = make(ToolCall, id=call_id, function=function)
             self._place(call, event)
         else:
-            if call_id not in self.tracker.calls:
+            if call_id not in self._tracker.calls:
                 # A resumed run sends the arguments again, from their start.
                 self._to_restate.add(call_id)
                 if self._history.has_result(call_id):
@@ -501,6 +505,8 @@ class Calls:
 
 
 class Activities:
+    """The messages whose content is set whole and then patched."""
+
     def __init__(self, conversation: Conversation, warn: WarningHandler) -> None:
         self._conversation = conversation
         self._history = conversation.history

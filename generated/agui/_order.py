@@ -10,7 +10,8 @@ The rules that bind only a producer are in `_verifier`.
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -55,8 +56,8 @@ CLOSERS = {
     "SUBAGENT_ERROR": _SUBAGENT,
 }
 KINDS = OPENERS | DELTAS | CLOSERS
-_SETTLE_CALLS = "RUN_FINISHED", "RUN_ERROR", "TOOL_CALL_RESULT", "MESSAGES_SNAPSHOT"
-TRACKED = {*OPENERS, *CLOSERS, *_SETTLE_CALLS}
+_AFFECT_CALLS = "RUN_FINISHED", "RUN_ERROR", "TOOL_CALL_RESULT", "MESSAGES_SNAPSHOT"
+TRACKED = {*OPENERS, *CLOSERS, *_AFFECT_CALLS}
 
 
 class OpenItem(NamedTuple):
@@ -147,15 +148,24 @@ class Tracker:
         elif isinstance(event.outcome, models.RunFinishedCancelledOutcome):
             self.break_off()
         elif listed := getattr(event.outcome, "pending_tool_call_ids", None):
-            # The producer's own list has the last word, but makes no other call whole.
+            # The producer's list says which calls are pending. Other cut calls stay cut.
             for call_id in [c for c, s in self.unanswered.items() if s != "cut"]:
                 del self.unanswered[call_id]
             for call_id in dict.fromkeys(listed):
                 self.unanswered.pop(call_id, None)
                 self.unanswered[call_id] = "ended"
 
+    @contextmanager
+    def apart_from_the_stream(self) -> Generator[None, None, None]:
+        """Within the block, events open and close none of the stream's items."""
+        was_open, self.open = self.open, {}
+        try:
+            yield
+        finally:
+            self.open = was_open
+
     def break_off(self) -> None:
-        """Settle which calls are cut, now that the run stops short."""
+        """Decide which calls are cut, now that the run stops short."""
         for call_id, status in self.unanswered.items():
             if status == "streaming" or is_cut_json(self._arguments_of(call_id)):
                 self.cut(call_id)

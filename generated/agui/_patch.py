@@ -98,9 +98,9 @@ class Budget:
         for value in new:
             change.count(value)
             self.check(change.encoded, change.overhead)
-        self.settle(change, old)
+        self.commit(change, old)
 
-    def settle(self, change: Size, dropped: Iterable[Json]) -> None:
+    def commit(self, change: Size, dropped: Iterable[Json]) -> None:
         """Take a change, less the values that it dropped, or raise and change nothing."""
         for value in dropped:
             change.count(value, -1)
@@ -148,7 +148,7 @@ def apply_patch(
             raise PatchError(
                 f"expected an object to remain, got {show(patcher.root[0])}"
             )
-        budget.settle(patcher.growth, patcher.dropped)
+        budget.commit(patcher.growth, patcher.dropped)
     except BaseException as error:
         for inverse, *arguments in reversed(patcher.undo):
             inverse(*arguments)

@@ -21,7 +21,7 @@ from ._errors import (
 from ._json import Json
 from ._limits import DEFAULT_LIMITS, Limits
 from ._messages import VERBATIM_KEY, Activities, Calls, Conversation, Texts
-from ._order import TRACKED
+from ._order import TRACKED, Tracker
 from ._patch import (
     AROUND_STATE,
     Budget,
@@ -35,6 +35,8 @@ from .models import Event, Message
 
 
 class SharedState:
+    """The state, which events set whole and then patch."""
+
     def __init__(self, value: object, warn: WarningHandler, limits: Limits) -> None:
         self._warn = warn
         self._budget = Budget("the state", limits, AROUND_STATE)
@@ -66,21 +68,28 @@ class SharedState:
 
 
 class Lifecycle:
-    def __init__(self, conversation: Conversation, calls: Calls) -> None:
-        self._conversation, self._calls = conversation, calls
+    """What the events that start and end runs and subagents do to the `Run`."""
+
+    def __init__(
+        self, conversation: Conversation, calls: Calls, tracker: Tracker
+    ) -> None:
+        self._conversation, self._calls, self._tracker = conversation, calls, tracker
         self._max_depth = conversation.limits.max_depth
         self.run = Run()
         self._begin()
 
     def _begin(self, **fields: Any) -> None:
         self._calls.start_run()
-        self.is_of_earlier_stream = False
+        self._is_of_earlier_stream = False
         self.run = Run(
             interrupts=list(self.run.interrupts),
-            _open=self._calls.tracker.open,
-            _unanswered=self._calls.tracker.unanswered,
+            _open=self._tracker.open,
+            _unanswered=self._tracker.unanswered,
             **fields,
         )
+
+    def start_stream(self) -> None:
+        self._is_of_earlier_stream = True
 
     def start(self, event: models.RunStartedEvent) -> None:
         self._begin(
@@ -110,7 +119,7 @@ class Lifecycle:
 
     def fail(self, event: models.RunErrorEvent) -> None:
         self._conversation.flush()
-        if self.is_of_earlier_stream:  # This run failed before it could start.
+        if self._is_of_earlier_stream:  # This run failed before it could start.
             self._begin()
         run = self.run
         run.status, run.error = "failed", RunFailure(event.message, event.code)
@@ -124,7 +133,7 @@ class Lifecycle:
         """Note that the stream was cut or rejected."""
         self._conversation.flush()
         if self.run.status == "running":
-            self._calls.tracker.break_off()
+            self._tracker.break_off()
         if self.run.status != "failed":
             self.run.status = "truncated"
 
@@ -174,13 +183,13 @@ class WritableThread:
         self.warn, self.limits = warn, limits
         self.conversation = conversation = Conversation(messages, warn, limits)
         self.state = SharedState(state, warn, limits)
-        self.calls = calls = Calls(conversation)
-        self.tracker = calls.tracker
-        self.lifecycle = lifecycle = Lifecycle(conversation, calls)
+        self.tracker = tracker = Tracker(arguments_of=conversation.arguments_of)
+        self.calls = calls = Calls(conversation, tracker)
+        self.lifecycle = lifecycle = Lifecycle(conversation, calls, tracker)
         texts, activities = Texts(conversation), Activities(conversation, warn)
         # Steps and reasoning spans concern only the tracker. RAW, CUSTOM and whatever
-        # a fork adds have no effect of their own.
-        effects: dict[str, Callable[[Any], None]] = {
+        # a fork adds change nothing, unless a user gives them an effect.
+        appliers: dict[str, Callable[[Any], None]] = {
             "RUN_STARTED": lifecycle.start,
             "RUN_FINISHED": lifecycle.finish,
             "RUN_ERROR": lifecycle.fail,
@@ -204,8 +213,8 @@ class WritableThread:
             "STATE_SNAPSHOT": self.state.take_snapshot,
             "STATE_DELTA": self.state.patch,
         }
-        self.stages = {kind: [effect] for kind, effect in effects.items()}
-        """What takes an explicit event, by its type: its effect, then the tracker."""
+        self.stages = {kind: [applier] for kind, applier in appliers.items()}
+        """What takes an explicit event, by its type: its applier, then the tracker."""
         for kind in TRACKED:
             self.stages.setdefault(kind, []).append(self.tracker.note)
         self.made_for: dict[str, list[Event]] = {}
@@ -220,7 +229,7 @@ class WritableThread:
         return explicit_events
 
     def adopt_snapshots(self) -> None:
-        """Copy no messages snapshot from now on: each is decoded for this store alone."""
+        """Copy no messages snapshot from now on: each is decoded for this thread alone."""
         stages = self.stages["MESSAGES_SNAPSHOT"]
         self.stages["MESSAGES_SNAPSHOT"] = [
             self.conversation.adopt_snapshot,
@@ -228,9 +237,9 @@ class WritableThread:
         ]
 
     def with_effects(self, effects: Effects, thread: "ThreadView") -> "WritableThread":
-        """Return a store of the same thread that also has these effects.
+        """Return a twin that shares this thread, and also has these effects.
 
-        They refer to this one, which does not refer to them, so there is no cycle.
+        The effects refer to this object and not to the twin, so there is no cycle.
         """
         extended = copy.copy(self)
         extended.stages = dict(self.stages)
@@ -250,20 +259,21 @@ class WritableThread:
         given: Any = effect(event, thread)
         for made in given if issubclass(type(given), Iterator | Sequence) else [given]:
             kind = getattr(made, "type", "")
-            if kind not in EVENT_CLASSES or kind in self.made_for or kind[:4] == "RUN_":
+            if (
+                kind not in EVENT_CLASSES
+                or kind in self.made_for
+                or kind.startswith("RUN_")
+            ):
                 raise TypeError(
                     f"the effect of {name_type(event)}: expected it to yield standard events"
                     f" that change messages or state, got {show(kind or made)}"
                 )
             events += chunks.expand(as_own_event(made))
         self.made_for[event.type] = events = events + chunks.close_all()
-        was_open, self.tracker.open = self.tracker.open, {}
-        try:
+        with self.tracker.apart_from_the_stream():
             for made in events:
                 for stage in self.stages.get(made.type, ()):
                     stage(made)
-        finally:
-            self.tracker.open = was_open
 
 
 class ThreadView:

@@ -99,7 +99,7 @@ class Findings:
         place: Place,
         start: tuple[int, int],
     ) -> object:
-        """Make an object that was read without fault. Payloads have more to do here."""
+        """Make an object that was read without fault. Subclasses add to it."""
         return shape.build(**values)
 
     def mark(self) -> tuple[int, int]:
@@ -171,8 +171,8 @@ class Pattern(Shape):
     kinds = frozenset({str})
     expected = "a string"
 
-    def __init__(self, stated: str, in_python: str, engine: Any = re.compile) -> None:
-        self.search = engine(in_python).search
+    def __init__(self, stated: str, in_python: str, compiler: Any = re.compile) -> None:
+        self.search = compiler(in_python).search
         self._stated = stated
 
     def unmet(self, data: str) -> str | None:

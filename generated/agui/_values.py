@@ -29,20 +29,36 @@ _TEXTUAL = Decimal, Fraction, UUID, PurePath, *_ADDRESSES
 
 def is_official(value: object) -> bool:
     """Tell whether a value is an object of the official SDK, or of a subclass."""
-    return any(cls.__module__.startswith("ag_ui.") for cls in type(value).__mro__)
+    types = sys.modules.get("ag_ui.core.types")
+    return isinstance(value, getattr(types, "ConfiguredBaseModel", ()))
 
 
 def is_foreign(value: object) -> bool:
     """Tell whether a value is of the official SDK, or of another generated package."""
-    return is_official(value) or _generated_package(value) is not None
+    cls: Any = value.__class__
+    return is_official(value) or _package_of(cls) is not None
 
 
-def _generated_package(value: object) -> Any:
-    for cls in type(value).__mro__:
-        name, _, module = cls.__module__.rpartition(".")
-        if module == "models" and hasattr(sys.modules.get(name), "PROTOCOL_VERSION"):
-            return sys.modules[name]
+@lru_cache(1024)
+def _package_of(cls: Any) -> Any:
+    """Return the package whose events are defined in one module with a class or its base."""
+    for base in cls.__mro__:
+        module = sys.modules.get(base.__module__)
+        if _defines(module, "EventType") and _defines(module, "BaseEvent"):
+            return sys.modules.get(getattr(module, "__package__", ""))
     return None
+
+
+def _defines(module: Any, name: str) -> bool:
+    """Tell whether a module defines a class itself. An import does not count."""
+    found = getattr(module, "__dict__", {}).get(name)
+    return isinstance(found, type) and found.__module__ == module.__name__
+
+
+def _own_to_wire(package: Any) -> Any:
+    """Return a package's `to_wire`, unless it merely imported another package's."""
+    codec = getattr(package, "_codec", None)
+    return getattr(codec, "to_wire", None)
 
 
 def member(value: Any, *path: str) -> Any:
@@ -88,19 +104,22 @@ def simplify(value: Any) -> Any:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, timedelta):
         return _duration(value)
-    if to_wire := getattr(_generated_package(value), "to_wire", None):
+    if to_wire := _own_to_wire(_package_of(cls)):
         return to_wire(value)
     if hasattr(cls, "__struct_fields__"):
         return _struct_members(value)
-    if hasattr(cls, "__pydantic_serializer__") or cls.__module__.startswith("pydantic"):
-        return sys.modules["pydantic_core"].to_jsonable_python(value, by_alias=True)
+    if (core := sys.modules.get("pydantic_core")) and (
+        hasattr(cls, "__pydantic_serializer__")
+        or issubclass(cls, (core.Url, core.MultiHostUrl))
+    ):
+        return core.to_jsonable_python(value, by_alias=True)
     fields = getattr(cls, "__attrs_attrs__", None) or dataclasses.fields(cls)
     return {field.name: getattr(value, field.name) for field in fields}
 
 
 def _duration(span: timedelta) -> str:
     """Write ISO 8601, in which a year has 365 days."""
-    sign, span = "-" * (span < timedelta()), abs(span)
+    sign, span = "-" if span < timedelta() else "", abs(span)
     years, days = divmod(span.days, 365)
     hours, minutes = divmod(span.seconds // 60, 60)
     seconds = f"{span.seconds % 60}.{span.microseconds:06}".rstrip("0").rstrip(".")

@@ -57,7 +57,7 @@ class Verifier:
     def follow(self, event: Event) -> Sequence[Event]:
         """Check an event that holds no dicts for objects; return its explicit events."""
         if event.type == "RUN_ERROR":
-            # It needs no ends, and the item of a refused chunk could not take one.
+            # Drop the ends of open chunks: that of a refused chunk would be a new fault.
             self.tracker.chunks.close_all()
         explicit_events = self.tracker.chunks.expand(event)
         for explicit in explicit_events:
@@ -205,8 +205,8 @@ class ProducerRules:
         self._tags_used.add(tag)
 
     def _start_text(self, event: models.TextMessageStartEvent) -> None:
-        settled = event.role or "assistant", event.name
-        self._check_reopening(event, event.message_id, "role and name", settled)
+        opener = event.role or "assistant", event.name
+        self._check_reopening(event, event.message_id, "role and name", opener)
 
     def _start_call(self, event: models.ToolCallStartEvent) -> None:
         call = event.tool_call_id

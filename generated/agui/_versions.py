@@ -103,18 +103,18 @@ class Translator:
         elif kind == "MESSAGES_SNAPSHOT":
             self.translate_messages(event.get("messages"), "/messages")
         elif kind == "RUN_STARTED":
-            self._translate_echo(event.get("input"), "/input")
+            self._translate_request(event.get("input"), "/input")
 
     def translate_input(self, request: Json) -> None:
         """Translate a request, in which a server takes more nulls than a client would."""
-        self._translate_echo(request, "")
+        self._translate_request(request, "")
         self._drop_nulls(request, ("parentRunId",), "")
         messages = request.get("messages") if type(request) is dict else None
         for index, message in _tagged(messages, "role"):
             if message["role"] == "assistant":
                 self._drop_nulls(message, ("content",), f"/messages/{index}")
 
-    def _translate_echo(self, request: Json, path: str) -> None:
+    def _translate_request(self, request: Json, path: str) -> None:
         if type(request) is dict:
             self._drop_nulls(request, _NULLS_OF_INPUT, path)
             self.translate_messages(request.get("messages"), f"{path}/messages")

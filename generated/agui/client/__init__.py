@@ -15,6 +15,7 @@ with naming_extra("client", "httpx jiter websockets"):
     from ._base import BaseClient
 
 from ._answers import approve, cancel, deny, resolve, tool_error, tool_result
+from ._attempt import Attempt
 from ._errors import (
     ClientError,
     ClientTimeoutError,
@@ -26,7 +27,6 @@ from ._errors import (
 )
 from ._remote import remote_agent
 from ._resumption import EventsGone, Resumption
-from ._turn import Turn
 
 __all__ = [
     "AsyncClient",
@@ -70,22 +70,22 @@ class Client(BaseClient[Generator[Event, None, None]]):
         answer = _http.chunks(Resumption(self._stop_request()), self._http_client)
         return self._has_stopped(b"".join(answer))
 
-    def _follow(self, begin: Callable[[], Turn]) -> Generator[Event, None, None]:
-        turn = begin()
-        if turn.exchange.is_websocket:
-            events = _websocket.events(turn.exchange)
+    def _follow(self, begin: Callable[[], Attempt]) -> Generator[Event, None, None]:
+        attempt = begin()
+        if attempt.exchange.is_websocket:
+            events = _websocket.events(attempt.exchange)
         else:
-            events = _http.events(turn.exchange, self._http_client)
+            events = _http.events(attempt.exchange, self._http_client)
         self._events = events
         try:
-            with self._following(turn), closing(events):
+            with self._following(attempt), closing(events):
                 for event in events:
-                    self._observe(turn, event)
+                    self._observe(attempt, event)
                     if self._needs_resync(event):
                         self._resync()
                     yield event
         except EventsGone:
-            if turn.exchange.is_catch_up:
+            if attempt.exchange.is_catch_up:
                 raise
             yield from self.connect()
 
@@ -124,23 +124,25 @@ class AsyncClient(BaseClient[AsyncGenerator[Event, None]]):
         answer = _http.async_chunks(Resumption(self._stop_request()), self._http_client)
         return self._has_stopped(b"".join([chunk async for chunk in answer]))
 
-    async def _follow(self, begin: Callable[[], Turn]) -> AsyncGenerator[Event, None]:
-        turn = begin()
-        if turn.exchange.is_websocket:
-            events = _websocket.async_events(turn.exchange)
+    async def _follow(
+        self, begin: Callable[[], Attempt]
+    ) -> AsyncGenerator[Event, None]:
+        attempt = begin()
+        if attempt.exchange.is_websocket:
+            events = _websocket.async_events(attempt.exchange)
         else:
-            events = _http.async_events(turn.exchange, self._http_client)
+            events = _http.async_events(attempt.exchange, self._http_client)
         self._events = source = _Closable(events)
         try:
-            with self._following(turn):
+            with self._following(attempt):
                 async with aclosing(source):
                     while (event := await source.next()) is not None:
-                        self._observe(turn, event)
+                        self._observe(attempt, event)
                         if self._needs_resync(event):
                             await self._resync()
                         yield event
         except EventsGone:
-            if turn.exchange.is_catch_up:
+            if attempt.exchange.is_catch_up:
                 raise
             async with aclosing(self.connect()) as events:
                 async for event in events:

@@ -23,19 +23,20 @@ from .._run import Run
 from .._second_pass import as_json
 from .._values import member
 from .._versions import decode_input
+from .._wire.conventions import REPLACE_KEY
 from .._wire.request_fields import with_request_fields
 from ..models import Event, Message
 from ._answers import check_resume
+from ._attempt import Attempt, Prompt, RunArguments, user_message
 from ._errors import RequestError
 from ._exchange import Exchange
+from ._replays import ReplayDetector
 from ._resumption import UnknownThread
 from ._route import sibling
-from ._turn import Prompt, ReplayDetector, RunArguments, Turn, user_message
 from ._version import ThreadVersion
 
 _T = TypeVar("_T")
 _Events = TypeVar("_Events")
-_REPLACE_KEY = "agui-codegen/replace"
 
 
 class BaseClient(ABC, Generic[_Events]):
@@ -105,9 +106,9 @@ class BaseClient(ABC, Generic[_Events]):
         self.context = self._objects(models.Context, context)
         waiting = self._objects(models.Interrupt, interrupts)
         self._current = ThreadVersion(self._new_consumer(messages, state, waiting))
-        self._turn: Turn | None = None
-        self._connecting: Turn | None = None
-        """A catch-up, until its first event makes it the latest turn."""
+        self._attempt: Attempt | None = None
+        self._connecting: Attempt | None = None
+        """A catch-up, until its first event makes it the latest attempt."""
         self._replays = ReplayDetector()
 
     def run(
@@ -137,7 +138,7 @@ class BaseClient(ABC, Generic[_Events]):
         """
         if replace:
             props: Any = as_json(forwarded_props or {})
-            forwarded_props = {**props, _REPLACE_KEY: True}
+            forwarded_props = {**props, REPLACE_KEY: True}
         given = (
             prompt,
             resume,
@@ -170,7 +171,7 @@ class BaseClient(ABC, Generic[_Events]):
     @messages.setter
     def messages(self, messages: Iterable[Message | Mapping[str, Any]]) -> None:
         consumer = self._new_consumer(messages, self.state, self.interrupts)
-        self._current, self._turn = self._current.successor(consumer), None
+        self._current, self._attempt = self._current.successor(consumer), None
 
     @property
     def state(self) -> Any:
@@ -181,8 +182,8 @@ class BaseClient(ABC, Generic[_Events]):
     def state(self, state: Any) -> None:
         data = {} if state is None else as_json(state)
         self._current.replace_state(data)
-        if self._turn is not None:  # It holds for a retry too.
-            self._turn.before.replace_state(data)
+        if self._attempt is not None:  # It holds for a retry too.
+            self._attempt.before.replace_state(data)
 
     @property
     def state_drifted(self) -> bool:
@@ -192,7 +193,7 @@ class BaseClient(ABC, Generic[_Events]):
     @property
     def last_run(self) -> Run:
         """The run that is going on, or else the latest."""
-        return (self._turn.after if self._turn else self._current).run
+        return (self._attempt.after if self._attempt else self._current).run
 
     @property
     def interrupts(self) -> list[models.Interrupt]:
@@ -236,8 +237,8 @@ class BaseClient(ABC, Generic[_Events]):
             return None
 
     @abstractmethod
-    def _follow(self, begin: Callable[[], Turn]) -> _Events:
-        """Return a generator that begins a turn, sends it, and yields its events."""
+    def _follow(self, begin: Callable[[], Attempt]) -> _Events:
+        """Return a generator that begins an attempt, sends it, and yields its events."""
 
     def _offered(self) -> set[str]:
         return {tool.name for tool in self.tools}
@@ -254,7 +255,7 @@ class BaseClient(ABC, Generic[_Events]):
         tool_results: Iterable[models.ToolMessage],
         forwarded_props: Any,
         request_fields: dict[str, Any],
-    ) -> Turn:
+    ) -> Attempt:
         """The same call after a failure takes the failed run's place."""
         arguments = RunArguments(
             user_message(prompt),
@@ -263,7 +264,7 @@ class BaseClient(ABC, Generic[_Events]):
             forwarded_props,
             request_fields,
         )
-        last = self._turn
+        last = self._attempt
         failed = (
             last.arguments if last and last.has_failed and not last.is_stale else None
         )
@@ -271,34 +272,34 @@ class BaseClient(ABC, Generic[_Events]):
             return self._begin(again, last.before)
         return self._begin(arguments, self._current)
 
-    def _begin_retry(self) -> Turn:
-        if self._turn is None or self._turn.arguments is None:
+    def _begin_retry(self) -> Attempt:
+        if self._attempt is None or self._attempt.arguments is None:
             raise RequestError("there is no run to retry")
-        return self._begin(self._turn.arguments, self._turn.before)
+        return self._begin(self._attempt.arguments, self._attempt.before)
 
-    def _begin(self, arguments: RunArguments, before: ThreadVersion) -> Turn:
+    def _begin(self, arguments: RunArguments, before: ThreadVersion) -> Attempt:
         """Make the request. The thread stays as it is until the run's first event."""
         before.restore_cut_calls()
-        is_replacement = member(arguments.forwarded_props, _REPLACE_KEY) is True
+        is_replacement = member(arguments.forwarded_props, REPLACE_KEY) is True
         interrupts = [] if is_replacement else before.run.interrupts
         check_resume(interrupts, arguments.resume)
         messages = before.next_history(arguments.messages, self._offered(), self._warn)
         consumer = self._new_consumer(messages, before.consumer.state, interrupts)
         request = self._request(consumer, arguments)
-        if self._turn:
-            self._turn.lend_run_id(request)
+        if self._attempt:
+            self._attempt.reuse_run_id(request)
         body = encode(request, limits=self._limits)
         exchange = self._exchange(
             self.url, request.run_id, body, consumer, media_types=self._media_types
         )
-        self._turn = Turn(arguments, exchange, before, before.for_run(consumer))
+        self._attempt = Attempt(arguments, exchange, before, before.for_run(consumer))
         self._connecting = None
-        return self._turn
+        return self._attempt
 
-    def _begin_connect(self) -> Turn:
+    def _begin_connect(self) -> Attempt:
         consumer = self._new_consumer(self.messages, self.state)
         after = self._current.successor(consumer)
-        self._connecting = Turn(None, self._catch_up(consumer), self._current, after)
+        self._connecting = Attempt(None, self._catch_up(consumer), self._current, after)
         return self._connecting
 
     def _catch_up(self, consumer: Consumer) -> Exchange:
@@ -308,9 +309,9 @@ class BaseClient(ABC, Generic[_Events]):
 
     def _stop_request(self) -> Exchange:
         """Name the run whose end we have not seen, so that no later one is stopped."""
-        run_id, turn = None, self._turn
-        if turn and not turn.exchange.has_ended:
-            run_id = turn.exchange.run_id or turn.after.run.run_id
+        run_id, attempt = None, self._attempt
+        if attempt and not attempt.exchange.has_ended:
+            run_id = attempt.exchange.run_id or attempt.after.run.run_id
         return self._exchange(
             sibling(self.url, "stop"),
             None,
@@ -390,45 +391,51 @@ class BaseClient(ABC, Generic[_Events]):
         data = as_json(present, self._limits.max_depth + 1)
         return decode_input(data, on_warning=self._warn, limits=self._limits)
 
-    def _observe(self, turn: Turn, event: Event) -> None:
-        """Show the thread as the turn's consumer has it after this event."""
-        if turn is self._connecting:
-            self._turn, self._connecting = turn, None
-        if turn is not self._turn:
+    def _observe(self, attempt: Attempt, event: Event) -> None:
+        """Show the thread as the attempt's consumer has it after this event."""
+        if attempt is self._connecting:
+            self._attempt, self._connecting = attempt, None
+        if attempt is not self._attempt:
             raise RequestError(
                 "a later run has started on this thread, which has one at a time"
             )
-        if self._current is turn.after and event.type not in turn.after.observed_types:
+        if (
+            self._current is attempt.after
+            and event.type not in attempt.after.observed_types
+        ):
             return
-        self._replays.observe(turn, event)
-        if not turn.is_refused:
-            self._current = turn.after
-        elif turn.arguments and turn.is_stale:
-            self._current.settle(turn.arguments.resume, turn.arguments.results)
-        turn.after.observe(event, turn.is_replaying)
+        self._replays.observe(attempt, event)
+        if not attempt.is_refused:
+            self._current = attempt.after
+        elif attempt.arguments and attempt.is_stale:
+            self._current.stop_waiting_for(
+                attempt.arguments.resume, attempt.arguments.results
+            )
+        attempt.after.observe(event, attempt.is_replaying)
 
     @contextmanager
-    def _following(self, turn: Turn) -> Generator[None, None, None]:
+    def _following(self, attempt: Attempt) -> Generator[None, None, None]:
         """Leave the thread whole, however the stream ends."""
         try:
             with suppress(UnknownThread):
                 yield
         finally:
-            turn.after.restore_cut_calls()
-            if turn.arguments and turn.has_failed and turn.exchange.is_stored:
-                turn.after.settle(turn.arguments.resume)  # It takes an answer once.
-            run = turn.after.run
-            if turn.is_replaying and run.status != "failed":
+            attempt.after.restore_cut_calls()
+            if attempt.arguments and attempt.has_failed and attempt.exchange.is_stored:
+                # A server that stores the thread takes an answer only once.
+                attempt.after.stop_waiting_for(attempt.arguments.resume)
+            run = attempt.after.run
+            if attempt.is_replaying and run.status != "failed":
                 run.status = "truncated"
-            if turn.is_replaying and self._current is turn.after:
-                self._current = turn.before
-        if turn.is_replaying and run.status != "failed" and not turn.is_closed:
+            if attempt.is_replaying and self._current is attempt.after:
+                self._current = attempt.before
+        if attempt.is_replaying and run.status != "failed" and not attempt.is_closed:
             raise TruncatedStreamError(
-                f"expected run {show(turn.exchange.run_id)}, but the stream ended after"
+                f"expected run {show(attempt.exchange.run_id)}, but the stream ended after"
                 f" replaying run {show(run.run_id)}"
             )
 
     def _note_closed(self) -> None:
-        if self._turn is not None:
-            self._turn.is_closed = True
-            self._turn.after.restore_cut_calls()
+        if self._attempt is not None:
+            self._attempt.is_closed = True
+            self._attempt.after.restore_cut_calls()

@@ -4,6 +4,7 @@
 import asyncio
 import socket
 import ssl
+import sys
 import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing, contextmanager, nullcontext, suppress
@@ -239,12 +240,7 @@ def _translated_errors(route: Route) -> Generator[None, None, None]:
     try:
         yield
     except Exception as error:
-        # By name, since httpx2 has the same errors as classes of its own.
-        kinds = {
-            kind.__name__
-            for kind in type(error).__mro__
-            if kind.__module__.startswith(("httpx", "ssl"))
-        }
+        kinds = _httpx_kinds(error)
         if "TimeoutException" in kinds or isinstance(error, TimeoutError):
             route.fail(ClientTimeoutError, "the agent did not answer in time", error)
         if kinds & {"ConnectError", "ProxyError", "UnsupportedProtocol"}:
@@ -254,6 +250,16 @@ def _translated_errors(route: Route) -> Generator[None, None, None]:
         if "HTTPStatusError" in kinds:  # From a hook that calls `raise_for_status`.
             refused: Any = error
             raise_unchained(HTTPStatusError(refused.response.status_code))
-        if kinds & {"HTTPError", "StreamError", "SSLError"}:
+        if kinds & {"HTTPError", "StreamError"} or isinstance(error, ssl.SSLError):
             route.fail(ConnectionLostError, "the connection to the agent broke", error)
         raise
+
+
+def _httpx_kinds(error: Exception) -> set[str]:
+    """Name an error's classes in httpx, or in httpx2, which `http_client` may be from."""
+    libraries = httpx, sys.modules.get("httpx2")
+    return {
+        kind.__name__
+        for kind in type(error).__mro__
+        if any(getattr(one, kind.__name__, None) is kind for one in libraries)
+    }

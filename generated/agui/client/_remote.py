@@ -30,7 +30,7 @@ _KNOWN_TYPES: set[str] = {kind.value for kind in EventType}
 _REFUSAL_CODE = re.compile(r"http_([45][0-9][0-9])")
 
 
-class RemoteRefusal(HTTPStatusError, UpstreamRefusal):
+class UpstreamStatusError(HTTPStatusError, UpstreamRefusal):
     """A refusal that a server restates for its own caller."""
 
 
@@ -69,7 +69,7 @@ def remote_agent(
         except HTTPStatusError as error:
             if error.status < 400:
                 raise
-            raise RemoteRefusal(
+            raise UpstreamStatusError(
                 error.status, error.body, retry_after=error.retry_after
             ) from None
 

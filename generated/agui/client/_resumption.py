@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from .._framing import SSE, media_type_of
 from .._json import too_large
+from .._wire.conventions import EVENTS_HEADER
 from ._errors import (
     ClientError,
     ClientTimeoutError,
@@ -20,7 +21,6 @@ from ._route import Route
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 10.0
 
-_EVENTS_HEADER = "agui-events-location"
 _RESTARTING = (502, 503, 504)
 _EVENT_ID = re.compile(rb"id: (\d{1,18})\n")
 _LONE_ERROR = re.compile(rb'data: [^\n]*"type":"RUN_ERROR"[^\n]*\n\n')
@@ -65,8 +65,8 @@ class Resumption:
     def open(self, route: Route, headers: Mapping[str, str]) -> None:
         """Note a stream's media type, and whether its server offers to resume it."""
         self.media_type = media_type_of(headers.get("content-type", ""))
-        self.exchange.is_stored = _EVENTS_HEADER in headers
-        location = headers.get(_EVENTS_HEADER) if self.media_type == SSE else None
+        self.exchange.is_stored = EVENTS_HEADER in headers
+        location = headers.get(EVENTS_HEADER) if self.media_type == SSE else None
         if location and not self._last_id and self.exchange.reconnects > 0:
             self._resume_at = route.relative(location)
 

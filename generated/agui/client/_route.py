@@ -91,7 +91,7 @@ class Route:
         )
 
     def quote(self, body: bytes) -> str:
-        """Return the start of a refusal's body, which may echo the request."""
+        """Return the start of a refusal's body, which may quote the request."""
         return self.redact(body[: 2 * _BODY_BYTES].decode(errors="replace"))[
             :_BODY_BYTES
         ]

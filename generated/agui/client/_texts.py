@@ -22,7 +22,7 @@ class ResentTexts:
         self._view = view
         self.drafts: dict[str, Draft] = {}
         """What earlier runs wrote and did not finish."""
-        self._text_before: dict[str, str] = {}
+        self.text_before: dict[str, str] = {}
         """For each message that this stream has begun, the text that it had."""
         self._known: dict[str, str] = {}
         """The texts as the request or the latest snapshot had them."""
@@ -32,24 +32,23 @@ class ResentTexts:
         """Return what the next stream may send again."""
         if self._view.run.status in ("succeeded", "interrupted"):
             return {}
-        new = {i: Draft(t, self._text(i)) for i, t in self._text_before.items()}
+        new = {i: Draft(t, self.text_of(i)) for i, t in self.text_before.items()}
         return self.drafts | new
 
     def observe(self, event: Any, is_replay: bool) -> None:
         kind = event.type
-        if kind in STARTS and event.message_id not in self._text_before:
+        if kind in STARTS and event.message_id not in self.text_before:
             self._start(event.message_id, is_replay)
         elif kind == "MESSAGES_SNAPSHOT":
             self._note_known_texts()
 
-    def only_repeats(self) -> bool:
-        """Tell whether the stream has written messages, each as it already stood."""
-        repeats = [t and self._text(i) == t + t for i, t in self._text_before.items()]
-        return bool(repeats) and all(repeats)
+    def text_of(self, message_id: str) -> str:
+        content = getattr(self._view.find_message(message_id), "content", None)
+        return content if isinstance(content, str) else ""
 
     def undo(self) -> None:
         """Take back the text that the stream has added."""
-        for message_id, text in self._text_before.items():
+        for message_id, text in self.text_before.items():
             message: Any = self._view.find_message(message_id)
             message.content = text
 
@@ -60,15 +59,11 @@ class ResentTexts:
             kept = ""
         elif draft is not None and draft.after == known:
             kept = draft.before
-        self._text_before[message_id] = kept
+        self.text_before[message_id] = kept
         if kept != known:
             message: Any = self._view.find_message(message_id)
             # A chunk's first delta may be applied by the time that its start is seen.
             message.content = kept + message.content.removeprefix(known)
 
     def _note_known_texts(self) -> None:
-        self._known = {m.id: self._text(m.id) for m in self._view.messages}
-
-    def _text(self, message_id: str) -> str:
-        content = getattr(self._view.find_message(message_id), "content", None)
-        return content if isinstance(content, str) else ""
+        self._known = {m.id: self.text_of(m.id) for m in self._view.messages}

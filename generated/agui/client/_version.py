@@ -10,7 +10,7 @@ from .._consumer import Consumer
 from .._errors import ProtocolWarning, WarningHandler, show
 from .._history import keep_results_with_calls
 from .._json import Json
-from .._order import calls_of
+from .._order import calls_of, unanswered_calls
 from .._reducer import writable_of
 from .._run import Run
 from ..models import Message, ToolCall
@@ -42,7 +42,7 @@ class ThreadVersion:
         self._is_cut = self._calls.is_cut
         self._listed: set[str] = set()
         """The calls that the agent has listed as pending."""
-        self._settled: set[str | None] = set()
+        self._closed_calls: set[str | None] = set()
         """The calls that the server takes no more answers for."""
         self._originals: dict[str, models.FunctionCall] = {}
         """The calls as the request had them."""
@@ -74,7 +74,7 @@ class ThreadVersion:
     def replace_state(self, state: Json) -> None:
         writable_of(self.consumer).state.replace(state)
 
-    def settle(
+    def stop_waiting_for(
         self,
         resume: Iterable[models.ResumeEntry],
         results: Iterable[models.ToolMessage] = (),
@@ -82,8 +82,8 @@ class ThreadVersion:
         """Stop waiting on what these answer. The next run shows what became of it."""
         answered = {entry.interrupt_id for entry in resume}
         asked = self.run.interrupts
-        self._settled |= {each.tool_call_id for each in asked if each.id in answered}
-        self._settled |= {result.tool_call_id for result in results}
+        self._closed_calls |= {q.tool_call_id for q in asked if q.id in answered}
+        self._closed_calls |= {result.tool_call_id for result in results}
         self.run.interrupts = [each for each in asked if each.id not in answered]
 
     def observe(self, event: Any, is_replay: bool) -> None:
@@ -131,7 +131,7 @@ class ThreadVersion:
         # After a failed run, a call may bring what the thread already holds.
         new = [m for m in given if not self.consumer.find_message(m.id)]
         self._check_results(new, offered, warn)
-        unanswered = _without_result(self.consumer.messages)
+        unanswered = unanswered_calls(self.consumer.messages)
         cut = {i: call for i, call in unanswered.items() if self._is_cut(call)}
         new = [m for m in new if m.role != "tool" or m.tool_call_id not in cut]
         return keep_results_with_calls([*_without(self.consumer.messages, cut), *new])
@@ -141,7 +141,7 @@ class ThreadVersion:
     ) -> None:
         """Refuse results that miss a call of ours, or that answer no open call."""
         awaited = self._awaited(offered)
-        unanswered = _without_result(self.consumer.messages) | awaited
+        unanswered = unanswered_calls(self.consumer.messages) | awaited
         for call_id in (m.tool_call_id for m in new if m.role == "tool"):
             if unanswered.pop(call_id, None) is None:
                 problem = f"call {show(call_id)} is unknown, or is answered twice"
@@ -162,11 +162,11 @@ class ThreadVersion:
 
     def _withheld(self) -> set[str | None]:
         """Return the calls that are not ours to run, though they have no result."""
-        return self._settled | {each.tool_call_id for each in self.run.interrupts}
+        return self._closed_calls | {q.tool_call_id for q in self.run.interrupts}
 
     def _awaited(self, offered: set[str]) -> dict[str, ToolCall]:
         """Return the unanswered calls to our tools, then the latest run's others."""
-        unanswered = _without_result(self.consumer.messages)
+        unanswered = unanswered_calls(self.consumer.messages)
         calls = {i: c for i, c in unanswered.items() if c.function.name in offered}
         for call_id in self.run.pending_tool_call_ids:
             if call := self.consumer.find_tool_call(call_id):
@@ -181,15 +181,6 @@ class ThreadVersion:
             self._unanswered[call_id] = None if self._is_cut(call) else call
         else:
             self._unanswered.pop(call_id, None)
-
-
-def _without_result(messages: Iterable[Message]) -> dict[str, ToolCall]:
-    calls: dict[str, ToolCall] = {}
-    for message in messages:
-        if message.role == "tool":
-            calls.pop(message.tool_call_id, None)
-        calls.update((call.id, call) for call in calls_of(message))
-    return calls
 
 
 def _without(messages: list[Message], cut: dict[str, ToolCall]) -> Iterator[Message]:

@@ -15,7 +15,7 @@ from .._errors import ProtocolWarning, WarningHandler
 from .._json import is_cut_json
 from .._values import member
 from ..models import Event
-from . import _echo as echo
+from . import _provider_fields as provider_fields
 from ._messages import name_and_arguments
 from ._parts import Data
 from ._requests import NO_RESULT
@@ -29,7 +29,7 @@ class _Call:
     pieces: list[str] = field(default_factory=list[str])
     is_started: bool = False
     is_custom: bool = False
-    echoed: Data = field(default_factory=Data)
+    kept: Data = field(default_factory=Data)
     first_metadata: Data | None = None
 
     def is_whole(self) -> bool:
@@ -53,7 +53,7 @@ class _Call:
         return may_begin and self.is_whole()
 
 
-class Calls:
+class ReplyCalls:
     """The calls of one reply. They stay open to its end, since they may interleave."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Calls:
         parent_id: str,
         taken: Iterable[str],
         provider: str | None,
-        of_message: echo.Echo,
+        of_message: provider_fields.ProviderFields,
     ) -> None:
         self._provider = provider
         self._of_message = of_message
@@ -86,7 +86,7 @@ class Calls:
         if given_id:
             self._by_id[index, given_id] = call
         call.is_custom |= bool(member(fragment, "custom"))
-        call.echoed |= echo.call_fields(fragment)
+        call.kept |= provider_fields.call_fields(fragment)
         if name != call.name:
             call.name += name
         if arguments:
@@ -137,14 +137,14 @@ class Calls:
         return call
 
     def _metadata(self, call: _Call) -> Data | None:
-        """The first call also holds what is to be echoed of the message."""
+        """The first call also holds what is kept of the message."""
         self._first = self._first or call
         message = self._of_message.fields(True) if call is self._first else None
         return (
-            echo.as_metadata(
+            provider_fields.as_metadata(
                 self._provider,
                 message=message,
-                call=dict(call.echoed),
+                call=dict(call.kept),
                 custom=call.is_custom,
             )
             or None

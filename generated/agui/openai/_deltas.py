@@ -7,7 +7,7 @@ from typing import Any
 from .._codec import to_wire
 from .._sdk import as_count
 from .._values import member
-from ._echo import BLOCK_FIELDS, REASONING_FIELDS, is_thought, text_of
+from ._provider_fields import BLOCK_FIELDS, REASONING_FIELDS, is_thought, text_of
 
 
 def pieces_of(delta: object, thought: Sequence[str] = ()) -> Iterator[tuple[bool, str]]:

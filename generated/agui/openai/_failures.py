@@ -61,7 +61,7 @@ def other_format(chunk: object) -> ModelError | None:
     return None
 
 
-def verdict(
+def judge_ending(
     finish_reason: str | None, has_text: bool, has_calls: bool, has_cut_call: bool
 ) -> ModelError | None:
     """Judge an answer that has ended. Some providers never give a reason."""

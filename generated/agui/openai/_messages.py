@@ -9,7 +9,7 @@ from .._codec import decode, encode
 from .._errors import ProtocolWarning, WarningHandler, WarningLog, show
 from .._values import member
 from ..models import Message, Tool
-from . import _echo as echo
+from . import _provider_fields as provider_fields
 from ._deltas import pieces_of
 from ._parts import Data, from_chat_part, present
 from ._requests import signature_of
@@ -57,7 +57,7 @@ def _from_chat_message(message: object, warn: WarningHandler) -> Iterator[Data]:
     elif not isinstance(content, str | None):
         content = list(_parts(content, warn))
     calls = list(map(_call, member(message, "tool_calls") or ()))
-    kept = echo.Echo()
+    kept = provider_fields.ProviderFields()
     kept.feed(message)
     yield present(
         role=role,
@@ -65,14 +65,17 @@ def _from_chat_message(message: object, warn: WarningHandler) -> Iterator[Data]:
         content=content,
         toolCalls=calls or None,
         toolCallId=member(message, "tool_call_id"),
-        metadata=echo.as_metadata(None, message=kept.fields(bool(calls))) or None,
+        metadata=provider_fields.as_metadata(None, message=kept.fields(bool(calls)))
+        or None,
     )
 
 
 def _call(call: object) -> Data:
     name, arguments = name_and_arguments(call)
     is_custom = bool(member(call, "custom"))
-    metadata = echo.as_metadata(None, call=echo.call_fields(call), custom=is_custom)
+    metadata = provider_fields.as_metadata(
+        None, call=provider_fields.call_fields(call), custom=is_custom
+    )
     return present(
         id=member(call, "id"),
         type="function",

@@ -11,16 +11,16 @@ from .._errors import WarningHandler, WarningLog
 from .._sdk import token_usage
 from .._values import member
 from ..models import Event
-from . import _echo as echo
-from ._calls import Calls
+from . import _provider_fields as provider_fields
+from ._calls import ReplyCalls
 from ._deltas import citations_of, counts_of, pieces_of, usage_of
 from ._failures import (
     ModelError,
     failure,
     is_abnormal,
     is_at_limit,
+    judge_ending,
     other_format,
-    verdict,
 )
 from ._parts import present
 
@@ -44,8 +44,8 @@ class Reply:
         self._id = str(uuid4())
         self._provider = provider
         self._warn = on_warning or WarningLog()
-        self._echo, messages = echo.Echo(), list(messages)
-        self._calls = Calls(self._id, _call_ids(messages), provider, self._echo)
+        self._kept, messages = provider_fields.ProviderFields(), list(messages)
+        self._calls = ReplyCalls(self._id, _call_ids(messages), provider, self._kept)
         self._follows_call = any(member(m, "role") == "tool" for m in messages[-1:])
         self._thought: list[str] = []
         self._text: list[str] = []
@@ -151,7 +151,7 @@ class Reply:
         self._is_closed, calls = True, self._calls
         facts = bool(self._text), calls.has_any(), calls.has_cut_one()
         self.error = self.error or (
-            failure(cause) if cause else verdict(self.finish_reason, *facts)
+            failure(cause) if cause else judge_ending(self.finish_reason, *facts)
         )
         events = [*self._end_reasoning()]
         if self._text:
@@ -162,8 +162,8 @@ class Reply:
                 ),
             )
             if not (self.error or calls.has_any()):
-                echoed = self._echo.fields(self._follows_call)
-                metadata |= echo.as_metadata(self._provider, message=echoed)
+                kept = self._kept.fields(self._follows_call)
+                metadata |= provider_fields.as_metadata(self._provider, message=kept)
             self._metadata = metadata or None
             events.append(
                 models.TextMessageEndEvent(message_id=self._id, metadata=self._metadata)
@@ -176,7 +176,7 @@ class Reply:
             self.finish_reason = reason
         if (delta := member(choice, "delta")) is None:
             delta = member(choice, "message")
-        self._echo.feed(delta)
+        self._kept.feed(delta)
         self._citations += citations_of(delta)
         for is_reasoning, text in pieces_of(delta, self._thought):
             if text and is_reasoning:
@@ -214,5 +214,7 @@ class Reply:
 
 def _call_ids(messages: Iterable[object]) -> Iterator[str]:
     for message in messages:
-        for call in member(message, "tool_calls") or member(message, "toolCalls") or ():
+        for call in (
+            member(message, "tool_calls") or member(message, "toolReplyCalls") or ()
+        ):
             yield member(call, "id")

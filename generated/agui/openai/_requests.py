@@ -15,7 +15,7 @@ from .._json import load_json
 from .._limits import DEFAULT_LIMITS
 from .._values import member
 from ..models import RunAgentInput
-from . import _echo as echo
+from . import _provider_fields as provider_fields
 from ._parts import Data, present, to_chat_part
 
 NO_RESULT = "The call was not run, and has no result."
@@ -81,7 +81,7 @@ def to_chat_messages(
             content = [to_chat_part(p) or _missing(p, warn) for p in content] or ""
         converted.append({"role": role, "content": content} | _name(message))
         if role == "assistant":
-            converted[-1] |= echo.for_message(message, provider)
+            converted[-1] |= provider_fields.for_message(message, provider)
         if made := [_call(call, call_ids, provider) for call in calls]:
             converted[-1]["tool_calls"] = made
             converted += (
@@ -182,11 +182,16 @@ def _call(call: Data, taken: set[str], provider: str | None) -> Data:
         call["function"]["name"] or "unknown",
         call["function"]["arguments"],
     )
-    if echo.is_custom(call):
+    if provider_fields.is_custom(call):
         kind, body = "custom", {"name": name, "input": arguments}
     else:
         kind, body = "function", {"name": name, "arguments": _as_object(arguments)}
-    return {"id": call_id, "type": kind, kind: body, **echo.for_call(call, provider)}
+    return {
+        "id": call_id,
+        "type": kind,
+        kind: body,
+        **provider_fields.for_call(call, provider),
+    }
 
 
 def _as_object(arguments: str) -> str:

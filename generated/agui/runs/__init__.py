@@ -19,13 +19,14 @@ from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._reducer import Effects, Reducer
 from ..server._failures import ErrorHandler
-from ..server._host import Guarded, GuestApp, answer
+from ..server._host import Guarded, MountableApp, error_response
 from ..server._relay import AnyAgent, Settings
 from ._conversation.trust import Trust
 from ._current import CurrentRun, EndedRun, RunEndHook, current_run
 from ._http.routes import Endpoint, Owner, Routes
 from ._limits import RunLimits
 from ._live.admission import Admission, BeforeRunHook
+from ._live.worker import Worker
 from ._threads import DeletionHook, ThreadBusy, ThreadInfo, Threads
 from ._user_threads import ThreadContent, ThreadPage, UserThreads
 from .stores._postgres import PostgresStore
@@ -62,7 +63,7 @@ def anonymous(request: Request) -> str:
     return "anonymous"
 
 
-class RunsApp(GuestApp):
+class RunsApp(MountableApp):
     """What `runs_app` returns."""
 
     def __init__(self, routes: Routes, threads: Threads) -> None:
@@ -95,7 +96,7 @@ class RunsApp(GuestApp):
 
     @asynccontextmanager
     async def _lifespan(self, app: object) -> AsyncGenerator[None, None]:
-        self._routes.worker.wake()
+        self._routes.worker.start_upkeep()
         yield
         await self.aclose()
 
@@ -107,7 +108,7 @@ def _as_app(endpoint: Endpoint) -> ASGIApp:
         try:
             return await endpoint(request)
         except HTTPException as error:
-            return await answer(error, request.scope)
+            return await error_response(error, request.scope)
 
     return request_response(answering)
 
@@ -168,9 +169,16 @@ def runs_app(
         limits=limits,
     )
     threads = Threads(store or SQLiteStore(), limits, run_limits, on_delete, effects)
+    admission = Admission(trust, before_run, limits, run_limits.lease_seconds)
+    worker = Worker(threads, settings, run_limits, admission, on_run_end)
     routes = Routes(
-        agents, capabilities or {}, owner, threads, settings, run_limits, suggest
+        agents,
+        capabilities or {},
+        owner,
+        threads,
+        worker,
+        settings,
+        run_limits,
+        suggest,
     )
-    routes.worker.admission = Admission(trust, before_run)
-    routes.worker.on_run_end = on_run_end
     return RunsApp(routes, threads)

@@ -7,11 +7,11 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from ..server._failures import settled
+from ..server._failures import awaited
 
 
 async def call_back(function: Callable[[Any], Any], argument: object) -> Any:
     """A function that is not async may block, so it runs off the loop, as in FastAPI."""
     if inspect.iscoroutinefunction(function):
         return await function(argument)
-    return await settled(await run_in_threadpool(function, argument))
+    return await awaited(await run_in_threadpool(function, argument))

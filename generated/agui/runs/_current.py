@@ -96,7 +96,9 @@ def ended(run: CurrentRun, ending: Event | None, began_at: float) -> EndedRun:
     )
 
 
-def refused(run: CurrentRun, refusal: Exception, began_at: float) -> EndedRun | None:
+def refused_run(
+    run: CurrentRun, refusal: Exception, began_at: float
+) -> EndedRun | None:
     """A run that was refused never began. It counts only if it has cost tokens."""
     code = refusal.code if isinstance(refusal, AguiError) else "agent_error"
     if isinstance(refusal, HTTPException):
@@ -114,6 +116,6 @@ def billing_refusal(
     try:
         yield
     except Exception as refusal:
-        if summary := refused(run, refusal, began_at):
+        if summary := refused_run(run, refusal, began_at):
             report(summary)
         raise

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..models import Interrupt, Message
 from ._threads import ThreadBusy, ThreadInfo, Threads
-from .stores._store import StoreError, Thread, ThreadKey, digest
+from .stores._store import StoreError, ThreadKey, ThreadRecord, digest
 
 logger = logging.getLogger(__package__)
 
@@ -79,12 +79,14 @@ class UserThreads:
 
     async def read(self, agent_id: str, thread_id: str) -> ThreadContent | None:
         """Return a thread with its conversation, or None if there is no such thread."""
-        log = self._threads.log(self._owner, agent_id, thread_id)
-        thread, _, journal, _ = await self._threads.load_latest(log)
+        handle = self._threads.handle(self._owner, agent_id, thread_id)
+        thread, _, in_memory, _ = await self._threads.load_latest(handle)
         if thread is None:
             return None
         info = self._threads.info(thread)
-        return ThreadContent(info, journal.messages, journal.state, journal.interrupts)
+        return ThreadContent(
+            info, in_memory.messages, in_memory.state, in_memory.interrupts
+        )
 
     async def update(
         self,
@@ -99,16 +101,16 @@ class UserThreads:
             raise BadArgument(f"Expected a name of at most {_LONGEST_NAME} characters.")
         if not _is_a(is_archived, bool | None):
             raise BadArgument("Expected true or false, for whether it is archived.")
-        log = self._threads.log(self._owner, agent_id, thread_id)
-        if thread := await self._threads.find(log):
+        handle = self._threads.handle(self._owner, agent_id, thread_id)
+        if thread := await self._threads.find(handle):
             stored = None if name is None else json.dumps(name).encode()
-            await log.ask(log.store.describe, stored, is_archived)
+            await handle.ask(handle.store.describe, stored, is_archived)
         return thread is not None
 
     async def delete(self, agent_id: str, thread_id: str) -> bool:
         """Tell whether there was such a thread. A live one raises `ThreadBusy`."""
-        log = self._threads.log(self._owner, agent_id, thread_id)
-        if thread := await self._threads.find_settled(log):
+        handle = self._threads.handle(self._owner, agent_id, thread_id)
+        if thread := await self._threads.find_after_cleanup(handle):
             if not thread.run.is_free:
                 raise ThreadBusy("The thread has a live run. Stop it first.")
             await self._threads.delete(thread)
@@ -134,7 +136,9 @@ class UserThreads:
         if errors:
             raise next(iter(errors.values()))
 
-    async def _latest_except(self, keys: Collection[ThreadKey]) -> Sequence[Thread]:
+    async def _latest_except(
+        self, keys: Collection[ThreadKey]
+    ) -> Sequence[ThreadRecord]:
         found = await self._latest(None, True, _TOP, PAGE_SIZE + 2 * len(keys))
         return [thread for thread in found if thread.key not in keys]
 
@@ -144,16 +148,16 @@ class UserThreads:
         include_archived: bool,
         before: tuple[float, str],
         limit: int,
-    ) -> Sequence[Thread]:
-        log = self._threads.log_at(ThreadKey(digest(self._owner), ""))
-        whose = log.key.owner, None if agent_id is None else digest(agent_id)
+    ) -> Sequence[ThreadRecord]:
+        handle = self._threads.handle_at(ThreadKey(digest(self._owner), ""))
+        whose = handle.key.owner, None if agent_id is None else digest(agent_id)
 
-        async def shelf(is_archived: bool) -> list[Thread]:
-            return await log.retried(
-                lambda: log.store.threads(*whose, is_archived, before, limit)
+        async def listed(is_archived: bool) -> list[ThreadRecord]:
+            return await handle.retried(
+                lambda: handle.store.threads(*whose, is_archived, before, limit)
             )
 
-        found = await shelf(False) + (await shelf(True) if include_archived else [])
+        found = await listed(False) + (await listed(True) if include_archived else [])
         return sorted(found, key=_place, reverse=True)[:limit]
 
 
@@ -162,5 +166,5 @@ def _is_a(value: object, kind: Any) -> bool:
     return isinstance(value, kind)
 
 
-def _place(thread: Thread) -> tuple[float, str]:
+def _place(thread: ThreadRecord) -> tuple[float, str]:
     return thread.updated_at, thread.key.thread

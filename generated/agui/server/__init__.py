@@ -13,7 +13,7 @@ from .._errors import WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from ._endpoint import Endpoint
 from ._failures import ErrorHandler
-from ._host import Guarded, GuestApp
+from ._host import Guarded, MountableApp
 from ._relay import Agent, AnyAgent, Settings
 from ._reported_usage import add_usage
 from ._request import RequestRefused, input_reader, normal_origin, read_input
@@ -80,4 +80,4 @@ def agent_app(
         Route("/{path:path}", endpoint, methods=["POST"]),
         WebSocketRoute("/{path:path}", endpoint),
     ]
-    return GuestApp(routes=routes)
+    return MountableApp(routes=routes)

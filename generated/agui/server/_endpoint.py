@@ -11,12 +11,13 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from .._errors import AguiError, LimitError, show
-from ._echoes import take_echoes
+from ..models import Event
 from ._failures import logger
-from ._host import answer
+from ._host import error_response
 from ._http import serve_http
-from ._relay import AnyAgent, Relay, Settings, data_of
-from ._request import decode_body, foreign_origin, normal_origin, read_post, refusal
+from ._relay import AnyAgent, Relay, Settings
+from ._repeated_answers import remove_repeated_answers
+from ._request import bad_request, decode_body, foreign_origin, normal_origin, read_post
 
 _CLOSE_REASON_BYTES = 123
 
@@ -42,12 +43,12 @@ class Endpoint:
         try:
             request = await read_post(Request(scope, receive), self.settings)
         except AguiError as error:
-            await refusal(error)(scope, receive, send)
+            await bad_request(error)(scope, receive, send)
             return
         try:
             await serve_http(self.agent, request, self.settings, scope, receive, send)
         except HTTPException as error:
-            response = await answer(error, scope)
+            response = await error_response(error, scope)
             await response(scope, receive, send)
 
     def _objection(self, socket: WebSocket) -> str | None:
@@ -80,19 +81,22 @@ class Endpoint:
             return
         # A server that is stopping closes its WebSockets at once.
         settings = replace(self.settings, shutdown_timeout=0)
-        correction = take_echoes(request, socket.scope)
-        relay = Relay(
-            self.agent, request, settings, _Socket(socket), correction=correction
-        )
-        await relay.run(socket.receive)
+        correction = remove_repeated_answers(request, socket.scope)
+        relay = Relay(self.agent, request, settings, correction=correction)
+        await relay.run(_Socket(socket), socket.receive)
 
 
 class _Socket:
+    """The channel of a WebSocket: each event is one text message."""
+
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
 
-    async def write(self, frame: bytes) -> None:
-        await self._socket.send_text(data_of(frame).decode())
+    async def write(self, event: Event, data: bytes) -> None:
+        await self._socket.send_text(data.decode())
+
+    def withdraw(self) -> bool:
+        return False
 
     async def close(self, is_shutdown: bool) -> None:
         await self._socket.close(

@@ -9,17 +9,16 @@ from typing import TypeVar, cast
 
 from starlette.exceptions import HTTPException
 
-from .._codec import encode
+from .._codec import encode, encode_event
 from .._errors import name_type
-from .._framing import encode_sse
 from .._limits import Limits
 from .._wire.forwarding import restated
 from ..models import RunErrorEvent
 from ._events import as_sent
 
 _T = TypeVar("_T")
-_Told = str | RunErrorEvent | None
-ErrorHandler = Callable[[Exception], _Told | Awaitable[_Told]]
+_Chosen = str | RunErrorEvent | None
+ErrorHandler = Callable[[Exception], _Chosen | Awaitable[_Chosen]]
 """Gives a message for the client, a whole RUN_ERROR, or None for the default."""
 
 logger = logging.getLogger(f"{__package__}.server")
@@ -31,41 +30,47 @@ _MESSAGES = {
 }
 
 
-def default_frame(code: str) -> bytes:
+def default_error(code: str) -> RunErrorEvent:
     """Return a RUN_ERROR that gives nothing away."""
-    return encode_sse(RunErrorEvent(message=_MESSAGES[code], code=code))
+    return RunErrorEvent(message=_MESSAGES[code], code=code)
 
 
-def refusal_frame(refusal: HTTPException) -> bytes:
+def refusal_error(refusal: HTTPException, limits: Limits) -> RunErrorEvent:
     """Restate a refusal as RUN_ERROR, for a client that can no longer get a status."""
     detail = cast(object, refusal.detail)  # FastAPI's may be any JSON.
-    code = f"http_{refusal.status_code}"
     try:
         message = detail if isinstance(detail, str) else encode(detail).decode()
-        return encode_sse(RunErrorEvent(message=message, code=code))
+        event = RunErrorEvent(message=message, code=f"http_{refusal.status_code}")
+        return _sendable(event, limits)
     except ValueError:
         logger.exception("the detail of an HTTPException cannot be sent")
-        return default_frame("agent_error")
+        return default_error("agent_error")
 
 
-async def chosen_frame(
+async def chosen_error(
     on_error: ErrorHandler, error: Exception, seconds: float, limits: Limits
-) -> bytes:
+) -> RunErrorEvent:
     """Return the RUN_ERROR that the hook chooses, or the default if it fails to."""
     try:
         async with asyncio.timeout(seconds):
-            told = await settled(on_error(error))
-        if isinstance(told, str):
-            told = RunErrorEvent(message=told, code="agent_error")
-        if told is not None:
-            if not isinstance(event := as_sent(told), RunErrorEvent):
+            chosen = await awaited(on_error(error))
+        if isinstance(chosen, str):
+            chosen = RunErrorEvent(message=chosen, code="agent_error")
+        if chosen is not None:
+            if not isinstance(event := as_sent(chosen), RunErrorEvent):
                 raise TypeError(f"expected RUN_ERROR, got {name_type(event)}")
             for mask in getattr(error, "agui_masks", ()):  # `redact` leaves these.
                 event = mask(event)
-            return encode_sse(event, limits=limits)
+            return _sendable(event, limits)
     except Exception:
         logger.exception("on_error failed")
-    return default_frame("agent_error")
+    return default_error("agent_error")
+
+
+def _sendable(event: RunErrorEvent, limits: Limits) -> RunErrorEvent:
+    """Raise now, while the default can still take its place, if it cannot be encoded."""
+    encode_event(event, limits)
+    return event
 
 
 def passed_on(error: BaseException) -> BaseException:
@@ -84,6 +89,6 @@ def sole_cause(error: BaseException) -> BaseException:
     return sole_cause(group.exceptions[0]) if len(group.exceptions) == 1 else group
 
 
-async def settled(result: _T | Awaitable[_T]) -> _T:
+async def awaited(result: _T | Awaitable[_T]) -> _T:
     """Return the result of a function that may be async."""
     return cast(_T, await result if inspect.isawaitable(result) else result)

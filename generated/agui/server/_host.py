@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from .._codec import encode
-from ._failures import logger, settled
+from ._failures import awaited, logger
 
 _APPS = "agui.apps"
 _MOUNTED = "agui.mounted"
@@ -29,7 +29,7 @@ _SKIPPED_DEPENDENCIES = (
 )
 
 
-class GuestApp(Starlette):
+class MountableApp(Starlette):
     """An app that may be mounted. Each of its endpoints is to be `Guarded`."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -103,7 +103,7 @@ def _inner(host: Any) -> Iterable[object]:
     return [host.app] if hasattr(host, "app") else []  # A mount, or middleware.
 
 
-async def answer(error: HTTPException, scope: Scope) -> Response:
+async def error_response(error: HTTPException, scope: Scope) -> Response:
     """Ask the app's own handlers, then its host's. The default is like FastAPI's."""
     for app in scope.get(_APPS, ()):
         handlers: dict[object, Any] = getattr(app, "exception_handlers", {})
@@ -112,7 +112,7 @@ async def answer(error: HTTPException, scope: Scope) -> Response:
         for key in kinds if error.status_code == 500 else [error.status_code, *kinds]:
             if handler := handlers.get(key):
                 request = Request({**scope, "app": app})
-                response: Response = await settled(
+                response: Response = await awaited(
                     await run_in_threadpool(handler, request, error)
                 )
                 return response

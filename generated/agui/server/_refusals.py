@@ -3,9 +3,10 @@
 
 from .._errors import AguiError, show
 from .._second_pass import as_json
+from .._wire.conventions import RefusalCode
 
 
-class Refused(AguiError):
+class RunRefused(AguiError):
     """No agent runs, and a stored thread stays as it is."""
 
 
@@ -17,8 +18,8 @@ def check_approval(interrupt_id: str, payload: object) -> None:
         and isinstance(data.get("approved"), bool)
         and isinstance(data.get("editedArgs"), dict | None)
     ):
-        raise Refused(
+        raise RunRefused(
             f'The answer to {show(interrupt_id)} must have "approved" as true or'
             ' false, and any "editedArgs" as an object.',
-            code="INVALID_ANSWER",
+            code=RefusalCode.INVALID_ANSWER.value,
         )

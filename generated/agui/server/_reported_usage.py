@@ -29,7 +29,13 @@ class ReportedUsage:
 
     def note_ending(self, ending: Event) -> None:
         """An error may follow a run's finish, and need not repeat its total."""
-        self._at_end = member(ending, "usage") or self._at_end
+        if usage := member(ending, "usage"):
+            # A copy, without the undeclared fields that a gateway or a drop-in sends.
+            known = (
+                decode(TokenUsage, entry, strict=False, on_warning=lambda _: None)
+                for entry in to_wire(usage)
+            )
+            self._at_end = [entry for entry in known if entry is not None]
 
     def clear(self) -> None:
         self._added, self._at_end = [], []

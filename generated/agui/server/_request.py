@@ -12,8 +12,8 @@ from .._errors import AguiError, LimitError, WarningHandler
 from .._limits import DEFAULT_LIMITS, Limits
 from .._wire.forwarding import request_from
 from ..models import RunAgentInput
-from ._echoes import take_echoes
 from ._relay import Settings
+from ._repeated_answers import remove_repeated_answers
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _WRONG_MEDIA_TYPE = "unsupported-media-type"
@@ -52,18 +52,18 @@ def input_reader(
             if handlers := request.scope.get("starlette.exception_handlers"):
                 handlers[0].setdefault(RequestRefused, _answer_refused)
             raise RequestRefused(error) from error
-        take_echoes(asked, request.scope)
+        remove_repeated_answers(asked, request.scope)
         return asked
 
     return read
 
 
 async def _answer_refused(request: Request, refused: RequestRefused) -> Response:
-    return refusal(refused.error)
+    return bad_request(refused.error)
 
 
 async def read_post(post: Request, settings: Settings) -> RunAgentInput:
-    """Read a POST's input. `refusal` answers the `AguiError` that this may raise."""
+    """Read a POST's input. `bad_request` answers the `AguiError` that this may raise."""
     return decode_body(await read_body(post, settings), settings)
 
 
@@ -86,7 +86,7 @@ async def read_body(post: Request, settings: Settings) -> bytes:
     return bytes(body)
 
 
-def refusal(error: AguiError) -> Response:
+def bad_request(error: AguiError) -> Response:
     """Return the answer to a POST that could not be read."""
     problem = {
         "detail": str(error),

@@ -6,6 +6,7 @@ from types import NoneType
 from typing import Any, Protocol
 
 from starlette.background import BackgroundTask
+from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -87,8 +88,8 @@ class AgentResponse(Response):
         self.background = background
         self.init_headers(headers)
         del self.headers["content-type"]
-        for name, value in STREAM_HEADERS:
-            self.headers.setdefault(name.decode(), value.decode())
+        for name, value in STREAM_HEADERS.items():
+            self.headers.setdefault(name, value)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await serve_http(
@@ -99,7 +100,7 @@ class AgentResponse(Response):
             receive,
             send,
             status_code=self.status_code,
-            headers=self.raw_headers,
+            headers=Headers(raw=self.raw_headers),
         )
         if self.background is not None:
             await self.background()

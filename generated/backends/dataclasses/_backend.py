@@ -35,7 +35,7 @@ REFUSALS: tuple[type[Exception], ...] = (
     RecursionError,
     StopIteration,
 )
-"""How the library turns something down. That is never the verdict."""
+"""What the library's parser and writer raise. Some of what they refuse is valid JSON."""
 
 assign = setattr
 """Replaces the value of an attribute, with no checks."""

@@ -36,7 +36,7 @@ REFUSALS: tuple[type[Exception], ...] = (
     ValueError,
     RecursionError,
 )
-"""How the library turns something down. That is never the verdict."""
+"""What the library's parser and writer raise. Some of what they refuse is valid JSON."""
 
 assign = setattr
 """Replaces the value of an attribute, with no checks."""

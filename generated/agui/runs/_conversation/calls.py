@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
+from ..._order import calls_of
 from ...models import Message, ToolCall
 
 Verdict = Literal["approved", "passed"]
@@ -16,18 +17,12 @@ _MAY_HAVE_RUN = "The call was approved, and then cut short. It may have taken ef
 
 def calls_in(messages: Iterable[Message]) -> dict[str, str]:
     """Return the tool's name by the id of each call, in order."""
-    return {
-        call.id: call.function.name
-        for message in messages
-        if message.role == "assistant"
-        for call in message.tool_calls or ()
-    }
+    return {call.id: call.function.name for m in messages for call in calls_of(m)}
 
 
 def latest_call(messages: Iterable[Message], call_id: str | None) -> ToolCall | None:
     """Some models use an id again."""
-    made = (m.tool_calls or () for m in messages if m.role == "assistant")
-    found = [call for calls in made for call in calls if call.id == call_id]
+    found = [call for m in messages for call in calls_of(m) if call.id == call_id]
     return found[-1] if found else None
 
 

@@ -19,7 +19,7 @@ from ..._codec import encode
 from ..._consumer import EventReader
 from ..._json import too_large
 from ..._limits import Limits
-from ..._order import OpenItem
+from ..._order import OpenItem, unanswered_calls
 from ..._reducer import Effects, Reducer, writable_of
 from ..._values import member
 from ...models import Event, Message, MessagesSnapshotEvent
@@ -44,7 +44,9 @@ _CHUNKS: dict[str, tuple[Any, tuple[str, ...]]] = {
 }
 
 
-class Journal:
+class ThreadInMemory:
+    """A thread's messages, state and open interrupts, and the run that it is in."""
+
     def __init__(self, limits: Limits, effects: Effects | None = None) -> None:
         self._effects = effects
         self._limits = limits
@@ -62,7 +64,7 @@ class Journal:
         self.has_verdicts = False
         """Whether the checkpoint held them. One that 0.2.0 wrote does not."""
         self._instruction_ids: list[str] = []
-        self._hold([], None, self._any_size)
+        self._reset([], None, self._any_size)
         self._start: models.RunStartedEvent | None = None
         self._ending: Event | None = None
         self._finished: list[Any] = []
@@ -75,10 +77,6 @@ class Journal:
     def run_id(self) -> str | None:
         """The id of the run that is open, if one is."""
         return self._start.run_id if self._start and not self._ending else None
-
-    @property
-    def has_ended(self) -> bool:
-        return self._ending is not None
 
     @property
     def has_failed(self) -> bool:
@@ -129,7 +127,7 @@ class Journal:
         """Take over the thread as a request leaves it, within a client's limits."""
         held, copies = self._history.by_id, self._writable.conversation.copies
         own = [m if held.get(m.id) is m else copies([m])[0] for m in messages]
-        self._hold(own, state, self._limits)
+        self._reset(own, state, self._limits)
         self._note_removed(held)
         self._instruction_ids = [message.id for message in instructions]
         if self.interrupts:
@@ -148,7 +146,7 @@ class Journal:
     ) -> list[Message]:
         """Return equal messages that anyone may change.
 
-        The journal holds none of a request's own objects, so those that were `sent` serve.
+        This object holds none of a request's own objects, so those that were `sent` serve.
         If they are few, the checkpoint is read again, which is quicker than copying.
         """
         if self._current_snapshot and len(sent) < len(messages) / 2:
@@ -199,7 +197,9 @@ class Journal:
         """Tell whether the application has given this kind of event an effect."""
         return event.type in self._writable.made_for
 
-    def stopping(self, request: models.RunAgentInput, has_events: bool) -> list[Event]:
+    def events_to_stop(
+        self, request: models.RunAgentInput, has_events: bool
+    ) -> list[Event]:
         """Return events that close what is open, answer each call, and end the run."""
         items = reversed(self._tracker.open.values())
         events = [closer_of(item, _STOPPED) for item in items if not item.is_chunked]
@@ -214,7 +214,7 @@ class Journal:
                 tool_call_id=call_id,
                 content=missing_result(call_id, self.verdicts),
             )
-            for call_id in waiting_calls(self.messages)
+            for call_id in unanswered_calls(self.messages)
         )
         finish = models.RunFinishedEvent(
             thread_id=request.thread_id,
@@ -252,7 +252,7 @@ class Journal:
         state = self._encoded([models.StateSnapshotEvent(snapshot=self.state)])
         return [*start, *clearing, messages, *state, *rest]
 
-    def _hold(self, messages: list[Message], state: Any, limits: Limits) -> None:
+    def _reset(self, messages: list[Message], state: Any, limits: Limits) -> None:
         """Start afresh, with messages that nobody else holds."""
         self._thread = Reducer(
             (), state, effects=self._effects, on_warning=_ignore, limits=limits
@@ -348,17 +348,6 @@ def run_started(request: models.RunAgentInput) -> Event:
     )
 
 
-def waiting_calls(messages: Iterable[Message]) -> dict[str, str]:
-    """Return the tool's name by the id of each call that has no result, in order."""
-    waiting: dict[str, str] = {}
-    for message in messages:
-        if message.role == "tool":
-            waiting.pop(message.tool_call_id, None)
-        elif message.role == "assistant" and message.tool_calls:
-            waiting |= {c.id: c.function.name for c in message.tool_calls}
-    return waiting
-
-
 def _leave_out_arguments(messages: list[Any], reopening: Sequence[Any]) -> None:
     """Blank the arguments that follow as a delta: some clients append it to them."""
     ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
@@ -372,7 +361,7 @@ def _leave_out_arguments(messages: list[Any], reopening: Sequence[Any]) -> None:
 
 
 def _is_bare_start(event: Event) -> bool:
-    """Tell whether an event starts a run, and echoes no request with more messages."""
+    """Tell whether an event starts a run, and has no `input` that could add messages."""
     return isinstance(event, models.RunStartedEvent) and event.input is None
 
 

@@ -7,17 +7,18 @@ it cannot write an answer, or erase a call that was approved.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from ..._errors import show
 from ..._history import keep_results_with_calls
+from ..._order import unanswered_calls
+from ..._wire.conventions import REPLACE_KEY, RefusalCode
 from ...models import Interrupt, Message, RunAgentInput, ToolMessage
-from ...server._refusals import Refused
+from ...server._refusals import RunRefused
 from .calls import Verdict, calls_in, missing_result
-from .in_memory import Journal, waiting_calls
+from .in_memory import ThreadInMemory
 from .questions import (
     Answered,
     calls_asked_about,
@@ -25,13 +26,17 @@ from .questions import (
     may_let_run,
     with_edits,
 )
-from .request_view import REPLACE_KEY, View
-from .state import refuse_if_invalid
-from .trust import Trust, is_instruction, written_message, written_state
+from .request_view import RequestView
+from .trust import (
+    Trust,
+    is_instruction,
+    refuse_if_invalid,
+    written_message,
+    written_state,
+)
 
 
-@dataclass(frozen=True)
-class Turn:
+class Merged(NamedTuple):
     """The thread as a request leaves it."""
 
     opening: list[Message]
@@ -51,9 +56,9 @@ class _Change(NamedTuple):
     keeps_state: bool = False
 
 
-def merge(thread: Journal, request: RunAgentInput, trust: Trust) -> Turn:
-    """Raises `Refused`."""
-    view = View(thread, request, trust)
+def merge(thread: ThreadInMemory, request: RunAgentInput, trust: Trust) -> Merged:
+    """Raises `RunRefused`."""
+    view = RequestView(thread, request, trust)
     questions = [] if view.is_replacing else thread.interrupts
     answered = match_answers(questions, view)
     kept, new, keeps_state = change = _change(view, thread.verdicts, trust)
@@ -69,19 +74,19 @@ def merge(thread: Journal, request: RunAgentInput, trust: Trust) -> Turn:
         questions = []
     verdicts = _verdicts(thread, messages, answered)
     if _gives_up_on_calls(thread, view, change):
-        waiting = waiting_calls(messages)
+        waiting = unanswered_calls(messages)
         asked = {question.tool_call_id for question in questions}
         asked.update(*(calls_asked_about(q, waiting) for q, _ in answered))
         abandoned = [call for call in waiting if call not in asked]
         messages = _with_missing_results(messages, abandoned, verdicts)
     shown = _for_agent(view, messages, verdicts, trust)
     still_open = [] if answered else questions
-    return Turn(view.opening, messages, state, still_open, verdicts, shown)
+    return Merged(view.opening, messages, state, still_open, verdicts, shown)
 
 
-def has_news(thread: Journal, request: RunAgentInput, trust: Trust) -> bool:
+def has_news(thread: ThreadInMemory, request: RunAgentInput, trust: Trust) -> bool:
     """Tell whether a request brings anything that the thread has not taken."""
-    view = View(thread, request, trust)
+    view = RequestView(thread, request, trust)
     answered = {answer.interrupt_id for answer in view.answers}
     prompt = next((m for m in reversed(view.sent) if m.role == "user"), None)
     return (
@@ -92,7 +97,9 @@ def has_news(thread: Journal, request: RunAgentInput, trust: Trust) -> bool:
     )
 
 
-def _change(view: View, verdicts: Mapping[str, Verdict], trust: Trust) -> _Change:
+def _change(
+    view: RequestView, verdicts: Mapping[str, Verdict], trust: Trust
+) -> _Change:
     """Return what the request asks for, unless that would erase an approved call."""
     if view.is_replacing and trust.history:
         sent = [m for m in view.sent if trust.instructions or not is_instruction(m)]
@@ -102,11 +109,11 @@ def _change(view: View, verdicts: Mapping[str, Verdict], trust: Trust) -> _Chang
     change = _wanted_change(view, end_of_approved, trust)
     if change.kept < end_of_approved:
         message = "That would erase a call that was approved. Send a new message."
-        raise Refused(message, code="CALL_APPROVED")
+        raise RunRefused(message, code=RefusalCode.CALL_APPROVED.value)
     return change
 
 
-def _wanted_change(view: View, end_of_approved: int, trust: Trust) -> _Change:
+def _wanted_change(view: RequestView, end_of_approved: int, trust: Trust) -> _Change:
     """This is the manual's table, "What a request does to its thread"."""
     last, new, end = view.last, view.additions(), len(view.stored)
     kept = view.end_of_known_turns() if view.is_replacing else end
@@ -121,7 +128,7 @@ def _wanted_change(view: View, end_of_approved: int, trust: Trust) -> _Change:
         message = (
             f"The id {show(last.id)} is another message's. Give the prompt its own."
         )
-        raise Refused(message, code="UNTRUSTED")
+        raise RunRefused(message, code=RefusalCode.UNTRUSTED.value)
 
     # It ends at a prompt or a result, and asks for the rest again.
     if at is not None and _may_be_answered_again(view, at):
@@ -138,25 +145,25 @@ def _wanted_change(view: View, end_of_approved: int, trust: Trust) -> _Change:
 
     # It ends earlier than the thread does.
     if view.is_behind(kept) and not view.has_foreign_turn:
-        raise Refused(
+        raise RunRefused(
             "The thread has gone on since this request's last message. Connect to catch"
             f" up, or set forwardedProps[{show(REPLACE_KEY)}] to drop the later turns.",
-            code="THREAD_CHANGED",
+            code=RefusalCode.THREAD_CHANGED.value,
         )
 
     # It ends at a message that it may not write.
     if view.has_foreign_turn or not view.is_stored(last, kept):
-        raise Refused(
+        raise RunRefused(
             f"A client may not add this {last.role} message. It may add prompts and the"
             " results that it owes, and whatever the server's Trust allows.",
-            code="UNTRUSTED",
+            code=RefusalCode.UNTRUSTED.value,
         )
 
     # It is up to date and brings nothing, as for a click in an A2UI surface.
     return _Change(kept, [])
 
 
-def _may_be_answered_again(view: View, position: int) -> bool:
+def _may_be_answered_again(view: RequestView, position: int) -> bool:
     role = view.stored[position].role
     # A client that joins a turn's answers into one ends at a result, yet shows them all.
     is_retry = role == "tool" and view.is_behind(len(view.stored))
@@ -164,11 +171,11 @@ def _may_be_answered_again(view: View, position: int) -> bool:
     return (role == "user" or is_retry) and is_within_reach
 
 
-def _is_in_last_turn(view: View, position: int) -> bool:
+def _is_in_last_turn(view: RequestView, position: int) -> bool:
     return all(message.role != "user" for message in view.stored[position + 1 :])
 
 
-def _is_edited(view: View, message: Message) -> bool:
+def _is_edited(view: RequestView, message: Message) -> bool:
     if message.role != "user" or (position := view.position(message)) is None:
         return False
     stored = view.stored[position]
@@ -187,7 +194,7 @@ def _end_of_calls(messages: list[Message], call_ids: Collection[str]) -> int:
     return end
 
 
-def _means_its_state(view: View, state: Any, kept: int) -> bool:
+def _means_its_state(view: RequestView, state: Any, kept: int) -> bool:
     """An empty state says nothing, unless it replaces: TanStack sends one every time."""
     if state is None or (state in ({}, []) and not view.is_replacing):
         return False
@@ -198,14 +205,14 @@ def _means_its_state(view: View, state: Any, kept: int) -> bool:
 
 
 def _verdicts(
-    thread: Journal, messages: list[Message], answered: Answered
+    thread: ThreadInMemory, messages: list[Message], answered: Answered
 ) -> dict[str, Verdict]:
     """Add this request's verdicts to the thread's. An approval is never taken back."""
     verdicts = dict(thread.verdicts)
     for question in thread.interrupts:
         if question.tool_call_id:
             verdicts.setdefault(question.tool_call_id, "passed")
-    waiting = waiting_calls(messages if answered else ())
+    waiting = unanswered_calls(messages if answered else ())
     for question, answer in answered:
         if may_let_run(answer):
             for call in calls_asked_about(question, waiting):
@@ -214,7 +221,9 @@ def _verdicts(
     return {call: verdict for call, verdict in verdicts.items() if call in present}
 
 
-def _gives_up_on_calls(thread: Journal, view: View, change: _Change) -> bool:
+def _gives_up_on_calls(
+    thread: ThreadInMemory, view: RequestView, change: _Change
+) -> bool:
     """Tell whether a call that still waits, with no open question, will get no result."""
     if not thread.has_succeeded or change.kept < len(view.stored):
         return True
@@ -236,14 +245,17 @@ def _with_missing_results(
 
 
 def _for_agent(
-    view: View, messages: list[Message], verdicts: Mapping[str, Verdict], trust: Trust
+    view: RequestView,
+    messages: list[Message],
+    verdicts: Mapping[str, Verdict],
+    trust: Trust,
 ) -> list[Message]:
     """Return the conversation, in which trusted instructions stand for any stored ones."""
     shown: list[Message] = [m for m in messages if m.role != "activity"]
     if not view.answers:  # A prompt may have passed a call whose question is open.
         prompt = max((i for i, m in enumerate(shown) if m.role == "user"), default=0)
-        earlier = waiting_calls(shown[:prompt])
-        passed = [call for call in waiting_calls(shown) if call in earlier]
+        earlier = unanswered_calls(shown[:prompt])
+        passed = [call for call in unanswered_calls(shown) if call in earlier]
         shown = _with_missing_results(shown, passed, verdicts)
     if trust.instructions and (own := list(filter(is_instruction, view.opening))):
         return [*own, *dropwhile(is_instruction, shown)]

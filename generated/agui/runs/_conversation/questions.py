@@ -3,40 +3,40 @@
 
 import copy
 from collections.abc import Collection
-from contextlib import suppress
-from datetime import UTC, datetime
 
 from ..._codec import encode
 from ..._errors import EncodeError, show
+from ..._order import calls_of
 from ..._values import member
 from ..._wire.checks import check_answer, check_arguments
+from ..._wire.conventions import RefusalCode, has_expired
 from ...models import Interrupt, Message, ToolCall
-from ...server._refusals import Refused, check_approval
+from ...server._refusals import RunRefused, check_approval
 from ...server.writer._answers import Answer, approval_id
-from .request_view import View
+from .request_view import RequestView
 
 Answered = list[tuple[Interrupt, Answer]]
 
 
-def match_answers(questions: list[Interrupt], view: View) -> Answered:
-    """Raises `Refused`, unless there is no answer, or a sound one for each question."""
+def match_answers(questions: list[Interrupt], view: RequestView) -> Answered:
+    """Raises `RunRefused`, unless there is no answer, or a sound one for each question."""
     unanswered = {question.id: question for question in questions}
     answered: Answered = []
     for entry in view.answers:
         question = unanswered.pop(entry.interrupt_id, None)
         answer = Answer(entry.status != "resolved", entry.payload)
         if question is None or not _may_answer(view, question, answer):
-            raise Refused(
+            raise RunRefused(
                 f"The interrupt {show(entry.interrupt_id)} is not open: it has been"
                 " answered, has expired, or was never asked. Reload to catch up.",
-                code="INTERRUPT_NOT_OPEN",
+                code=RefusalCode.INTERRUPT_NOT_OPEN.value,
             )
         answered.append((question, answer))
     if answered and unanswered:
-        raise Refused(
+        raise RunRefused(
             f"The interrupt {show(next(iter(unanswered)))} is open too. Answer or cancel"
             " it in the same request.",
-            code="INVALID_ANSWER",
+            code=RefusalCode.INVALID_ANSWER.value,
         )
     for question, answer in answered:
         if not answer.is_cancelled:
@@ -59,7 +59,7 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
     """Give each approved call the arguments that its user chose, where that was offered.
 
     Raises:
-        Refused: They break the tool's payload.
+        RunRefused: They break the tool's payload.
     """
     edits = {
         question.tool_call_id: member(answer.payload, "editedArgs")
@@ -71,22 +71,19 @@ def with_edits(messages: list[Message], answered: Answered) -> list[Message]:
     edited = list(messages)
     # Some models use a call's id again, and the question is about the latest.
     for index in reversed(range(len(messages)) if edits else ()):
-        message = messages[index]
-        if message.role == "assistant" and any(
-            call.id in edits for call in message.tool_calls or ()
-        ):
-            edited[index] = message = copy.deepcopy(message)
-            for call in message.tool_calls or ():
+        if any(call.id in edits for call in calls_of(messages[index])):
+            edited[index] = copy.deepcopy(messages[index])
+            for call in calls_of(edited[index]):
                 if call.id in edits:
                     _edit(call, edits.pop(call.id))
     return edited
 
 
-def _may_answer(view: View, question: Interrupt, answer: Answer) -> bool:
+def _may_answer(view: RequestView, question: Interrupt, answer: Answer) -> bool:
     """After Regenerate, a model may give another call the id that a stale tab approves."""
     if answer.is_cancelled:
         return True
-    return not (_has_expired(question) or view.shows_replaced(question.tool_call_id))
+    return not (has_expired(question) or view.shows_replaced(question.tool_call_id))
 
 
 def _is_from_ask_approval(question: Interrupt) -> bool:
@@ -104,7 +101,7 @@ def _edit(call: ToolCall, arguments: object) -> None:
         check_arguments(call.function.name, arguments)
     except EncodeError as error:
         message = f"The edit of call {show(call.id)} is invalid: {error}"
-        raise Refused(message, code="INVALID_ANSWER") from None
+        raise RunRefused(message, code=RefusalCode.INVALID_ANSWER.value) from None
     call.function.arguments = encode(arguments).decode()
 
 
@@ -115,7 +112,7 @@ def _check_form(question: Interrupt, answer: Answer) -> None:
         check_answer(question.reason, answer.payload)
     except EncodeError as error:
         message = f"The answer to {show(question.id)} is invalid: {error}"
-        raise Refused(message, code="INVALID_ANSWER") from None
+        raise RunRefused(message, code=RefusalCode.INVALID_ANSWER.value) from None
 
 
 def _is_approval(question: Interrupt, answer: Answer) -> bool:
@@ -127,11 +124,3 @@ def _is_approval(question: Interrupt, answer: Answer) -> bool:
         return is_flag and "approved" in (schema.get("required") or ())
     given = (member(answer.payload, key) for key in ("approved", "editedArgs"))
     return bool(question.tool_call_id) and any(value is not None for value in given)
-
-
-def _has_expired(question: Interrupt) -> bool:
-    with suppress(ValueError):
-        # RFC 3339 allows a small "z", and Python does not.
-        time = datetime.fromisoformat((question.expires_at or "").upper())
-        return time.replace(tzinfo=time.tzinfo or UTC) <= datetime.now(UTC)
-    return False

@@ -9,21 +9,24 @@ import copy
 from itertools import takewhile
 from typing import Any
 
+from ..._order import unanswered_calls
 from ..._values import member
+from ..._wire.conventions import REPLACE_KEY
 from ...models import Message, RunAgentInput
-from ...server._echoes import find_echoes
+from ...server._repeated_answers import find_repeated_answers
 from .calls import calls_in, latest_call, meaning_of
-from .in_memory import Journal, waiting_calls
+from .in_memory import ThreadInMemory
 from .trust import Trust, is_instruction, may_write, written_message
 
-REPLACE_KEY = "agui-codegen/replace"
 _ASIDES = ("activity", "reasoning")
 
 
-class View:
+class RequestView:
     """Says what a request knows of its thread, and what it may add."""
 
-    def __init__(self, thread: Journal, request: RunAgentInput, trust: Trust) -> None:
+    def __init__(
+        self, thread: ThreadInMemory, request: RunAgentInput, trust: Trust
+    ) -> None:
         self._thread, self._request, self._trust = thread, request, trust
         self.stored = thread.messages
         self._positions = {message.id: i for i, message in enumerate(self.stored)}
@@ -100,22 +103,24 @@ class View:
 
     def _owed_calls(self) -> set[str]:
         """The request's `tools` prove nothing: it could list one of the agent's own."""
-        thread, waiting = self._thread, waiting_calls(self.stored)
+        thread, waiting = self._thread, unanswered_calls(self.stored)
         asked = {interrupt.tool_call_id for interrupt in thread.interrupts}
         passed = {call for call, was in thread.verdicts.items() if was == "passed"}
         # A run that broke off may have left calls of the agent's own.
         left = waiting.keys() - asked - passed if thread.has_succeeded else set[str]()
-        trusted = {call for call, name in waiting.items() if name in self._trust.tools}
+        trusted = {
+            i for i, c in waiting.items() if c.function.name in self._trust.tools
+        }
         if trusted and self.answers:
-            return left | (trusted - self._echoed_calls())
+            return left | (trusted - self._calls_with_repeated_answer())
         return left | (trusted - asked)
 
-    def _echoed_calls(self) -> set[str]:
+    def _calls_with_repeated_answer(self) -> set[str]:
         """Return the calls whose tool message only repeats the answer to a question."""
         whole = copy.copy(self._request)
         results = (message for message in self.sent if message.role == "tool")
         whole.messages, whole.tools = [*self.stored, *results], []
-        return {echo.tool_call_id for echo in find_echoes(whole)}
+        return {repeat.tool_call_id for repeat in find_repeated_answers(whole)}
 
     def _after_foreign_turns(self, start: int) -> int:
         """Such turns are of a deleted thread, or forged. Only what follows them is new."""

@@ -15,7 +15,7 @@ from ..._json import dump_json, load_json
 from ..._limits import Limits
 from ..._values import member
 from ...models import Event, Message, MessagesSnapshotEvent
-from .in_memory import Journal
+from .in_memory import ThreadInMemory
 from .trust import is_instruction
 
 _REFERENCES = {
@@ -28,8 +28,8 @@ _REFERENCES = {
 class StableIds:
     """Renames messages in the events of one run."""
 
-    def __init__(self, journal: Journal, limits: Limits) -> None:
-        self._journal = journal
+    def __init__(self, thread: ThreadInMemory, limits: Limits) -> None:
+        self._thread = thread
         self._limits = limits
         self._thread_ids: dict[str, str] = {}
         """By the agent's id."""
@@ -38,9 +38,7 @@ class StableIds:
         """Return an event's JSON with the thread's ids, unless it has them already."""
         ids = self._thread_ids
         if isinstance(event, MessagesSnapshotEvent):
-            ids = self._thread_ids = dict(
-                _pairs(self._journal.messages, event.messages)
-            )
+            ids = self._thread_ids = dict(_pairs(self._thread.messages, event.messages))
         elif ids and not any(member(event, name) in ids for name in _REFERENCES):
             return None
         if not ids:

@@ -6,8 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from ..._json import JsonObject
+from ..._errors import EncodeError
+from ..._json import JsonObject, fingerprint
+from ..._wire.checks import check_state
+from ..._wire.conventions import RefusalCode
 from ...models import Message
+from ...server._refusals import RunRefused
 
 _T = TypeVar("_T")
 
@@ -80,6 +84,16 @@ def written_state(trust: Trust, stored: Any, sent: Any) -> Any:
     ours, theirs = cast(JsonObject, stored), cast(JsonObject, sent)
     kept = {key: value for key, value in ours.items() if key not in trust.state}
     return kept | {key: value for key, value in theirs.items() if key in trust.state}
+
+
+def refuse_if_invalid(state: Any, stored: Any) -> None:
+    """An unchanged state passes, or a new type for it would lock every old thread."""
+    if state != {} and fingerprint(state) != fingerprint(stored):
+        try:
+            check_state(state, stored)
+        except EncodeError as error:
+            message = f"The state is invalid: {error}"
+            raise RunRefused(message, code=RefusalCode.INVALID_STATE.value) from None
 
 
 def _without(sent: _T, *fields: str) -> _T:

@@ -18,27 +18,26 @@ from ..._errors import AguiError, DecodeError
 from ..._framing import SSE
 from ..._json import JsonObject, load_json
 from ..._values import member
+from ..._wire.conventions import EVENTS_HEADER
 from ...models import PROTOCOL_VERSION
-from ...server._refusals import Refused
+from ...server._http import STREAM_HEADERS
+from ...server._refusals import RunRefused
 from ...server._relay import AnyAgent, Settings
-from ...server._request import read_body, read_post, refusal
+from ...server._request import bad_request, read_body, read_post
 from .._callbacks import call_back
 from .._current import CurrentRun, billing_refusal
 from .._limits import RunLimits
 from .._live.worker import Worker
-from .._threads import Damaged, ThreadBusy, ThreadInfo, Threads
+from .._threads import ThreadBusy, ThreadDamaged, ThreadInfo, Threads
 from .._user_threads import PAGE_SIZE, BadArgument, UserThreads
-from ..stores._store import Phase, Run, StoreError, digest, logger
-from ..stores._stored_thread import Log
-from .feed import Feed, FeedResponse, failure
-from .run_response import RunResponse
+from ..stores._store import Phase, RunRecord, StoreError, digest, logger
+from ..stores._thread_handle import ThreadHandle
+from .feed import Feed, FeedResponse, error_frame
 from .suggestions import Suggestions
 
 Owner = Callable[[Request], str | Awaitable[str]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
-_EVENTS_HEADER = "agui-events-location"
-_STREAM_HEADERS = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
 _NO_OWNER = (
     "owner(request) must return a str that is not empty, such as str(user.id), or raise"
     " HTTPException; it returned {}"
@@ -56,6 +55,7 @@ class Routes:
         capabilities: Mapping[str, object],
         owner: Owner,
         threads: Threads,
+        worker: Worker,
         settings: Settings,
         limits: RunLimits,
         suggest: AnyAgent | None,
@@ -68,8 +68,8 @@ class Routes:
         self._threads = threads
         self._settings = settings
         self._lease_seconds = limits.lease_seconds
-        self.worker = Worker(threads, settings, limits)
-        self._suggestions = Suggestions(suggest, self.worker, threads, settings, limits)
+        self.worker = worker
+        self._suggestions = Suggestions(suggest, worker, threads, settings, limits)
 
     def table(self) -> list[tuple[str, str, Endpoint]]:
         """Return each route's method, path and endpoint. An id may be a query parameter."""
@@ -95,11 +95,12 @@ class Routes:
             ("DELETE", f"/threads/{thread}", self._delete),
         ]
         return [
-            (method, path, self._guarded(handle)) for method, path, handle in handlers
+            (method, path, self._as_endpoint(handler))
+            for method, path, handler in handlers
         ]
 
-    def _guarded(
-        self, handle: Callable[[Request, str], Awaitable[Response]]
+    def _as_endpoint(
+        self, handler: Callable[[Request, str], Awaitable[Response]]
     ) -> Endpoint:
         async def endpoint(request: Request) -> Response:
             owner = await call_back(self._owner, request)
@@ -109,24 +110,24 @@ class Routes:
                 raise HTTPException(500, problem)
             if request.scope["path"].endswith("\n"):  # A router may drop it.
                 raise HTTPException(400, "Give an id with a line break in the query.")
-            self.worker.wake()
+            self.worker.start_upkeep()
             try:
-                return await handle(request, owner)
+                return await handler(request, owner)
             except BadArgument as error:
                 raise HTTPException(400, str(error)) from None
             except ThreadBusy as error:
                 raise HTTPException(409, str(error)) from None
-            except Damaged as error:
+            except ThreadDamaged as error:
                 raise HTTPException(410, str(error)) from None
             except StoreError as error:
                 logger.error("%s", error)
                 raise HTTPException(503, "The store of runs is unavailable.") from None
             except AguiError as error:
-                return refusal(error)
+                return bad_request(error)
             except ClientDisconnect:
                 raise HTTPException(400, "The request was cut short.") from None
 
-        endpoint.__name__ = handle.__name__.lstrip("_")
+        endpoint.__name__ = handler.__name__.lstrip("_")
         return endpoint
 
     async def _info(self, request: Request, owner: str) -> Response:
@@ -147,8 +148,8 @@ class Routes:
         current = CurrentRun(owner, name, *ids, is_suggestion=True)
         try:
             return await self._suggestions.respond(current, asked)
-        except Refused as error:
-            return _lone_error(error)
+        except RunRefused as error:
+            return _error_stream(error)
 
     async def _run(self, request: Request, owner: str) -> Response:
         name, after = self._agent_id(request), _cursor(request)
@@ -160,60 +161,66 @@ class Routes:
                 run, is_new = await self.worker.start(
                     self._agents[name], current, asked
                 )
-        except (Refused, ThreadBusy) as error:
-            return _lone_error(error)
-        log = self._threads.log(owner, name, asked.thread_id)
+        except (RunRefused, ThreadBusy) as error:
+            return _error_stream(error)
+        handle = self._threads.handle(owner, name, asked.thread_id)
         if is_new:
-            stream = self._stream(self._feed(log, run).follow(0), *ids)
-            return RunResponse(stream, partial(self.worker.see_out, run))
-        return await self._attach(log, run, after, *ids)
+            stream = self._stream(self._feed(handle, run).follow(0), *ids)
+            stream.wait_for_run = partial(self.worker.wait_until_over, run)
+            return stream
+        return await self._attach(handle, run, after, *ids)
 
     async def _events(self, request: Request, owner: str) -> Response:
         thread_id, run_id = _id(request, "threadId"), _id(request, "runId")
-        log = self._threads.log(owner, self._agent_id(request), thread_id)
+        handle = self._threads.handle(owner, self._agent_id(request), thread_id)
         after = _cursor(request)
-        if not (run := await log.ask(log.store.find_run, digest(run_id))):
+        if not (run := await handle.ask(handle.store.find_run, digest(run_id))):
             raise HTTPException(404, "There is no such run.")
-        return await self._attach(log, run, after, thread_id, run_id)
+        return await self._attach(handle, run, after, thread_id, run_id)
 
     async def _attach(
-        self, log: Log, run: Run, after: int, thread_id: str, run_id: str
+        self,
+        handle: ThreadHandle,
+        run: RunRecord,
+        after: int,
+        thread_id: str,
+        run_id: str,
     ) -> Response:
         if after > run.length:
             raise HTTPException(400, "The run has no event with that id.")
-        if self._threads.has_expired(run) or not await log.read(run, after):
+        if self._threads.has_expired(run) or not await handle.read(run, after):
             raise HTTPException(
                 410, "The run's events are no longer kept. Use connect."
             )
-        return self._stream(self._feed(log, run).follow(after), thread_id, run_id)
+        return self._stream(self._feed(handle, run).follow(after), thread_id, run_id)
 
     async def _connect(self, request: Request, owner: str) -> Response:
         name = self._agent_id(request)
-        thread_id = (await self._members(request)).get("threadId")
+        thread_id = (await self._json_body(request)).get("threadId")
         if not isinstance(thread_id, str):
             raise DecodeError("/threadId: expected a string", path="/threadId")
-        log = self._threads.log(owner, name, thread_id)
-        thread, _, journal, after = await self._threads.load_latest(log)
+        handle = self._threads.handle(owner, name, thread_id)
+        thread, _, in_memory, after = await self._threads.load_latest(handle)
         if thread is None:
-            return Response(media_type=SSE, headers=_STREAM_HEADERS)
-        frames = self._feed(log, thread.run).catch_up(journal, after)
+            return Response(headers=STREAM_HEADERS)
+        frames = self._feed(handle, thread.run).catch_up(in_memory, after)
         return self._stream(frames, thread_id, json.loads(thread.label)["runId"])
 
     async def _stop(self, request: Request, owner: str) -> Response:
-        log = self._threads.log(
+        handle = self._threads.handle(
             owner, self._agent_id(request), _id(request, "threadId")
         )
-        members = await self._members(request)
+        members = await self._json_body(request)
         run_id = members.get("runId", request.query_params.get("runId"))
         if members.keys() - {"runId"} or not isinstance(run_id, str | None):
             raise HTTPException(400, 'Expected no body, or {"runId": ...}.')
-        thread = await self._threads.find(log)
+        thread = await self._threads.find(handle)
         run = thread.run if thread else None
         if run_id is not None:
-            run = await log.ask(log.store.find_run, digest(run_id))
+            run = await handle.ask(handle.store.find_run, digest(run_id))
         if run is None or run.phase != Phase.RUNNING:
             message = "The thread has no such live run."
-        elif await self._stopped(log, run):
+        elif await self._stopped(handle, run):
             error = {
                 "type": "RUN_ERROR",
                 "code": "STOPPED",
@@ -226,20 +233,20 @@ class Routes:
             )
         return _json({"stopped": False, "message": message})
 
-    async def _stopped(self, log: Log, run: Run) -> bool:
+    async def _stopped(self, handle: ThreadHandle, run: RunRecord) -> bool:
         """Ask a run to stop, and tell whether it has, after a little while."""
-        await log.ask(log.store.request_stop, run)
+        await handle.ask(handle.store.request_stop, run)
         if execution := self.worker.find(run):
             execution.stop()
         with suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
-                while thread := await self._threads.find(log):
+                while thread := await self._threads.find(handle):
                     if (
                         thread.run.token != run.token
                         or thread.run.phase > Phase.RUNNING
                     ):
                         break
-                    await log.wait(thread.run, 1)
+                    await handle.wait(thread.run, 1)
                 return True
         return False
 
@@ -255,13 +262,13 @@ class Routes:
         return _json({"threads": listed, "nextCursor": page.next_cursor})
 
     async def _update(self, request: Request, owner: str) -> Response:
-        body = await self._members(request)
+        body = await self._json_body(request)
         if body.get("name") is None and body.get("archived") is None:
             raise HTTPException(400, "Expected name or archived.")
         return await self._describe(request, owner, body)
 
     async def _archive(self, request: Request, owner: str) -> Response:
-        body = await self._members(request)
+        body = await self._json_body(request)
         return await self._describe(request, owner, body | {"archived": True})
 
     async def _describe(self, request: Request, owner: str, body: Any) -> Response:
@@ -276,7 +283,7 @@ class Routes:
         return _json({"threadId": thread_id, "updated": True})
 
     async def _delete(self, request: Request, owner: str) -> Response:
-        body = await self._members(request)
+        body = await self._json_body(request)
         thread_id, agent_ids = await self._named(request, owner, body)
         for agent_id in agent_ids:
             await UserThreads(self._threads, owner).delete(agent_id, thread_id)
@@ -292,7 +299,7 @@ class Routes:
             raise HTTPException(400, "Expected threadId, and any agentId, as strings.")
         threads, is_free = self._threads, dict[str, bool]()
         for name in self._agents if agent_id is None else [agent_id]:
-            if thread := await threads.find(threads.log(owner, name, thread_id)):
+            if thread := await threads.find(threads.handle(owner, name, thread_id)):
                 is_free[name] = thread.run.phase > Phase.RUNNING
         if not is_free:
             raise HTTPException(404, "There is no such thread.")
@@ -304,7 +311,7 @@ class Routes:
             raise HTTPException(404, "There is no such agent.")
         return name
 
-    async def _members(self, request: Request) -> JsonObject:
+    async def _json_body(self, request: Request) -> JsonObject:
         body = await read_body(request, self._settings)
         with suppress(DecodeError):
             data = load_json(body.strip() or b"{}", self._settings.limits)
@@ -314,17 +321,17 @@ class Routes:
 
     def _stream(
         self, frames: AsyncIterator[bytes], thread_id: str, run_id: str
-    ) -> Response:
+    ) -> FeedResponse:
         # Relative, so that it holds behind any prefix. Ids in a path could be "..".
         ids = urlencode({"threadId": thread_id, "runId": run_id}, errors="replace")
-        headers = {**_STREAM_HEADERS, _EVENTS_HEADER: f"events?{ids}"}
+        headers = {**STREAM_HEADERS, EVENTS_HEADER: f"events?{ids}"}
         return FeedResponse(frames, headers, self._settings)
 
-    def _feed(self, log: Log, run: Run) -> Feed:
+    def _feed(self, handle: ThreadHandle, run: RunRecord) -> Feed:
         execution = self.worker.find(run)
-        log.outage_seconds = self._lease_seconds
+        handle.outage_seconds = self._lease_seconds
         recent = execution.recorder.recent if execution else None
-        return Feed(self._threads, log, run, recent, self._settings)
+        return Feed(self._threads, handle, run, recent, self._settings)
 
 
 def _id(request: Request, name: str) -> str:
@@ -359,8 +366,8 @@ def _listed(thread: ThreadInfo) -> dict[str, object]:
     }
 
 
-def _lone_error(error: AguiError) -> Response:
-    return Response(failure(str(error), error.code), media_type=SSE)
+def _error_stream(error: AguiError) -> Response:
+    return Response(error_frame(str(error), error.code), media_type=SSE)
 
 
 def _json(data: object) -> Response:

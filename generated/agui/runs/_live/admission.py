@@ -3,19 +3,18 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..._limits import Limits
 from ...models import RunAgentInput
 from .._callbacks import call_back
-from .._conversation.in_memory import Journal
-from .._conversation.merging import has_news, merge
+from .._conversation.merging import merge
 from .._conversation.trust import Trust
 from .._current import CurrentRun, running
-from .._threads import Loaded
-from ..stores._stored_thread import Log
+from .._threads import LoadedThread
+from ..stores._thread_handle import ThreadHandle
 from .old_approvals import find_old_approvals
-from .start import Start, prepare
+from .start import PreparedRun, prepare
 
 BeforeRunHook = Callable[[RunAgentInput], object]
 
@@ -24,34 +23,30 @@ BeforeRunHook = Callable[[RunAgentInput], object]
 class Admission:
     """Judges each request, before anything is stored."""
 
-    trust: Trust = field(default_factory=Trust)
-    before_run: BeforeRunHook | None = None
-
-    def has_news(self, thread: Journal, request: RunAgentInput) -> bool:
-        """Tell whether a request brings anything that the thread has not taken."""
-        return has_news(thread, request, self.trust)
+    trust: Trust
+    before_run: BeforeRunHook | None
+    limits: Limits
+    lease_seconds: float
 
     async def admit(
         self,
         current: CurrentRun,
         request: RunAgentInput,
-        log: Log,
-        loaded: Loaded,
-        limits: Limits,
-        lease_seconds: float,
-    ) -> Start:
-        """Raises `Refused`, or the `HTTPException` of `before_run`."""
-        if loaded.thread and not loaded.journal.has_verdicts:
-            latest, journal = loaded.thread.run, loaded.journal
-            journal.verdicts = await find_old_approvals(log, latest, journal)
-        turn = merge(loaded.journal, request, self.trust)
-        start = await prepare(
-            current, request, turn, log, loaded, limits, lease_seconds
+        handle: ThreadHandle,
+        loaded: LoadedThread,
+    ) -> PreparedRun:
+        """Raises `RunRefused`, or the `HTTPException` of `before_run`."""
+        if loaded.thread and not loaded.in_memory.has_verdicts:
+            latest, in_memory = loaded.thread.run, loaded.in_memory
+            in_memory.verdicts = await find_old_approvals(handle, latest, in_memory)
+        merged = merge(loaded.in_memory, request, self.trust)
+        prepared = await prepare(
+            current, request, merged, handle, loaded, self.limits, self.lease_seconds
         )
-        await self.screen(current, start.request, start.thread_key)
-        return start
+        await self.call_before_run(current, prepared.request, prepared.thread_key)
+        return prepared
 
-    async def screen(
+    async def call_before_run(
         self, current: CurrentRun, request: RunAgentInput, thread_key: str
     ) -> None:
         """Show `before_run` the request as the agent would get it."""

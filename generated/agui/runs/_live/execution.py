@@ -3,79 +3,84 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 from starlette.exceptions import HTTPException
-from starlette.types import Message
 
-from ..._codec import encode
 from ..._errors import LimitError
 from ...models import Event, RunErrorEvent
-from ...server._relay import AnyAgent, Relay, Settings, data_of
+from ...server._failures import default_error
+from ...server._relay import AnyAgent, ChannelFull, Relay, Settings
 from ...server._shutdown import on_shutdown
 from .._conversation.stable_ids import StableIds
-from .._current import EndedRun, ended, refused, running
-from .._limits import RunLimits, past_limit
+from .._current import EndedRun, ended, refused_run, running
+from .._limits import RunLimits, past_limit, time_limit
 from ..stores._deadline import Deadline
 from ..stores._store import Phase, StoreError, logger
 from .recorder import LeaseLost, Recorder
-from .start import Start
+from .start import PreparedRun
 
-_SHUTDOWN = "The server stopped the run.", "server_shutdown"
-_UNSTORED = "The run's events cannot be stored.", StoreError.code
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""
 
 
 class Execution:
-    """The agent's channel. To the relay, an early end looks like a client that has left."""
+    """The channel of a stored run. It applies each event to the thread, and records it."""
 
-    def __init__(self, start: Start, settings: Settings, limits: RunLimits) -> None:
-        self.recorder = Recorder(start, limits, self.stop)
+    def __init__(
+        self,
+        agent: AnyAgent,
+        prepared: PreparedRun,
+        settings: Settings,
+        limits: RunLimits,
+    ) -> None:
+        self.recorder = Recorder(prepared, limits)
         self.is_over = asyncio.Event()
-        self._start = start
-        self._journal = start.journal
+        request, key = prepared.request, prepared.thread_key
+        self._relay = Relay(agent, request, settings, thread_key=key)
+        self._prepared = prepared
+        self._thread = prepared.in_memory
         self._settings = settings
         self._limits = limits
-        self._catch_up = start.catch_up
-        self._stable_ids = StableIds(start.journal, settings.limits)
-        self._room = settings.limits.max_frame_bytes - start.size
+        self._catch_up = prepared.catch_up
+        self._stable_ids = StableIds(prepared.in_memory, settings.limits)
+        self._room = settings.limits.max_frame_bytes - prepared.size
         """How many bytes of events the conversation can surely still take."""
         self._refusal: HTTPException | None = None
-        """Until `begin` raises it. To keep it then would make a cycle."""
+        """Kept only until `begin` raises it: its traceback refers to this object."""
         self._refused_run: EndedRun | None = None
-        self._is_refused = False
-        self._is_refusing = False
+        self._is_withdrawn = False
         self._has_begun = asyncio.Event()
-        self._is_cut_short = asyncio.Event()
-        self._began_at, self._count = monotonic(), 0
-        self._ending: tuple[int, Event] | None = None
-        """The run's last word so far, with its number."""
-        self._unstored_code = "INCOMPLETE_STREAM"
-        """How the run ends for its readers if the store does not get that."""
+        self._began_at = monotonic()
+        self._unstored = RunErrorEvent(message="", code="INCOMPLETE_STREAM")
+        """How the run ends for its readers if the store does not get its ending."""
 
-    async def run(self, agent: AnyAgent) -> None:
+    async def run(self) -> None:
         """Return once the agent has ended, and the thread is free or cannot be freed."""
-        start, log = self._start, self._start.log
-        relaying = asyncio.create_task(self._relay(agent))
+        prepared, handle = self._prepared, self._prepared.handle
+        relaying = asyncio.create_task(self._run_relay())
+        # A process that is stopping does not wait a whole lease for its store.
+        wait_less = partial(handle.give_up_in, self._settings.shutdown_timeout)
         try:
-            with on_shutdown(self._hurry):
-                await self.recorder.record()
-                if self._is_refused:
-                    claim = start.claim, start.replaced_checkpoint
-                    await log.retried(lambda: log.store.withdraw(*claim))
+            with on_shutdown(wait_less):
+                await self.recorder.record(on_stop=self.stop)
+                if self._is_withdrawn:
+                    claim = prepared.claim, prepared.replaced_checkpoint
+                    await handle.retried(lambda: handle.store.withdraw(*claim))
         except LeaseLost:
-            logger.warning("run %r lost its lease", start.request.run_id)
+            logger.warning("run %r lost its lease", prepared.request.run_id)
         except StoreError:
-            logger.exception("run %r is abandoned", start.request.run_id)
-            await self._abandon(*_UNSTORED)
+            logger.exception("run %r is abandoned", prepared.request.run_id)
+            message = "The run's events cannot be stored."
+            await self._abandon(RunErrorEvent(message=message, code=StoreError.code))
         except BaseException:
-            await self._abandon(*_SHUTDOWN)
+            await self._abandon(default_error("server_shutdown"))
             raise
         finally:
-            self._close()
+            self._relay.cancel()
             self._has_begun.set()
-            self.recorder.recent.close()
+            self.recorder.close()
             await relaying
 
     async def begin(self) -> None:
@@ -87,12 +92,12 @@ class Execution:
         """
         try:
             async with Deadline(
-                self._start.log.store.pulse, lambda _: self._is_refused
+                self._prepared.handle.store.health, lambda _: self._is_withdrawn
             ):
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._settings.keep_alive):
                         await self._has_begun.wait()
-                if self._is_refusing:
+                if self._is_withdrawn:
                     await self._has_begun.wait()
             if self._refusal:
                 raise self._refusal
@@ -102,138 +107,89 @@ class Execution:
 
     def summary(self) -> EndedRun | None:
         """Tell how the run has ended for its readers."""
-        if self._is_refused:
+        if self._is_withdrawn:
             return self._refused_run
-        ending: Event = RunErrorEvent(message="", code=self._unstored_code)
-        if self._ending and self._ending[0] <= self.recorder.recent.length:
-            ending = self._ending[1]
-        return ended(self._start.current, ending, self._began_at)
+        ending = self._relay.ending if self.recorder.has_stored_all else None
+        return ended(self._prepared.current, ending or self._unstored, self._began_at)
 
     def stop(self) -> None:
         """Close what is open, and finish as cancelled."""
         if self.recorder.phase == Phase.RUNNING:
-            has_events = self.recorder.bytes > 0
-            self._close(*self._journal.stopping(self._start.request, has_events))
+            request, has_events = self._prepared.request, self.recorder.bytes > 0
+            self._relay.cancel(*self._thread.events_to_stop(request, has_events))
 
     def shut_down(self) -> None:
-        self._start.log.give_up_in(0)
-        self._fail(*_SHUTDOWN)
+        self._prepared.handle.give_up_in(0)
+        self._relay.cancel(default_error("server_shutdown"))
 
-    async def write(self, frame: bytes) -> None:
-        data = data_of(frame)
-        event = self._journal.read(data)
-        if event and (renamed := self._stable_ids.renamed(event, data)):
-            data, event = renamed, self._journal.read(renamed)
-        if event and event.type in ("RUN_FINISHED", "RUN_ERROR"):
-            self._note_usage(event)
-        if self.recorder.bytes + len(data) > self._limits.max_bytes:
-            self._exceed("RunLimits.max_bytes")
-        self._room -= len(data)
-        if self._room < 0 and event and self._may_add(event):
-            self._make_room(len(data))
-        if self.recorder.phase < Phase.CLOSED:
-            try:
-                self._add(data, event)
-            except LimitError as error:
-                self._fail(f"The thread is full: {error}", error.code)
-            await self.recorder.keep_up()
+    async def write(self, event: Event, data: bytes) -> None:
+        if self._relay.has_ended:  # Its usage counts even if it cannot be stored.
+            self._prepared.current.reported.note_ending(event)
+        # The thread decodes its own copy, which is what any later reader will get.
+        stored = self._thread.read(data)
+        if self._relay.is_stopped:  # No limit may keep the run from ending.
+            self._add(data, stored)
+            return
+        if stored and (renamed := self._stable_ids.renamed(stored, data)):
+            data, stored = renamed, self._thread.read(renamed)
+        self._check_room(stored, len(data))
+        try:
+            self._add(data, stored)
+        except LimitError as error:
+            message = f"The thread is full: {error}"
+            raise ChannelFull(RunErrorEvent(message=message, code=error.code)) from None
+        await self.recorder.keep_up()
 
     async def close(self, is_shutdown: bool) -> None:
-        self._fail("The agent ended before its run did.", "INCOMPLETE_STREAM")
+        self.recorder.advance(Phase.CLOSED)
 
-    async def _relay(self, agent: AnyAgent) -> None:
-        start, seconds = self._start, self._limits.max_seconds
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(seconds, self._exceed, "RunLimits.max_seconds")
-        relay = Relay(
-            agent,
-            start.request,
-            self._settings,
-            self,
-            withdraw=self._withdraw,
-            thread_key=start.thread_key,
-        )
+    def withdraw(self) -> bool:
+        self._is_withdrawn = not self._has_begun.is_set()
+        return self._is_withdrawn
+
+    async def _run_relay(self) -> None:
+        current = self._prepared.current
         try:
-            if self.recorder.phase == Phase.RUNNING:
-                with running(start.current):
-                    await relay.run(self._receive)
+            with time_limit(self._relay, self._limits), running(current):
+                await self._relay.run(self)
         except HTTPException as refusal:
-            self._refusal, self._is_refused = refusal, True
-            self._refused_run = refused(start.current, refusal, self._began_at)
+            self._refusal = refusal
+            self._refused_run = refused_run(current, refusal, self._began_at)
             self.recorder.release()
         finally:
-            timer.cancel()
             self.recorder.advance(Phase.FREE)
 
-    async def _receive(self) -> Message:
-        await self._is_cut_short.wait()
-        return {"type": "http.disconnect"}
-
-    def _withdraw(self) -> bool:
-        self._is_refusing = not self._has_begun.is_set()
-        return self._is_refusing
-
-    def _hurry(self) -> None:
-        """A process that is stopping does not wait a whole lease for its store."""
-        self._start.log.give_up_in(self._settings.shutdown_timeout)
-
-    def _note_usage(self, ending: Event) -> None:
-        """It counts even if the ending comes too late to be stored. A replay's does not."""
-        is_own = self._journal.run_id == self._start.request.run_id
-        if is_own or self.recorder.phase > Phase.RUNNING:
-            self._start.current.reported.note_ending(ending)
+    def _check_room(self, event: Event | None, size: int) -> None:
+        """Refuse an event past the run's limit, or after which no client could catch up."""
+        if self.recorder.bytes + size > self._limits.max_bytes:
+            raise ChannelFull(past_limit("RunLimits.max_bytes"))
+        self._room -= size
+        if self._room < 0 and event and self._may_add(event):
+            limit = self._settings.limits.max_frame_bytes
+            self._room = limit - self._thread.snapshot_bytes() - size
+            # To fill the last hundredth, it would be measured at almost every event.
+            if self._room < limit // 100:
+                name = "Limits.max_frame_bytes, as a conversation"
+                raise ChannelFull(past_limit(name))
 
     def _may_add(self, event: Event) -> bool:
-        return event.type.startswith(_ADDING) or self._journal.has_effect(event)
-
-    def _make_room(self, size: int) -> None:
-        """Refuse an event after which no client could catch up on the thread."""
-        limit = self._settings.limits.max_frame_bytes
-        self._room = limit - self._journal.snapshot_bytes() - size
-        # To fill the last hundredth, it would be measured at almost every event.
-        if self._room < limit // 100:
-            self._exceed("Limits.max_frame_bytes, as a conversation")
-
-    def _exceed(self, limit: str) -> None:
-        self._fail_with(past_limit(limit))
-
-    def _fail(self, message: str, code: str) -> None:
-        self._fail_with(RunErrorEvent(message=message, code=code))
-
-    def _fail_with(self, error: Event) -> None:
-        # No error may follow another.
-        if self.recorder.phase > Phase.RUNNING or self._journal.has_failed:
-            self._close()
-        else:
-            self._close(error)
-
-    async def _abandon(self, message: str, code: str) -> None:
-        self._close()
-        self._unstored_code = code
-        await self.recorder.abandon(RunErrorEvent(message=message, code=code))
-
-    def _close(self, *ending: Event) -> None:
-        """Take no more events after these, and have the relay cancel the agent."""
-        if self.recorder.phase < Phase.CLOSED and not self._is_refusing:
-            for event in ending:
-                self._add(encode(event), event)
-            self.recorder.advance(Phase.CLOSED)
-            self._is_cut_short.set()
+        return event.type.startswith(_ADDING) or self._thread.has_effect(event)
 
     def _add(self, data: bytes, event: Event | None) -> None:
-        journal, run_id = self._journal, self._start.request.run_id
-        was_open = journal.run_id == run_id
+        thread = self._thread
         if event:
-            journal.apply(event)
+            thread.apply(event)
         self.recorder.add(data)
         self._has_begun.set()
-        self._count += 1
-        if event and journal.has_ended:
-            self._ending = self._count, event
-        if was_open and journal.has_ended:
-            self.recorder.advance(Phase.ANSWERED)
-        elif self._catch_up and journal.run_id == run_id:
+        if self._relay.has_ended:
+            self.recorder.advance(Phase.ENDED)
+        elif self._catch_up and thread.run_id == self._prepared.request.run_id:
             snapshots = self._catch_up.copy()
             self._catch_up.clear()  # They are large, and the run may be long.
             for snapshot in snapshots:
-                self._add(snapshot, journal.read(snapshot))
+                self._add(snapshot, thread.read(snapshot))
+
+    async def _abandon(self, error: RunErrorEvent) -> None:
+        self._relay.cancel()
+        self._unstored = error
+        await self.recorder.abandon(error)

@@ -9,16 +9,16 @@ from collections.abc import AsyncIterator
 from ..._values import member
 from ...models import Interrupt
 from .._conversation.calls import NEVER_RAN, Verdict, calls_in
-from .._conversation.in_memory import Journal
-from ..stores._store import Run
-from ..stores._stored_thread import Log
+from .._conversation.in_memory import ThreadInMemory
+from ..stores._store import RunRecord
+from ..stores._thread_handle import ThreadHandle
 
 _ENDING_EVENTS = 2
 """An error may follow a run's finish."""
 
 
 async def find_old_approvals(
-    log: Log, latest: Run, thread: Journal
+    handle: ThreadHandle, latest: RunRecord, thread: ThreadInMemory
 ) -> dict[str, Verdict]:
     """Judge each call that was asked about. The next checkpoint keeps the verdicts."""
     messages = thread.messages
@@ -33,18 +33,18 @@ async def find_old_approvals(
     )
     return {
         call: "approved" if call in answered else "passed"
-        async for question in _questions(log, latest, thread)
+        async for question in _questions(handle, latest, thread)
         if (call := question.tool_call_id) and call in closed
     }
 
 
 async def _questions(
-    log: Log, latest: Run, thread: Journal
+    handle: ThreadHandle, latest: RunRecord, thread: ThreadInMemory
 ) -> AsyncIterator[Interrupt]:
     """Yield the interrupts that ended each run whose events are still kept."""
     for number in range(1, latest.number + 1):
-        run = await log.ask(log.store.find_run, number)
-        found = run and await log.read(run, max(run.length - _ENDING_EVENTS, 0))
+        run = await handle.ask(handle.store.find_run, number)
+        found = run and await handle.read(run, max(run.length - _ENDING_EVENTS, 0))
         for data in found[1].events if found else ():
             for question in member(thread.read(data), "outcome", "interrupts") or ():
                 yield question

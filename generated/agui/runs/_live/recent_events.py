@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..stores._store import StoreError
-from ..stores._stored_thread import Page, page_length
+from ..stores._thread_handle import Page, page_length
 
 _KEPT_BYTES = 512 * 1024
 

@@ -12,7 +12,7 @@ from ..stores._deadline import Deadline
 from ..stores._forgetting import forget_old_runs
 from ..stores._store import Batch, Phase, StoreError, logger
 from .recent_events import RecentEvents
-from .start import Start
+from .start import PreparedRun
 
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 64 * 1024
@@ -23,20 +23,23 @@ class LeaseLost(Exception):
 
 
 class Recorder:
-    def __init__(
-        self, start: Start, limits: RunLimits, on_stop: Callable[[], None]
-    ) -> None:
+    def __init__(self, prepared: PreparedRun, limits: RunLimits) -> None:
         self.recent = RecentEvents()
         self.phase = Phase.RUNNING
         self.bytes = 0
         """Of all the run's events."""
-        self._log, self._run, self._journal = start.log, start.claim.run, start.journal
-        self._limits, self._on_stop = limits, on_stop
+        self._handle, self._run, self._in_memory = (
+            prepared.handle,
+            prepared.claim.run,
+            prepared.in_memory,
+        )
+        self._limits = limits
+        self._count = 0
         self._unstored: list[bytes] = []
         self._stored_bytes = 0
-        self._next_checkpoint = max(start.size, _LEAST_BYTES_A_CHECKPOINT)
+        self._next_checkpoint = max(prepared.size, _LEAST_BYTES_A_CHECKPOINT)
         # A catch-up only repeats the claim's checkpoint.
-        self._next_checkpoint += sum(map(len, start.catch_up))
+        self._next_checkpoint += sum(map(len, prepared.catch_up))
         self._stored_phase = Phase.RUNNING
         self._stored = self._run
         """The run as the store last told of it."""
@@ -44,7 +47,12 @@ class Recorder:
         self._is_due = asyncio.Event()
         self._has_room = asyncio.Event()
 
+    @property
+    def has_stored_all(self) -> bool:
+        return self.recent.length == self._count
+
     def add(self, data: bytes) -> None:
+        self._count += 1
         self._unstored.append(data)
         self.bytes += len(data)
         self._is_due.set()
@@ -53,6 +61,11 @@ class Recorder:
         self.phase = max(self.phase, phase)
         self._is_due.set()
         self._has_room.set()
+
+    def close(self) -> None:
+        """Hold back no agent, and keep no reader waiting: nothing more will be stored."""
+        self.advance(Phase.CLOSED)
+        self.recent.close()
 
     def release(self) -> None:
         """Have `record` return, and leave the thread held."""
@@ -66,19 +79,14 @@ class Recorder:
             self._has_room.clear()
             await self._has_room.wait()
 
-    async def record(self) -> None:
+    async def record(self, on_stop: Callable[[], None]) -> None:
         """Store whatever has come meanwhile, so that batches grow with the load."""
-        try:
-            await self._record()
-        finally:
-            # With its owner, it would make a cycle around the thread.
-            del self._on_stop
-
-    async def _record(self) -> None:
-        log, lease_seconds = self._log, self._run.lease_left
+        handle, lease_seconds = self._handle, self._run.lease_left
         while self._stored_phase < Phase.FREE:
             if not self._is_due.is_set():
-                await log.store.hold(log.key, self._stored, lease_seconds, self._is_due)
+                await handle.store.keep_lease(
+                    handle.key, self._stored, lease_seconds, self._is_due
+                )
             self._is_due.clear()
             if self._is_released:
                 return
@@ -87,17 +95,19 @@ class Recorder:
                 await self._forget_old_runs()
             # Even an empty batch tells of a stop, or of a lease that is lost.
             await self._store_batch(self.phase)
+            if self._stored.is_stopping:
+                on_stop()
 
     async def abandon(self, error: Event) -> None:
-        """End the log after what it holds. If even that fails, its lease will lapse."""
-        log, run = self._log, self._run
+        """End the run after the events that are stored. If even that fails, its lease will lapse."""
+        handle, run = self._handle, self._run
         stored = run._replace(length=self.recent.length, phase=self._stored_phase)
         try:
             while not stored.is_free:  # A write that was cut may yet have taken effect.
                 ending = [encode(error)] if stored.phase == Phase.RUNNING else []
                 batch = Batch(stored.length, ending, Phase.FREE, 0, None, {})
-                async with Deadline(log.store.pulse):
-                    found = await log.store.append(log.key, run, batch)
+                async with Deadline(handle.store.health):
+                    found = await handle.store.append(handle.key, run, batch)
                 if not found:
                     return
                 stored = found
@@ -107,7 +117,9 @@ class Recorder:
 
     async def _forget_old_runs(self) -> None:
         try:
-            await forget_old_runs(self._log, self._run, self._limits.retention_seconds)
+            await forget_old_runs(
+                self._handle, self._run, self._limits.retention_seconds
+            )
         except StoreError:
             logger.exception("expired data could not be deleted")
 
@@ -116,7 +128,7 @@ class Recorder:
         self._stored_bytes, checkpoint = self.bytes, b""
         if self.bytes >= self._next_checkpoint:
             # As much has come as the last one took, so their cost is linear.
-            checkpoint = self._journal.checkpoint()
+            checkpoint = self._in_memory.checkpoint()
             step = max(len(checkpoint), _LEAST_BYTES_A_CHECKPOINT)
             self._next_checkpoint = self.bytes + step
         self._has_room.set()
@@ -127,13 +139,13 @@ class Recorder:
     async def _append(
         self, events: list[bytes], phase: Phase, checkpoint: bytes
     ) -> None:
-        log, run = self._log, self._run
+        handle, run = self._handle, self._run
         seconds = 0 if phase == Phase.FREE else run.lease_left
         after, lost = self.recent.length, list[bytes]()
         while True:
-            (*lines, packed), pieces = await log.pack([*lost, *events, checkpoint])
+            (*lines, packed), pieces = await handle.pack([*lost, *events, checkpoint])
             batch = Batch(after, lines, phase, seconds, packed or None, pieces)
-            stored = await log.ask(log.store.append, run, batch)
+            stored = await handle.ask(handle.store.append, run, batch)
             if not stored or stored.phase == Phase.LOST:
                 raise LeaseLost
             if stored.length >= after + len(lines):
@@ -143,7 +155,5 @@ class Recorder:
             if kept is None or stored.is_free:
                 raise StoreError("the store has lost events that it had taken")
             lost = kept
-            log.stored_digests.clear()
+            handle.stored_digests.clear()
         self._stored = stored
-        if stored.is_stopping:
-            self._on_stop()

@@ -11,26 +11,28 @@ from ... import models
 from ..._errors import LimitError
 from ..._json import fingerprint
 from ..._limits import Limits
-from ...server._refusals import Refused
-from .._conversation.in_memory import Journal
-from .._conversation.merging import Turn
+from ...server._refusals import RunRefused
+from .._conversation.in_memory import ThreadInMemory
+from .._conversation.merging import Merged
 from .._conversation.snapshots import snapshots_for
 from .._current import CurrentRun
-from .._threads import Loaded
-from ..stores._store import Checkpoint, Claim, Run, default_name, digest
-from ..stores._stored_thread import Log
+from .._threads import LoadedThread
+from ..stores._store import Checkpoint, Claim, RunRecord, default_name, digest
+from ..stores._thread_handle import ThreadHandle
 
 _LEASE_MARGIN = 1.25
 """A lease outlasts `lease_seconds`: an outage may begin just before its renewal."""
 
 
 @dataclass(frozen=True)
-class Start:
+class PreparedRun:
+    """A request that was admitted, with the claim that will make it a run."""
+
     current: CurrentRun
-    log: Log
+    handle: ThreadHandle
     claim: Claim
     replaced_checkpoint: Checkpoint | None
-    journal: Journal
+    in_memory: ThreadInMemory
     size: int
     """Of the claim's checkpoint, before it was packed."""
     request: models.RunAgentInput
@@ -43,34 +45,38 @@ class Start:
 async def prepare(
     current: CurrentRun,
     request: models.RunAgentInput,
-    turn: Turn,
-    log: Log,
-    loaded: Loaded,
+    merged: Merged,
+    handle: ThreadHandle,
+    loaded: LoadedThread,
     limits: Limits,
     lease_seconds: float,
-) -> Start:
-    """Raises `Refused`."""
-    previous, journal = loaded.thread, loaded.journal
-    snapshots = snapshots_for(request.messages, [*turn.opening, *turn.messages])
+) -> PreparedRun:
+    """Raises `RunRefused`."""
+    previous, in_memory = loaded.thread, loaded.in_memory
+    snapshots = snapshots_for(request.messages, [*merged.opening, *merged.messages])
     sent_state: Any = {} if request.state is None else request.state
-    if fingerprint(sent_state) != fingerprint(turn.state):
-        snapshots.append(models.StateSnapshotEvent(snapshot=turn.state))
+    if fingerprint(sent_state) != fingerprint(merged.state):
+        snapshots.append(models.StateSnapshotEvent(snapshot=merged.state))
     try:
-        journal.verdicts = turn.verdicts
-        journal.begin(
-            request, turn.opening, turn.messages, turn.state, turn.open_interrupts
+        in_memory.verdicts = merged.verdicts
+        in_memory.begin(
+            request,
+            merged.opening,
+            merged.messages,
+            merged.state,
+            merged.open_interrupts,
         )
-        checkpoint, most = journal.checkpoint(), limits.max_frame_bytes
-        if len(checkpoint) > most and journal.snapshot_bytes() > most:
+        checkpoint, most = in_memory.checkpoint(), limits.max_frame_bytes
+        if len(checkpoint) > most and in_memory.snapshot_bytes() > most:
             raise LimitError(f"expected at most {most} bytes (Limits.max_frame_bytes)")
-        catch_up = [journal.encode(snapshot) for snapshot in snapshots]
+        catch_up = [in_memory.encode(snapshot) for snapshot in snapshots]
     except LimitError as error:
-        raise Refused(f"The thread is full: {error}", code=error.code) from None
+        raise RunRefused(f"The thread is full: {error}", code=error.code) from None
     whole = copy.copy(request)
-    # The agent may change what it gets, so that must not be the journal's own.
-    whole.messages = journal.copies(turn.for_agent, request.messages)
-    whole.state = turn.state
-    if request.state is None and turn.state == {}:
+    # The agent may change what it gets, so that must not be the thread's own.
+    whole.messages = in_memory.copies(merged.for_agent, request.messages)
+    whole.state = merged.state
+    if request.state is None and merged.state == {}:
         whole.state = None
 
     # A thread of format 1 has no key, and goes on under the id that its agent knows.
@@ -81,10 +87,10 @@ async def prepare(
         "runId": current.run_id,
     }
     number = previous.run.number + 1 if previous else 1
-    run = Run(number, uuid4().hex, lease_left=lease_seconds * _LEASE_MARGIN)
-    packed, pieces, added = await log.pack_claim(checkpoint)
+    run = RunRecord(number, uuid4().hex, lease_left=lease_seconds * _LEASE_MARGIN)
+    packed, pieces, added = await handle.pack_claim(checkpoint)
     claim = Claim(
-        key=log.key,
+        key=handle.key,
         previous=previous,
         run=run,
         run_key=digest(request.run_id),
@@ -97,4 +103,6 @@ async def prepare(
     )
     key = label.get("key", current.thread_id)
     replaced, size = loaded.checkpoint, len(checkpoint)
-    return Start(current, log, claim, replaced, journal, size, whole, key, catch_up)
+    return PreparedRun(
+        current, handle, claim, replaced, in_memory, size, whole, key, catch_up
+    )

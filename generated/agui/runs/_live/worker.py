@@ -9,18 +9,20 @@ from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 
+from ..._wire.conventions import RefusalCode
 from ...models import RunAgentInput
-from ...server._refusals import Refused
+from ...server._refusals import RunRefused
 from ...server._relay import AnyAgent, Settings
 from ...server._shutdown import is_stopping
 from .._callbacks import call_back
+from .._conversation.merging import has_news
 from .._current import CurrentRun, EndedRun, RunEndHook
 from .._limits import RunLimits
 from .._threads import ThreadBusy, Threads
-from ..stores._store import Outage, Phase, Run, StoreError, digest
+from ..stores._store import Outage, Phase, RunRecord, StoreError, digest
 from .admission import Admission
 from .execution import Execution
-from .start import Start
+from .start import PreparedRun
 
 logger = logging.getLogger(__name__.rsplit(".", 2)[0])  # That of `runs`.
 
@@ -31,68 +33,68 @@ _HOOKS_AT_ONCE = 16
 
 
 class Worker:
-    def __init__(self, threads: Threads, settings: Settings, limits: RunLimits) -> None:
-        self.on_run_end: RunEndHook | None = None
-        self.admission = Admission()
+    def __init__(
+        self,
+        threads: Threads,
+        settings: Settings,
+        limits: RunLimits,
+        admission: Admission,
+        on_run_end: RunEndHook | None,
+    ) -> None:
+        self.admission = admission
+        self._on_run_end = on_run_end
         self._hook_slots = asyncio.Semaphore(_HOOKS_AT_ONCE)
         self._threads = threads
         self._settings = settings
         self._limits = limits
         self._executions: dict[str, Execution] = {}
-        self._claiming = 0
+        self._reserved = 0
         self._is_draining = False
         self._tasks: set[asyncio.Task[Any]] = set()
         self._hooks: set[asyncio.Task[None]] = set()
         self._withdrawals: set[asyncio.Task[None]] = set()
         self._sweeper: asyncio.Task[None] | None = None
 
-    def find(self, run: Run) -> Execution | None:
+    def find(self, run: RunRecord) -> Execution | None:
         """Return a run's execution, if it is here."""
         return self._executions.get(run.token)
 
-    def wake(self) -> None:
-        """Begin the upkeep, which a mounted app can do only at its first request."""
+    def start_upkeep(self) -> None:
+        """Start deleting expired threads. A mounted app has no lifespan, so requests call it."""
         if not self._sweeper or self._sweeper.done():
             self._sweeper = asyncio.create_task(self._threads.sweep())
 
     async def start(
         self, agent: AnyAgent, current: CurrentRun, request: RunAgentInput
-    ) -> tuple[Run, bool]:
+    ) -> tuple[RunRecord, bool]:
         """Execute a run unless the thread has had it. Return it, and whether it is new.
 
         Raises:
-            Refused, ThreadBusy, HTTPException: The thread is as it was.
+            RunRefused, ThreadBusy, HTTPException: The thread is as it was.
         """
-        threads, limits = self._threads, self._limits
-        while True:  # Another worker may get in between the judging and the claim.
-            log = threads.log(current.owner, current.agent_id, current.thread_id)
-            thread = await threads.find_settled(log)
+        threads = self._threads
+        while True:  # Another worker may get in between the merge and the claim.
+            handle = threads.handle(current.owner, current.agent_id, current.thread_id)
+            thread = await threads.find_after_cleanup(handle)
             if thread and (
-                run := await log.ask(log.store.find_run, digest(request.run_id))
+                run := await handle.ask(handle.store.find_run, digest(request.run_id))
             ):
-                journal = (await threads.load_latest(log)).journal
-                if self.admission.has_news(journal, request):
+                in_memory = (await threads.load_latest(handle)).in_memory
+                if has_news(in_memory, request, self.admission.trust):
                     message = "Another request of the thread has had this run id."
-                    raise Refused(message, code="RUN_ID_REUSED")
+                    raise RunRefused(message, code=RefusalCode.RUN_ID_REUSED.value)
                 return run, False
             if thread and not thread.run.is_free:
                 raise ThreadBusy("The thread has a run already.")
-            if loaded := await threads.load(log, thread):
-                start = await self.admission.admit(
-                    current,
-                    request,
-                    log,
-                    loaded,
-                    self._settings.limits,
-                    limits.lease_seconds,
-                )
+            if loaded := await threads.load(handle, thread):
+                prepared = await self.admission.admit(current, request, handle, loaded)
                 self._reserve()
                 # A claim that was made and then dropped would hold the thread for a lease.
                 if execution := await asyncio.shield(
-                    _spawn(self._claim(agent, start), self._tasks)
+                    _spawn(self._claim(agent, prepared), self._tasks)
                 ):
                     await execution.begin()
-                    return start.claim.run, True
+                    return prepared.claim.run, True
 
     async def drain(self) -> None:
         """Let the live runs finish for a while, end the rest, and wait for their hooks."""
@@ -111,7 +113,7 @@ class Worker:
         await self._await_hooks()
         self._is_draining = False
 
-    async def see_out(self, run: Run) -> None:
+    async def wait_until_over(self, run: RunRecord) -> None:
         """Keep a run's request open: a server waits for those, also on a bare mount."""
         if execution := self.find(run):
             await execution.is_over.wait()
@@ -125,12 +127,12 @@ class Worker:
         try:
             yield
         finally:
-            self._claiming -= 1
+            self._reserved -= 1
 
     def report(self, run: EndedRun) -> None:
         """Call `on_run_end`, in a task that only a shutdown waits for."""
-        if self.on_run_end:
-            _spawn(self._tell(self.on_run_end, run), self._hooks)
+        if self._on_run_end:
+            _spawn(self._call_hook(self._on_run_end, run), self._hooks)
 
     async def _await_hooks(self) -> None:
         if self._hooks:
@@ -141,33 +143,33 @@ class Worker:
         live = phases.count(Phase.RUNNING)
         if self._is_draining or is_stopping():
             raise HTTPException(503, "The server is stopping.", {"retry-after": "1"})
-        if live + self._claiming >= self._limits.max_live_runs:
+        if live + self._reserved >= self._limits.max_live_runs:
             raise HTTPException(503, "Too many runs are live.", {"retry-after": "1"})
-        self._claiming += 1
+        self._reserved += 1
 
-    async def _claim(self, agent: AnyAgent, start: Start) -> Execution | None:
-        log, token = start.log, start.claim.run.token
+    async def _claim(self, agent: AnyAgent, prepared: PreparedRun) -> Execution | None:
+        handle, token = prepared.handle, prepared.claim.run.token
         try:
-            if not await log.retried(lambda: log.store.claim(start.claim)):
+            if not await handle.retried(lambda: handle.store.claim(prepared.claim)):
                 return None
         except Outage:
-            _spawn(_withdraw(start), self._withdrawals)
+            _spawn(_withdraw(prepared), self._withdrawals)
             raise
         finally:
-            self._claiming -= 1
-            log.outage_seconds = self._limits.lease_seconds
-        execution = Execution(start, self._settings, self._limits)
+            self._reserved -= 1
+            handle.outage_seconds = self._limits.lease_seconds
+        execution = Execution(agent, prepared, self._settings, self._limits)
         if self._is_draining:
             execution.shut_down()
         self._executions[token] = execution
         self._threads.own_tokens.add(token)
-        _spawn(self._execute(agent, execution, token), self._tasks)
+        _spawn(self._execute(execution, token), self._tasks)
         return execution
 
-    async def _execute(self, agent: AnyAgent, execution: Execution, token: str) -> None:
+    async def _execute(self, execution: Execution, token: str) -> None:
         is_cancelled = True
         try:
-            await execution.run(agent)
+            await execution.run()
             is_cancelled = False
         finally:
             del self._executions[token]
@@ -178,7 +180,7 @@ class Worker:
             if is_cancelled:  # The loop is closing, and waits for no task that is new.
                 await self._await_hooks()
 
-    async def _tell(self, hook: RunEndHook, run: EndedRun) -> None:
+    async def _call_hook(self, hook: RunEndHook, run: EndedRun) -> None:
         try:
             async with self._hook_slots:
                 await call_back(hook, run)
@@ -186,14 +188,14 @@ class Worker:
             logger.exception("on_run_end failed for %r", run)
 
 
-async def _withdraw(start: Start) -> None:
+async def _withdraw(prepared: PreparedRun) -> None:
     """Free the thread of a claim that was given up, in case it took effect all the same."""
-    log, claim = start.log, start.claim
+    handle, claim = prepared.handle, prepared.claim
     with suppress(StoreError):  # Then its lease lapses.
-        run = await log.ask(log.store.find_run, claim.run.number)
+        run = await handle.ask(handle.store.find_run, claim.run.number)
         if run and run.token == claim.run.token:
-            await log.retried(
-                lambda: log.store.withdraw(claim, start.replaced_checkpoint)
+            await handle.retried(
+                lambda: handle.store.withdraw(claim, prepared.replaced_checkpoint)
             )
 
 

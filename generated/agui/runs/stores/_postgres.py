@@ -19,7 +19,7 @@ from ..._extras import naming_extra
 from ._postgres_pool import Connection, Pool
 from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
-from ._store import FORMAT_VERSION, Outage, Phase, Run, StoreError, newer_format
+from ._store import FORMAT_VERSION, Outage, Phase, RunRecord, StoreError, newer_format
 
 _T = TypeVar("_T")
 
@@ -88,7 +88,7 @@ class PostgresStore(SqlStore):
         except self._psycopg.Error:  # Its message may hold the password.
             raise ValueError("url must be like postgresql://user@host/name") from None
         self._schema = schema
-        self._new_pool = partial(Pool, self._psycopg, options, connections, self.pulse)
+        self._new_pool = partial(Pool, self._psycopg, options, connections, self.health)
         self._pool = self._new_pool()
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
@@ -106,7 +106,9 @@ class PostgresStore(SqlStore):
             kind = Outage if may_pass else StoreError
             raise kind(f"PostgreSQL failed: {error}") from error
 
-    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+    async def append_together(
+        self, appends: Sequence[Append], /
+    ) -> list[RunRecord | None]:
         asked = [
             {
                 "place": place,
@@ -122,12 +124,12 @@ class PostgresStore(SqlStore):
             for place, (key, run, batch) in enumerate(appends)
         ]
         values = json.dumps(asked), len(asked)
-        results: list[Run | None] = [None] * len(asked)
+        results: list[RunRecord | None] = [None] * len(asked)
         rows = await self.execute(lambda db: db(_APPEND, *values), False)
         for place, length, phase, is_stopping in rows:
             _, run, batch = appends[int(place)]
             state = length, Phase(phase), bool(is_stopping), batch.lease_seconds
-            results[place] = Run(run.number, run.token, *state)
+            results[place] = RunRecord(run.number, run.token, *state)
         return results
 
     async def find_changed(self, expected: str, /) -> list[int]:
@@ -140,7 +142,7 @@ class PostgresStore(SqlStore):
 
     def _own_pool(self) -> Pool:
         if self._pool.process != os.getpid():  # It is the parent's, from before a fork.
-            self.pulse.forget()
+            self.health.forget()
             self._pool = self._new_pool()
         return self._pool
 

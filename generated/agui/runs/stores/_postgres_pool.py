@@ -16,7 +16,7 @@ from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
-from ._pulse import Pulse
+from ._health import StoreHealth
 
 _T = TypeVar("_T")
 
@@ -36,9 +36,9 @@ _READ_ONLY = re.compile("read-only|writable")
 
 class Pool:
     def __init__(
-        self, psycopg: Any, options: dict[str, Any], size: int, pulse: Pulse
+        self, psycopg: Any, options: dict[str, Any], size: int, health: StoreHealth
     ) -> None:
-        self.psycopg, self.pulse = psycopg, pulse
+        self.psycopg, self.health = psycopg, health
         self.process = os.getpid()
         self._options = options
         self._threads = ThreadPoolExecutor(size, "agui-runs")
@@ -102,7 +102,7 @@ class Pool:
         # A pooler may not keep prepared statements.
         options |= {"client_encoding": "utf8", "prepare_threshold": None}
         writable = {"target_session_attrs": "read-write"} | options | self._known_host
-        with self.pulse.round_trip():
+        with self.health.round_trip():
             try:
                 db = self.psycopg.connect(**writable)
             except self.psycopg.OperationalError as error:
@@ -137,7 +137,7 @@ class Connection:
 
     def execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
         """Without values, it may be several statements."""
-        with self._pool.pulse.round_trip():
+        with self._pool.health.round_trip():
             self._asked_at = asked_at = monotonic()
             try:
                 cursor = self._db.execute(statement, values, binary=bool(values))

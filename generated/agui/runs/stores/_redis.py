@@ -23,22 +23,23 @@ from ._store import (
     Outage,
     Phase,
     Pieces,
-    Run,
+    RunRecord,
     StoreError,
-    Thread,
     ThreadKey,
+    ThreadRecord,
     agent_of,
     default_name,
     logger,
     newer_format,
     packed_among,
+    run_ids,
 )
 from ._watching import WatchedStore
 
 _CONNECTIONS = 32
 _SOCKET_SECONDS = 5
 _CLOSING_SECONDS = 1
-_READER_PAUSE_SECONDS = 1  # How soon a reader finds news that the bell has missed.
+_READER_PAUSE_SECONDS = 1  # How soon a reader finds news that the listener has missed.
 _LONGEST_SECONDS = 5e9  # Lua counts its microseconds exactly.
 _PASSING = re.compile(r"READONLY|MASTERDOWN|NOREPLICAS|^BUSY |^UNBLOCKED")
 
@@ -67,7 +68,7 @@ class RedisStore(WatchedStore):
         self._opening, self._is_open = asyncio.Lock(), False
         self._waiting = WeakValueDictionary[str, asyncio.Event]()
         self._listener: asyncio.Task[None] | None = None
-        self._heard = b"0"
+        self._last_change_id = b"0"
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def _follow_loop(self) -> None:
@@ -76,7 +77,7 @@ class RedisStore(WatchedStore):
             self._reset()
         self._loop = asyncio.get_running_loop()
 
-    async def thread(self, key: ThreadKey, /) -> Thread | None:
+    async def thread(self, key: ThreadKey, /) -> ThreadRecord | None:
         found = await self._step("thread", key.thread)
         return _thread(*found) if found else None
 
@@ -88,13 +89,13 @@ class RedisStore(WatchedStore):
         before: tuple[float, str],
         limit: int,
         /,
-    ) -> list[Thread]:
-        shelf = owner, agent or "", int(is_archived)
+    ) -> list[ThreadRecord]:
+        listing = owner, agent or "", int(is_archived)
         place = f"{_micro(before[0]):016}:{before[1]}"
-        found = await self._step("threads", "", *shelf, place, limit)
+        found = await self._step("threads", "", *listing, place, limit)
         return [_thread(*one) for one in found]
 
-    async def idle_threads(self, seconds: float, limit: int, /) -> list[Thread]:
+    async def idle_threads(self, seconds: float, limit: int, /) -> list[ThreadRecord]:
         found = await self._step("idle_threads", "", _micro(seconds), limit)
         return [_thread(*one) for one in found]
 
@@ -104,7 +105,7 @@ class RedisStore(WatchedStore):
         archived = "" if is_archived is None else int(is_archived)
         await self._step("describe", key.thread, name or "", archived)
 
-    async def delete(self, key: ThreadKey, run: Run, /) -> bool:
+    async def delete(self, key: ThreadKey, run: RunRecord, /) -> bool:
         return bool(await self._step("delete", key.thread, run.token))
 
     async def checkpoint(self, key: ThreadKey, /) -> Checkpoint | None:
@@ -134,26 +135,26 @@ class RedisStore(WatchedStore):
     async def find_changed(self, expected: str, /) -> list[int]:
         return list(await self._step("find_changed", "", expected))
 
-    async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
+    async def find_run(self, key: ThreadKey, wanted: str | int, /) -> RunRecord | None:
         found = await self._step("find_run", key.thread, wanted)
         return _run(*found) if found else None
 
     async def read(
-        self, key: ThreadKey, run: Run, after: int, /
-    ) -> tuple[Run, Batches] | None:
-        if not (found := await self._step("read", *_ids(key, run), after)):
+        self, key: ThreadKey, run: RunRecord, after: int, /
+    ) -> tuple[RunRecord, Batches] | None:
+        if not (found := await self._step("read", *run_ids(key, run), after)):
             return None
         batches = [(int(i.partition(b"-")[2]), lines) for i, (_, lines) in found[1]]
         # A stream that was removed under a live run begins again in its middle.
         has_gap = batches and batches[0][0] - batches[0][1].count(b"\n") > after + 1
         return _run(*found[0]), [] if has_gap else batches
 
-    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+    async def wait(self, key: ThreadKey, run: RunRecord, seconds: float, /) -> None:
         await self._open()
         changed = self._waiting.get(key.thread)
         if not changed or changed.is_set():
             changed = self._waiting[key.thread] = asyncio.Event()
-        if await self._step("watch", *_ids(key, run), run.length, int(run.phase)):
+        if await self._step("watch", *run_ids(key, run), run.length, int(run.phase)):
             if not self._listener or self._listener.done():
                 self._listener = asyncio.create_task(self._listen())
             await self.watch(key, run, changed, seconds, _READER_PAUSE_SECONDS)
@@ -161,7 +162,7 @@ class RedisStore(WatchedStore):
     async def claim(self, claim: Claim, /) -> bool:
         reply = await self._step(
             "claim",
-            *_ids(claim.key, claim.run),
+            *run_ids(claim.key, claim.run),
             claim.previous.run.token if claim.previous else "",
             _micro(claim.run.lease_left),
             claim.run_key,
@@ -179,37 +180,39 @@ class RedisStore(WatchedStore):
         if old := claim.previous:
             before += old.run.number, old.label, old.name or "", _micro(old.updated_at)
             before += checkpoint or (0, 0, "")
-        ids = _ids(claim.key, claim.run)
+        ids = run_ids(claim.key, claim.run)
         await self._step(
             "withdraw", *ids, claim.run_key, " ".join(claim.added), *before
         )
 
     async def append_alone(
-        self, key: ThreadKey, run: Run, batch: Batch, /
-    ) -> Run | None:
+        self, key: ThreadKey, run: RunRecord, batch: Batch, /
+    ) -> RunRecord | None:
         rest = batch.checkpoint or "", *chain(*batch.pieces.items())
         found = await self._step("append", *_appending(key, run, batch), *rest)
         return _run(*found) if found else None
 
-    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+    async def append_together(
+        self, appends: Sequence[Append], /
+    ) -> list[RunRecord | None]:
         arguments = chain(*(_appending(*one) for one in appends))
         found = await self._step("append_together", *arguments)
         runs = (line.split() for line in found.split(b"\n"))
         return [_run(*one) if one else None for one in runs]
 
-    async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
-        await self._step("request_stop", *_ids(key, run))
+    async def request_stop(self, key: ThreadKey, run: RunRecord, /) -> None:
+        await self._step("request_stop", *run_ids(key, run))
 
-    async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
-        await self._step("end_lapsed", *_ids(key, run))
+    async def end_lapsed(self, key: ThreadKey, run: RunRecord, /) -> None:
+        await self._step("end_lapsed", *run_ids(key, run))
 
     async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
         return bool(await self._step("forget_runs", key.thread, _micro(seconds)))
 
     async def keep_only_pieces(
-        self, key: ThreadKey, run: Run, digests: set[str], /
+        self, key: ThreadKey, run: RunRecord, digests: set[str], /
     ) -> None:
-        await self._step("keep_only_pieces", *_ids(key, run), " ".join(digests))
+        await self._step("keep_only_pieces", *run_ids(key, run), " ".join(digests))
 
     async def aclose(self) -> None:
         self._follow_loop()
@@ -223,12 +226,16 @@ class RedisStore(WatchedStore):
 
     async def _listen(self) -> None:
         """Wake all of this worker's readers, over one connection."""
-        with suppress(StoreError):  # They hear of it at their next look.
+        with suppress(StoreError):  # Each reader gets the error when it next polls.
             while self._waiting:
-                bell = {f"{self._root}bell": self._heard}
-                for _, rings in await self._ask(self._client.xread(bell, block=1000)):
-                    for self._heard, ring in rings:
-                        if changed := self._waiting.pop(ring[b"thread"].decode(), None):
+                changes = {f"{self._root}bell": self._last_change_id}
+                reply = await self._ask(self._client.xread(changes, block=1000))
+                for _, entries in reply:
+                    for entry_id, entry in entries:
+                        self._last_change_id = entry_id
+                        if changed := self._waiting.pop(
+                            entry[b"thread"].decode(), None
+                        ):
                             changed.set()
 
     async def _fields(self, key: ThreadKey, fields: Sequence[str]) -> Any:
@@ -248,7 +255,7 @@ class RedisStore(WatchedStore):
     async def _ask(self, reply: Awaitable[Any]) -> Any:
         redis = self._redis
         try:
-            with self.pulse.round_trip():
+            with self.health.round_trip():
                 return await reply
         except (redis.RedisError, OSError) as error:
             if newer := re.match(r"FORMAT (\S+)", str(error)):
@@ -318,23 +325,19 @@ def _micro(seconds: float) -> int:
     return round(max(0, min(seconds, _LONGEST_SECONDS)) * 1e6)
 
 
-def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
-    return key.thread, run.number, run.token
-
-
-def _appending(key: ThreadKey, run: Run, batch: Batch) -> tuple[object, ...]:
+def _appending(key: ThreadKey, run: RunRecord, batch: Batch) -> tuple[object, ...]:
     events = batch.after, len(batch.events), b"\n".join(batch.events)
-    return *_ids(key, run), *events, int(batch.phase), _micro(batch.lease_seconds)
+    return *run_ids(key, run), *events, int(batch.phase), _micro(batch.lease_seconds)
 
 
-def _run(number: bytes, token: bytes, *state: Any) -> Run:
+def _run(number: bytes, token: bytes, *state: Any) -> RunRecord:
     length, phase, is_stopping, left = map(int, state)
-    standing = length, Phase(phase), bool(is_stopping), left / 1e6
-    return Run(int(number), token.decode(), *standing)
+    progress = length, Phase(phase), bool(is_stopping), left / 1e6
+    return RunRecord(int(number), token.decode(), *progress)
 
 
-def _thread(key: bytes, run: Any, *fields: Any) -> Thread:
+def _thread(key: bytes, run: Any, *fields: Any) -> ThreadRecord:
     owner, label, name, archived, created_at, updated_at = fields
     ids = ThreadKey(owner.decode(), key.decode())
     times = float(created_at) / 1e6, float(updated_at) / 1e6
-    return Thread(ids, label, name, archived == b"1", *times, _run(*run))
+    return ThreadRecord(ids, label, name, archived == b"1", *times, _run(*run))

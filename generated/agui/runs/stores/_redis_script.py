@@ -33,7 +33,7 @@ local function set(...) redis.call('HSET', thread(), ...) end
 local function unset(...) return redis.call('HDEL', thread(), ...) end
 local function latest_token() return get('token:' .. (get('run') or 0)) or '' end
 local function place() return string.format('%016.0f:%s', get('updated_at'), key) end
-local function shelf(...) return root .. 'shelf:' .. table.concat({...}, ':') end
+local function listing(...) return root .. 'shelf:' .. table.concat({...}, ':') end
 
 local function find(n, token)
     local run = redis.call('HMGET', thread(),
@@ -54,7 +54,7 @@ local function index(command, ...)
     if not archived then return end
     local arguments = {...}
     table.insert(arguments, place())
-    local own, agents = shelf(owner, '', archived), shelf(owner, get('agent'), archived)
+    local own, agents = listing(owner, '', archived), listing(owner, get('agent'), archived)
     for _, name in ipairs({root .. 'ages', own, agents}) do
         redis.call(command, name, unpack(arguments))
     end
@@ -79,7 +79,7 @@ local function list(name, command, from, to, limit)
     return found
 end
 
-local function ring()
+local function wake_readers()
     if unset('is_watched') == 1 then
         redis.call('XADD', root .. 'bell', 'MAXLEN', '~', 1000, '*', 'thread', key)
     end
@@ -87,7 +87,7 @@ end
 
 local function remove()
     index('ZREM')
-    ring()
+    wake_readers()
     redis.call('UNLINK', thread(), log())
 end
 
@@ -107,14 +107,14 @@ local function add(run, count, lines, phase, lease)
     phase = math.max(run[PHASE], phase)
     set('length:' .. n, length, 'phase:' .. n, phase, 'end:' .. n, now + lease)
     if phase >= FREE then move('updated_at', now) end
-    if length > run[LENGTH] or phase > run[PHASE] then ring() end
+    if length > run[LENGTH] or phase > run[PHASE] then wake_readers() end
     return length
 end
 
 local steps = {thread = record}
 
 function steps.threads(owner, agent, archived, before, limit)
-    return list(shelf(owner, agent, archived), 'ZREVRANGEBYLEX', '(' .. before, '-', limit)
+    return list(listing(owner, agent, archived), 'ZREVRANGEBYLEX', '(' .. before, '-', limit)
 end
 
 function steps.idle_threads(age, limit)
@@ -220,7 +220,7 @@ function steps.withdraw(n, token, run_key, added, previous, label, name, updated
     move('run', previous, 'label', label, 'updated_at', updated_at)
     if name ~= '' then set('name', name) end
     keep(...)
-    ring()
+    wake_readers()
 end
 
 function steps.append(n, token, after, count, lines, phase, lease, checkpoint)

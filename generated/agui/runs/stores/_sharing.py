@@ -5,10 +5,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ._store import Batch, Outage, Phase, Run, StoreError, ThreadKey
+from ._store import Batch, Outage, Phase, RunRecord, StoreError, ThreadKey
 
-Append = tuple[ThreadKey, Run, Batch]
-_Results = Sequence[Run | None]
+Append = tuple[ThreadKey, RunRecord, Batch]
+_Results = Sequence[RunRecord | None]
 
 _MOST_SHARED_BYTES = 16 * 1024
 
@@ -20,15 +20,17 @@ class SharedWrites(ABC):
 
     @abstractmethod
     async def append_alone(
-        self, key: ThreadKey, run: Run, batch: Batch, /
-    ) -> Run | None:
+        self, key: ThreadKey, run: RunRecord, batch: Batch, /
+    ) -> RunRecord | None:
         """Do what `Store.append` does, in a write of its own."""
 
     @abstractmethod
     async def append_together(self, appends: Sequence[Append], /) -> _Results:
         """Store batches that are only events. One that gets None then goes alone."""
 
-    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
+    async def append(
+        self, key: ThreadKey, run: RunRecord, batch: Batch, /
+    ) -> RunRecord | None:
         has_more = batch.checkpoint or batch.pieces or batch.phase >= Phase.FREE
         if not has_more and sum(map(len, batch.events)) <= _MOST_SHARED_BYTES:
             appends, write = self._open_write()

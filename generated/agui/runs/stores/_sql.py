@@ -21,10 +21,11 @@ from ._store import (
     Outage,
     Phase,
     Pieces,
-    Run,
-    Thread,
+    RunRecord,
     ThreadKey,
+    ThreadRecord,
     packed_among,
+    run_ids,
 )
 from ._watching import WatchedStore
 
@@ -105,7 +106,7 @@ class SqlStore(WatchedStore):
         """Remove the traces of what was deleted, if that is up to us."""
 
     @_step(writes=False)
-    def thread(self, db: Session, key: ThreadKey) -> Thread | None:
+    def thread(self, db: Session, key: ThreadKey) -> ThreadRecord | None:
         return next(iter(_threads(db, "threads.key = ?", key.thread)), None)
 
     @_step(writes=False)
@@ -117,7 +118,7 @@ class SqlStore(WatchedStore):
         is_archived: bool,
         before: tuple[float, str],
         limit: int,
-    ) -> list[Thread]:
+    ) -> list[ThreadRecord]:
         whose = "owner = ? AND agent = ?" if agent else "owner = ?"
         query = f"""{whose} AND is_archived = ? AND (updated_at, threads.key) < (?, ?)
             ORDER BY updated_at DESC, threads.key DESC LIMIT ?"""
@@ -125,7 +126,9 @@ class SqlStore(WatchedStore):
         return _threads(db, query, *ids, int(is_archived), *before, limit)
 
     @_step(writes=False)
-    def idle_threads(self, db: Session, seconds: float, limit: int) -> list[Thread]:
+    def idle_threads(
+        self, db: Session, seconds: float, limit: int
+    ) -> list[ThreadRecord]:
         query = "updated_at < (SELECT clock() - ?) ORDER BY updated_at LIMIT ?"
         return _threads(db, query, seconds, limit)
 
@@ -138,7 +141,7 @@ class SqlStore(WatchedStore):
         db(query, name, None if is_archived is None else int(is_archived), key.thread)
 
     @_step(writes=True, erases=True)
-    def delete(self, db: Session, key: ThreadKey, run: Run) -> bool:
+    def delete(self, db: Session, key: ThreadKey, run: RunRecord) -> bool:
         if _lock_thread(db, key) not in (None, run.token):
             return False
         for number in range(_RUNS_A_STATEMENT, run.number, _RUNS_A_STATEMENT):
@@ -171,21 +174,25 @@ class SqlStore(WatchedStore):
         return packed_among(lines for (lines,) in db(query, key.thread, b"#", b"\n#"))
 
     @_step(writes=False)
-    def find_run(self, db: Session, key: ThreadKey, wanted: str | int) -> Run | None:
+    def find_run(
+        self, db: Session, key: ThreadKey, wanted: str | int
+    ) -> RunRecord | None:
         column = "key" if isinstance(wanted, str) else "number"
         return _run(db, f"thread = ? AND {column} = ?", key.thread, wanted)
 
     @_step(writes=False)
     def read(
-        self, db: Session, key: ThreadKey, run: Run, after: int
-    ) -> tuple[Run, Batches] | None:
-        if not (current := _run(db, _THIS_RUN, *_ids(key, run))):
+        self, db: Session, key: ThreadKey, run: RunRecord, after: int
+    ) -> tuple[RunRecord, Batches] | None:
+        if not (current := _run(db, _THIS_RUN, *run_ids(key, run))):
             return None
         has_more = after < current.length
-        batches = db(_PAGE, *_ids(key, run), after, current.length) if has_more else []
+        batches = (
+            db(_PAGE, *run_ids(key, run), after, current.length) if has_more else []
+        )
         return current, batches
 
-    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+    async def wait(self, key: ThreadKey, run: RunRecord, seconds: float, /) -> None:
         await self.watch(key, run, asyncio.Event(), seconds, _READER_PAUSE_SECONDS)
 
     async def claim(self, claim: Claim, /) -> bool:
@@ -212,7 +219,7 @@ class SqlStore(WatchedStore):
         if previous is None:
             db("DELETE FROM threads WHERE key = ?", key.thread)
             return
-        db(f"DELETE FROM runs WHERE {_THIS_RUN}", *_ids(key, run))
+        db(f"DELETE FROM runs WHERE {_THIS_RUN}", *run_ids(key, run))
         db("DELETE FROM checkpoints WHERE thread = ?", key.thread)
         _keep(db, key, checkpoint, {})
         _on_pieces(db, "DELETE", key, claim.added)
@@ -222,8 +229,10 @@ class SqlStore(WatchedStore):
         db(query, *before, key.thread)
 
     @_step(writes=True)
-    def append_all(self, db: Session, appends: Sequence[Append]) -> list[Run | None]:
-        results: list[Run | None] = []
+    def append_all(
+        self, db: Session, appends: Sequence[Append]
+    ) -> list[RunRecord | None]:
+        results: list[RunRecord | None] = []
         for key, run, batch in appends:
             current = _lock_run(db, key, run)
             if current and not current.is_free and current.length == batch.after:
@@ -232,16 +241,16 @@ class SqlStore(WatchedStore):
         return results
 
     async def append_alone(
-        self, key: ThreadKey, run: Run, batch: Batch, /
-    ) -> Run | None:
+        self, key: ThreadKey, run: RunRecord, batch: Batch, /
+    ) -> RunRecord | None:
         return (await self.append_all([(key, run, batch)]))[0]
 
     @_step(writes=True)
-    def request_stop(self, db: Session, key: ThreadKey, run: Run) -> None:
-        db(f"UPDATE runs SET is_stopping = 1 WHERE {_THIS_RUN}", *_ids(key, run))
+    def request_stop(self, db: Session, key: ThreadKey, run: RunRecord) -> None:
+        db(f"UPDATE runs SET is_stopping = 1 WHERE {_THIS_RUN}", *run_ids(key, run))
 
     @_step(writes=True)
-    def end_lapsed(self, db: Session, key: ThreadKey, run: Run) -> None:
+    def end_lapsed(self, db: Session, key: ThreadKey, run: RunRecord) -> None:
         current = _lock_run(db, key, run)
         if current and not current.is_free and current.lease_left <= 0:
             events = [WORKER_LOST] if current.phase == Phase.RUNNING else []
@@ -260,7 +269,7 @@ class SqlStore(WatchedStore):
 
     @_step(writes=True, erases=True)
     def keep_only_pieces(
-        self, db: Session, key: ThreadKey, run: Run, digests: set[str]
+        self, db: Session, key: ThreadKey, run: RunRecord, digests: set[str]
     ) -> None:
         if (current := _lock_run(db, key, run)) and not current.is_free:
             rows = db("SELECT digest FROM pieces WHERE thread = ?", key.thread)
@@ -269,29 +278,27 @@ class SqlStore(WatchedStore):
             )
 
 
-def _ids(key: ThreadKey, run: Run) -> tuple[str, int, str]:
-    return key.thread, run.number, run.token
-
-
-def _run(db: Session, condition: str, *values: object) -> Run | None:
+def _run(db: Session, condition: str, *values: object) -> RunRecord | None:
     rows = db(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)
     return _run_from(*rows[0]) if rows else None
 
 
 def _run_from(
     number: int, token: str, length: int, phase: int, is_stopping: int, left: float
-) -> Run:
-    return Run(number, token, length, Phase(phase), bool(is_stopping), left)
+) -> RunRecord:
+    return RunRecord(number, token, length, Phase(phase), bool(is_stopping), left)
 
 
-def _threads(db: Session, condition: str, *values: object) -> list[Thread]:
+def _threads(db: Session, condition: str, *values: object) -> list[ThreadRecord]:
     return [_thread(*row) for row in db(f"{_THREADS} WHERE {condition}", *values)]
 
 
-def _thread(owner: str, key: str, *fields: Any) -> Thread:
+def _thread(owner: str, key: str, *fields: Any) -> ThreadRecord:
     label, name, archived, created_at, updated_at, *run = fields
     ids, latest = ThreadKey(owner, key), _run_from(*run)
-    return Thread(ids, label, name, bool(archived), created_at, updated_at, latest)
+    return ThreadRecord(
+        ids, label, name, bool(archived), created_at, updated_at, latest
+    )
 
 
 def _lock_thread(db: Session, key: ThreadKey) -> str | None:
@@ -303,8 +310,8 @@ def _lock_thread(db: Session, key: ThreadKey) -> str | None:
     return run.token if run else ""
 
 
-def _lock_run(db: Session, key: ThreadKey, run: Run) -> Run | None:
-    return _run(db, f"{_THIS_RUN} FOR UPDATE", *_ids(key, run))
+def _lock_run(db: Session, key: ThreadKey, run: RunRecord) -> RunRecord | None:
+    return _run(db, f"{_THIS_RUN} FOR UPDATE", *run_ids(key, run))
 
 
 def _on_pieces(
@@ -336,7 +343,7 @@ def _claim(db: Session, claim: Claim) -> bool:
     return True
 
 
-def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
+def _append(db: Session, key: ThreadKey, run: RunRecord, batch: Batch) -> RunRecord:
     length, phase = run.length + len(batch.events), max(run.phase, batch.phase)
     if batch.events:
         query = "INSERT INTO batches VALUES (?, ?, ?, ?)"
@@ -344,7 +351,7 @@ def _append(db: Session, key: ThreadKey, run: Run, batch: Batch) -> Run:
     checkpoint = batch.checkpoint and Checkpoint(run.number, length, batch.checkpoint)
     _keep(db, key, checkpoint or None, batch.pieces)
     query = f"UPDATE runs SET length = ?, phase = ?, held_until = clock() + ? WHERE {_THIS_RUN}"
-    db(query, length, int(phase), batch.lease_seconds, *_ids(key, run))
+    db(query, length, int(phase), batch.lease_seconds, *run_ids(key, run))
     if phase >= Phase.FREE:
         db("UPDATE threads SET updated_at = clock() WHERE key = ?", key.thread)
     return run._replace(length=length, phase=phase, lease_left=batch.lease_seconds)

@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakSet
 
-from ._pulse import Pulse
+from ._health import StoreHealth
 from ._sharing import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
     FORMAT_VERSION,
     Outage,
     Phase,
-    Run,
+    RunRecord,
     StoreError,
     agent_of,
     default_name,
@@ -72,15 +72,17 @@ class SQLiteStore(SqlStore):
     def __init__(self, path: str | os.PathLike[str] = "agui-runs.sqlite") -> None:
         self._path = _MEMORY if path == _MEMORY else os.path.abspath(path)
         super().__init__(self._path)
-        self._writer = self._reader = _Connection(self._path, self.pulse)
+        self._writer = self._reader = _Connection(self._path, self.health)
         # Reads have their own, so that they go on while a write waits for the lock.
         if path != _MEMORY:
-            self._reader = _Connection(self._path, self.pulse)
+            self._reader = _Connection(self._path, self.health)
 
     async def execute(self, step: Callable[[Session], _T], writes: bool) -> _T:
         return await (self._writer if writes else self._reader).run(step, writes)
 
-    async def append_together(self, appends: Sequence[Append], /) -> list[Run | None]:
+    async def append_together(
+        self, appends: Sequence[Append], /
+    ) -> list[RunRecord | None]:
         return await self.append_all(appends)
 
     async def find_changed(self, expected: str, /) -> list[int]:
@@ -98,8 +100,8 @@ class SQLiteStore(SqlStore):
 class _Connection:
     """A connection, and the OS thread that uses it."""
 
-    def __init__(self, path: str, pulse: Pulse) -> None:
-        self._path, self._pulse = path, pulse
+    def __init__(self, path: str, health: StoreHealth) -> None:
+        self._path, self._health = path, health
         self._next_scrub: threading.Timer | None = None
         self._db: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, "agui-runs")
@@ -109,7 +111,7 @@ class _Connection:
 
     def __call__(self, statement: str, *values: object) -> list[Any]:
         db = self._opened()
-        with self._pulse.round_trip():
+        with self._health.round_trip():
             return db.execute(statement.removesuffix(" FOR UPDATE"), values).fetchall()
 
     async def run(self, step: Callable[[Session], _T], writes: bool) -> _T:
@@ -153,7 +155,7 @@ class _Connection:
 
     def _opened(self) -> sqlite3.Connection:
         if not self._db:
-            self._db = _connect(self._path, self._pulse)
+            self._db = _connect(self._path, self._health)
             self.scrub()  # A worker may have stopped before it could.
         return self._db
 
@@ -163,14 +165,14 @@ class _Connection:
             return step(self)
 
 
-def _connect(path: str, pulse: Pulse) -> sqlite3.Connection:
+def _connect(path: str, health: StoreHealth) -> sqlite3.Connection:
     if path != _MEMORY and not os.path.exists(path):
         Path(path).touch(0o600)
     db = sqlite3.connect(
         path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
-        with pulse.round_trip():
+        with health.round_trip():
             version = _version(db, path)
         db.create_function("clock", 0, time.time)
         # A commit then outlives any process, though the last few may not outlive the host.
@@ -178,7 +180,7 @@ def _connect(path: str, pulse: Pulse) -> sqlite3.Connection:
         db.execute("PRAGMA secure_delete = ON")
         db.execute(f"PRAGMA journal_size_limit = {_MOST_LOG_BYTES}")
         if version != FORMAT_VERSION:
-            with pulse.migration():
+            with health.migration():
                 _upgrade(db, path)
                 _empty_log(db)  # It is now as large as the file.
         # A copy made by VACUUM INTO has lost that mode. One that is read-only stays so.

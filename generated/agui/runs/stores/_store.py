@@ -6,6 +6,8 @@ from 1 too. Only the latest run can hold the thread, and its worker renews that 
 appending. After an outage nobody knows whether a call took effect, so each is safe to repeat.
 
 A store sees only digests as keys, and JSON as bytes. So no id can reach another's data.
+
+A new store subclasses `SqlStore` if it speaks SQL, and otherwise `WatchedStore`.
 """
 
 import asyncio
@@ -17,7 +19,7 @@ from hashlib import sha256
 from typing import NamedTuple, Protocol
 
 from ..._errors import AguiError
-from ._pulse import Pulse
+from ._health import StoreHealth
 
 logger = logging.getLogger(__name__.partition(".stores.")[0])
 
@@ -53,7 +55,7 @@ class Phase(IntEnum):
     """How far a run has come. It never goes back."""
 
     RUNNING = 0
-    ANSWERED = 1
+    ENDED = 1
     """Its ending is stored, though a late error may follow."""
     CLOSED = 2
     """It has all its events, but its agent may still be cleaning up."""
@@ -64,12 +66,16 @@ class Phase(IntEnum):
 
 
 class ThreadKey(NamedTuple):
+    """Where a thread is stored. Both parts are digests."""
+
     owner: str
     thread: str
     """It is a digest of the owner and the agent too."""
 
 
-class Run(NamedTuple):
+class RunRecord(NamedTuple):
+    """What a store knows of a run, besides its events."""
+
     number: int
     token: str
     """Tells it from a run of the same number in a thread that was deleted."""
@@ -83,8 +89,15 @@ class Run(NamedTuple):
     def is_free(self) -> bool:
         return self.phase >= Phase.FREE
 
+    @property
+    def progress(self) -> tuple[int, str, int, Phase]:
+        """Which run it is, and how far it has come."""
+        return self.number, self.token, self.length, self.phase
 
-class Thread(NamedTuple):
+
+class ThreadRecord(NamedTuple):
+    """What a store knows of a thread, besides its conversation."""
+
     key: ThreadKey
     label: bytes
     name: bytes | None
@@ -92,7 +105,7 @@ class Thread(NamedTuple):
     created_at: float
     updated_at: float
     """When a run last began or let go, in seconds since 1970."""
-    run: Run
+    run: RunRecord
     """The latest."""
 
 
@@ -108,9 +121,9 @@ class Claim(NamedTuple):
     """A new run, and the thread as its request leaves it."""
 
     key: ThreadKey
-    previous: Thread | None
+    previous: ThreadRecord | None
     """The thread as the request was judged against it."""
-    run: Run
+    run: RunRecord
     """Its `lease_left` is the time to grant."""
     run_key: str
     agent: str
@@ -124,6 +137,8 @@ class Claim(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """What one write adds to a run."""
+
     after: int
     """The length that the run is expected to have."""
     events: Sequence[bytes]
@@ -137,12 +152,12 @@ class Batch(NamedTuple):
 class Store(Protocol):
     """Any method may raise `StoreError`. One that takes a run goes by number and token.
 
-    Make each call within a `Deadline`, as `Log` does.
+    Make each call within a `Deadline`, as `ThreadHandle` does.
     """
 
-    pulse: Pulse
+    health: StoreHealth
 
-    async def thread(self, key: ThreadKey, /) -> Thread | None: ...
+    async def thread(self, key: ThreadKey, /) -> ThreadRecord | None: ...
 
     async def threads(
         self,
@@ -152,11 +167,11 @@ class Store(Protocol):
         before: tuple[float, str],
         limit: int,
         /,
-    ) -> list[Thread]:
+    ) -> list[ThreadRecord]:
         """Return a page, in falling order of `updated_at` and then `key.thread`."""
         ...
 
-    async def idle_threads(self, seconds: float, limit: int, /) -> list[Thread]:
+    async def idle_threads(self, seconds: float, limit: int, /) -> list[ThreadRecord]:
         """Return any owners' threads that were last updated so long ago, oldest first."""
         ...
 
@@ -165,7 +180,7 @@ class Store(Protocol):
     ) -> None:
         """Set what is not None, if the thread exists."""
 
-    async def delete(self, key: ThreadKey, run: Run, /) -> bool:
+    async def delete(self, key: ThreadKey, run: RunRecord, /) -> bool:
         """Remove all of a thread if this free run is its latest. Tell if it is gone."""
         ...
 
@@ -185,19 +200,24 @@ class Store(Protocol):
         """Return the events of all a thread's runs that refer to pieces, in any order."""
         ...
 
-    async def find_run(self, key: ThreadKey, wanted: str | int, /) -> Run | None:
+    async def find_run(self, key: ThreadKey, wanted: str | int, /) -> RunRecord | None:
         """Return a run by the digest of its id, or by its number."""
 
     async def read(
-        self, key: ThreadKey, run: Run, after: int, /
-    ) -> tuple[Run, Batches] | None:
+        self, key: ThreadKey, run: RunRecord, after: int, /
+    ) -> tuple[RunRecord, Batches] | None:
         """Return a run as it stands, and a page of the batches that end past a number."""
 
-    async def wait(self, key: ThreadKey, run: Run, seconds: float, /) -> None:
+    async def wait(self, key: ThreadKey, run: RunRecord, seconds: float, /) -> None:
         """Return once the run's length or phase may differ from these, or sooner."""
 
-    async def hold(
-        self, key: ThreadKey, run: Run, lease_seconds: float, woken: asyncio.Event, /
+    async def keep_lease(
+        self,
+        key: ThreadKey,
+        run: RunRecord,
+        lease_seconds: float,
+        woken: asyncio.Event,
+        /,
     ) -> None:
         """Renew a run's lease until an event is set. Set it if the run may have changed."""
 
@@ -208,13 +228,15 @@ class Store(Protocol):
     async def withdraw(self, claim: Claim, checkpoint: Checkpoint | None, /) -> None:
         """Undo the claim of a run that is still running, and has no events."""
 
-    async def append(self, key: ThreadKey, run: Run, batch: Batch, /) -> Run | None:
+    async def append(
+        self, key: ThreadKey, run: RunRecord, batch: Batch, /
+    ) -> RunRecord | None:
         """Store a batch if the run has the expected length, and return the run."""
 
-    async def request_stop(self, key: ThreadKey, run: Run, /) -> None:
+    async def request_stop(self, key: ThreadKey, run: RunRecord, /) -> None:
         """Set `is_stopping`, for the run's worker to find."""
 
-    async def end_lapsed(self, key: ThreadKey, run: Run, /) -> None:
+    async def end_lapsed(self, key: ThreadKey, run: RunRecord, /) -> None:
         """Make a run LOST if its lease has lapsed. One that was running ends in error."""
 
     async def forget_runs(self, key: ThreadKey, seconds: float, /) -> bool:
@@ -222,7 +244,7 @@ class Store(Protocol):
         ...
 
     async def keep_only_pieces(
-        self, key: ThreadKey, run: Run, digests: set[str], /
+        self, key: ThreadKey, run: RunRecord, digests: set[str], /
     ) -> None:
         """Remove a thread's other pieces, if this run holds it."""
 
@@ -232,6 +254,10 @@ class Store(Protocol):
 
 def digest(*ids: str) -> str:
     return sha256(json.dumps(ids).encode()).hexdigest()
+
+
+def run_ids(key: ThreadKey, run: RunRecord) -> tuple[str, int, str]:
+    return key.thread, run.number, run.token
 
 
 def packed_among(batches: Iterable[bytes]) -> list[bytes]:

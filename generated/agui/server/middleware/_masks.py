@@ -18,7 +18,7 @@ _BARE = re.compile(r'[^"{}\[\],:\s]+')
 _SCALAR = re.compile(rf'"(?:[^"\\]++|\\.)*+("?)|({_BARE.pattern})')
 _PATTERN_TOKEN = re.compile(r"(\$|\\[bBZz])|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]")
 _STEP = 256
-# A rule remembers its verdict on this many short keys, since rows repeat them.
+# A rule remembers its result for this many short keys, since rows repeat them.
 _MOST_KEYS, _LONGEST_KEY = 4096, 64
 
 

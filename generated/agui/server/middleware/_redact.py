@@ -26,13 +26,9 @@ _FAMILIES = ("TEXT_MESSAGE", "REASONING_MESSAGE", "TOOL_CALL")
 
 
 def redact(
-    pattern: str | re.Pattern[str],
-    replacement: str = "[redacted]",
-    max_length: None = None,
+    pattern: str | re.Pattern[str], replacement: str = "[redacted]"
 ) -> Middleware:
     """Replace each match of a pattern, however deltas cut it. Needs `regex` installed."""
-    if max_length is not None:
-        raise TypeError("delete max_length: redact finds a match of any length")
     rule = Rule(re.compile(pattern), replacement)
     return middleware(lambda request: _Redactor(rule, to_wire(request.messages)))
 

@@ -9,6 +9,7 @@ from ... import models
 from ..._codec import encode
 from ..._json import load_json
 from ..._limits import DEFAULT_LIMITS
+from ..._order import calls_of, unanswered_calls
 from ..._second_pass import as_json
 from ..._values import member
 from .._refusals import check_approval
@@ -61,13 +62,9 @@ def read_answers(request: models.RunAgentInput) -> dict[str, Answer]:
 
 
 def read_approvals(request: models.RunAgentInput) -> list[Approval]:
-    """Raises `Refused` for an answer that is malformed."""
+    """Raises `RunRefused` for an answer that is malformed."""
     answers = read_answers(request)
-    waiting: dict[str, models.ToolCall] = {}
-    for message in request.messages if answers else ():
-        if isinstance(message, models.ToolMessage):
-            waiting.pop(message.tool_call_id, None)
-        waiting |= _calls(message)
+    waiting = unanswered_calls(request.messages if answers else ())
     return [
         _approval(answer, call)
         for call in waiting.values()
@@ -80,7 +77,7 @@ def read_tool_answers(request: models.RunAgentInput) -> list[ToolAnswer]:
     calls: dict[str, models.ToolCall] = {}
     answers: list[ToolAnswer] = []
     for message in request.messages:
-        calls |= _calls(message)
+        calls |= {call.id: call for call in calls_of(message)}
         if isinstance(message, models.ToolMessage):
             call = calls.get(message.tool_call_id)
             if call and call.function.name in frontend_tools:
@@ -97,11 +94,6 @@ def _approval(answer: Answer, call: models.ToolCall) -> Approval:
             call = copy.deepcopy(call)
             call.function.arguments = encode(edit).decode()
     return Approval(answer.is_cancelled, answer.payload, call)
-
-
-def _calls(message: models.Message) -> dict[str, models.ToolCall]:
-    calls = message.tool_calls if isinstance(message, models.AssistantMessage) else None
-    return {call.id: call for call in calls or ()}
 
 
 def _member(payload: Any, key: str) -> Any:

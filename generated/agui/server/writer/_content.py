@@ -126,7 +126,7 @@ class Writer:
         if len(self._ledger.openers("REASONING_MESSAGE_START", self._owner)) > 1:
             raise ValueError("several spans of reasoning are open; let the others end")
         # It is popped, since a second value would replace the first.
-        if (entity_id := self._ledger.thoughts.pop(self._owner, None)) is None:
+        if (entity_id := self._ledger.latest_reasoning.pop(self._owner, None)) is None:
             raise ValueError(
                 f"no reasoning is waiting for a value; pass tool_call_id, or {TRACK_ADVICE}"
             )
@@ -345,7 +345,7 @@ class Writer:
 
     def _reasoning(self) -> Stream:
         # If this one is empty, its encrypted value must not go to the one before.
-        self._ledger.thoughts.pop(self._owner, None)
+        self._ledger.latest_reasoning.pop(self._owner, None)
         ids = {"message_id": new_id()}
         classes = models.ReasoningStartEvent, models.ReasoningMessageStartEvent
         openers = (self._write(cls, **ids) for cls in classes)
@@ -370,7 +370,9 @@ class Writer:
         return {
             "tool_call_id": self._new_call_id(call_id),
             "tool_call_name": name,
-            "parent_message_id": self._ledger.turns.setdefault(self._owner, new_id()),
+            "parent_message_id": self._ledger.latest_messages.setdefault(
+                self._owner, new_id()
+            ),
         }
 
     def _new_call_id(self, given: str | None) -> str:
@@ -382,13 +384,13 @@ class Writer:
         """Return the calls of earlier runs that this agent has yet to answer."""
         return []
 
-    def _only_call(self, calls: list[str], rivals: list[str]) -> str:
+    def _only_call(self, calls: list[str], earlier_calls: list[str]) -> str:
         """Return the one call of this run that can be meant."""
         if not calls:
             raise ValueError(
                 f"this run has no call that is waiting; pass tool_call_id, or {TRACK_ADVICE}"
             )
-        if len(waiting := {*calls, *rivals}) > 1:
+        if len(waiting := {*calls, *earlier_calls}) > 1:
             ids = ", ".join(map(show, sorted(waiting)))
             raise ValueError(f"several calls are waiting, {ids}; pass tool_call_id")
         return calls[0]

@@ -80,7 +80,7 @@ class SentLedger(Ledger):
 
     def __init__(self, tracker: Tracker) -> None:
         super().__init__(tracker)
-        self._sequels: dict[str, str] = {}
+        self._continued_as: dict[str, str] = {}
         """By the writer's id for a message in chunks: the id that it goes on under."""
 
     def complete(self, event: Event) -> Sequence[Event]:
@@ -96,8 +96,8 @@ class SentLedger(Ledger):
             plain.parent_message_id = self._parent_of(plain)
         elif isinstance(event, (LaterTextChunk, LaterReasoningChunk)):
             plain.message_id = self._message_of(plain)
-        elif doubt := self._doubt(plain):
-            raise ValueError(f"{doubt}, or {TRACK_ADVICE}")
+        elif ambiguity := self._ambiguity(plain):
+            raise ValueError(f"{ambiguity}, or {TRACK_ADVICE}")
         return (plain,)
 
     def _ending(self, event: Any) -> list[Event]:
@@ -122,17 +122,19 @@ class SentLedger(Ledger):
     def _parent_of(self, call: Any) -> str:
         is_past = call.parent_message_id in self.message_ids
         new: str = str(uuid4()) if is_past else call.parent_message_id
-        self.message_ids.add(parent := self.turns.setdefault(call.subagent_run_id, new))
+        self.message_ids.add(
+            parent := self.latest_messages.setdefault(call.subagent_run_id, new)
+        )
         return parent
 
     def _message_of(self, chunk: Any) -> str:
-        current: str = self._sequels.get(chunk.message_id) or chunk.message_id
+        current: str = self._continued_as.get(chunk.message_id) or chunk.message_id
         is_open = self.tracker.chunks.has_open(chunk.type, current)
         if current in self.message_ids and not is_open:
-            current = self._sequels[chunk.message_id] = str(uuid4())
+            current = self._continued_as[chunk.message_id] = str(uuid4())
         return current
 
-    def _doubt(self, event: Any) -> str | None:
+    def _ambiguity(self, event: Any) -> str | None:
         """Say why the writer's default may not be what the agent meant, if so."""
         owner = event.subagent_run_id
         if event.type == "TOOL_CALL_RESULT":
@@ -143,7 +145,7 @@ class SentLedger(Ledger):
             steps = [step.step_name for step in self.openers("STEP_STARTED", owner)]
             if event.step_name in steps[:-1]:
                 return f"step {show(steps[-1])} is newer; pass a name to finish_step"
-        elif event.entity_id in self.message_ids - {*self.thoughts.values()}:
+        elif event.entity_id in self.message_ids - {*self.latest_reasoning.values()}:
             return "other reasoning has followed; write its encrypted value by hand"
         return None
 
