@@ -13,7 +13,7 @@ from ._output.writing import uninterrupted
 from ._problems import CodegenError, failure
 
 
-class Package(NamedTuple):
+class BuiltPackage(NamedTuple):
     """One package, and how its folder differed."""
 
     options: Options
@@ -98,7 +98,7 @@ def _names(given: Iterable[str] | None) -> tuple[str, ...] | None:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def generate_packages(wanted: Sequence[Options], *, check: bool) -> list[Package]:
+def generate_packages(wanted: Sequence[Options], *, check: bool) -> list[BuiltPackage]:
     """Build every package before writing any, so that a bad schema changes nothing."""
     # Here and below, what `--help` does not need is imported late.
     from ._config.project import check_projects
@@ -118,12 +118,16 @@ def generate_packages(wanted: Sequence[Options], *, check: bool) -> list[Package
 
 
 def generate_bundles(
-    packages: Sequence[Package], config: Path | None, python: str | None, *, check: bool
+    packages: Sequence[BuiltPackage],
+    config: Path | None,
+    python: str | None,
+    *,
+    check: bool,
 ) -> dict[Path, Changes]:
     """This comes after the packages, since the application's types may import them."""
-    contracts = {p.options.bundle: p.options for p in packages if p.options.bundle}
+    by_path = {p.options.bundle: p.options for p in packages if p.options.bundle}
     bundles = {}
-    for path, options in contracts.items():
+    for path, options in by_path.items():
         try:
             bundles[path] = _bundle(path, options, config, python, check)
         except CodegenError:  # A package that is out of date may be the cause.
@@ -139,7 +143,7 @@ def _folder_of(options: Options) -> Path:
     return options.out
 
 
-def _package(options: Options, folder: Path, check: bool) -> Package:
+def _package(options: Options, folder: Path, check: bool) -> BuiltPackage:
     """Files are compared by what they say, so a check formats only those that differ."""
     from ._emit.package import build_package, read_protocol
     from ._emit.project import warn_of_gaps
@@ -149,7 +153,7 @@ def _package(options: Options, folder: Path, check: bool) -> Package:
     files = build_package(protocol, options, formatted=not check)
     changes = compare(files, folder, format_source if check else str)
     warn_of_gaps(protocol, options)
-    return Package(options, folder, changes, files)
+    return BuiltPackage(options, folder, changes, files)
 
 
 def _bundle(
@@ -165,7 +169,7 @@ def _bundle(
     return changes
 
 
-def _from_here(package: Package) -> Changes:
+def _from_here(package: BuiltPackage) -> Changes:
     """Return a package's changes, with its folder in front of each name."""
     folder, changes = package.folder, package.changes
 

@@ -9,7 +9,7 @@ from .._schema.bundles import GROUPS, bundle_root, reference_to
 from .._schema.documents import Documents
 from .._schema.interpreter import Interpreter
 from .._schema.model import Model
-from .._schema.name_clashes import Root, root_of
+from .._schema.name_clashes import PayloadRoot, root_of
 from .._schema.names import pascal_case
 from .._schema.own_protocol import OwnProtocol
 from .._schema.places import Place
@@ -20,7 +20,7 @@ from .own_types import payloads_as_schemas
 from .typescript import annotate_types
 
 # The event that carries each kind: its type, and the fields with the name and the payload.
-_CARRIERS = {
+_EVENTS = {
     "state": ("STATE_SNAPSHOT", None, "snapshot"),
     "custom": ("CUSTOM", "name", "value"),
     "activity": ("ACTIVITY_SNAPSHOT", "activityType", "content"),
@@ -35,8 +35,7 @@ def project_bundle(
 ) -> tuple[dict[str, Any], list[Problem]]:
     """Return the one contract that some packages share, and its schemas' warnings."""
     options = packages[0]
-    contracts = [(each.schema, each.payloads, each.sources) for each in packages]
-    if any(contract != contracts[0] for contract in contracts):
+    if any(each.contract != options.contract for each in packages):
         remedy = f"pass --package with one of {', '.join(str(p.out) for p in packages)}"
         raise failure("bundle", "the packages have different contracts", remedy)
     with payloads_as_schemas(options, config, python, keeps_names=True) as payloads:
@@ -58,9 +57,9 @@ def _bundle(
     entries, warnings = _add_payloads(definitions, options, payloads, protocol.source)
     written = definitions.written() | {table: _table(entries)}
     carried = [
-        _carrier(kind, name, entry)
+        _event_schemas(kind, name, entry)
         for (kind, name), entry in entries.items()
-        if kind in _CARRIERS and _CARRIERS[kind][0] in protocol.events
+        if kind in _EVENTS and _EVENTS[kind][0] in protocol.events
     ]
     annotated = annotate_types(Place(documents.load(path), "", {"$defs": written}))
     root = bundle_root(
@@ -99,7 +98,7 @@ def _add_payloads(
     # What a package could not enforce is refused here too, in the user's own file.
     for key in options.payloads.own:
         _interpreted(documents, {key: roots[key]}, {})
-    # Under the package's names, so that `diff` of two bundles sees a class renamed.
+    # Use the package's class names, so that `diff` of two bundles sees a renaming.
     of_schemas = {k: it for k, it in roots.items() if k not in options.payloads.own}
     package, model = _interpreted(documents, of_schemas, chosen)
     wanted: dict[Place, str] = {}
@@ -117,7 +116,9 @@ def _add_payloads(
 
 
 def _interpreted(
-    documents: Documents, roots: dict[tuple[str, str], Root], chosen: dict[Place, str]
+    documents: Documents,
+    roots: dict[tuple[str, str], PayloadRoot],
+    chosen: dict[Place, str],
 ) -> tuple[Interpreter, Model]:
     interpreter = Interpreter(documents, (), chosen)
     interpreter.declare_payloads(roots)
@@ -137,9 +138,9 @@ def _table(entries: _Entries) -> dict[str, Any]:
     }
 
 
-def _carrier(kind: str, name: str, entry: Any) -> tuple[Any, Any]:
-    """Return what tells the event of a payload from others, and the whole of that event."""
-    event_type, name_field, payload_field = _CARRIERS[kind]
+def _event_schemas(kind: str, name: str, entry: Any) -> tuple[Any, Any]:
+    """Return a schema that picks out a payload's event, and one for all of that event."""
+    event_type, name_field, payload_field = _EVENTS[kind]
     tags = {"type": {"const": event_type}}
     tags |= {name_field: {"const": name}} if name_field else {}
     fields = _having(tags | {payload_field: entry})

@@ -13,7 +13,7 @@ from .._schema.names import pascal_case
 from .._schema.naming import is_anonymous, name_of, title_of
 from .._schema.places import Place
 
-# The others name a schema or a dialect, or may refer to what is no longer there.
+# Those left out name a schema or a dialect, or may refer to what the bundle lacks.
 _KEPT = keywords.UNDERSTOOD - {
     *("$schema", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"),
     *("discriminator", "contentSchema", "tsType", *keywords.CONTAINERS),
@@ -127,9 +127,8 @@ class _Part:
                 self.targets.append(documents.follow(inner))
                 self._references.append(_reference_alone(inner.schema))
             elif inner.schema and inner.schema.keys() <= _UNTYPED:
-                inner.schema[_wrapper(inner.schema)] = [
-                    {}
-                ]  # Else tools take it for an object.
+                # Otherwise tools take a schema that accepts anything for an object.
+                inner.schema[_wrapper(inner.schema)] = [{}]
         self.outline = json.dumps(self._root.schema, sort_keys=True)
 
     def written(self, names: Mapping[Place, str], taken: Mapping[str, object]) -> Any:
@@ -142,7 +141,10 @@ class _Part:
 
 
 def _reference_alone(schema: dict[str, Any]) -> dict[str, Any]:
-    """Empty a `$ref`, and move it away from siblings, for which tools copy its target."""
+    """Return a `$ref` in an object of its own, to be filled in later.
+
+    Beside other keywords, tools would copy its target rather than name it.
+    """
     schema["$ref"] = ""
     if len(schema) == 1:
         return schema

@@ -22,14 +22,14 @@ _IMPLIED = {"prefixItems": "array", "propertyNames": "object"}
 
 def annotate_types(root: Place) -> list[str]:
     """Annotate the schemas in `$defs`. Return the definitions that the annotations name."""
-    speller = _Speller(root.schema["$defs"])
+    speller = _TypeWriter(root.schema["$defs"])
     for place in root.walk():
         if "prefixItems" in place or speller.keys_of(place.schema):
             place.schema["tsType"] = speller.type_of(place.schema)
     return sorted(speller.named)
 
 
-class _Speller:
+class _TypeWriter:
     def __init__(self, definitions: dict[str, Any]) -> None:
         self._definitions = definitions
         self.named: set[str] = set()
@@ -100,7 +100,7 @@ class _Speller:
         return f"{{{'; '.join(members)}}}"
 
     def _name(self, name: str) -> str:
-        """The tool puts a letter that follows a digit in upper case, and respells more."""
+        """Return the tool's name for a definition, or `unknown` if that is hard to foresee."""
         if not re.fullmatch("[A-Z][A-Za-z0-9]*", name):
             return "unknown"
         self.named.add(name)

@@ -98,7 +98,7 @@ def printing_to(out: Path | None, inputs: Iterable[Path | None]) -> Iterator[Non
         yield
         return
     for path in filter(None, inputs):
-        with suppress(OSError):  # A file that is not there is no other.
+        with suppress(OSError):  # A file that is not there cannot be an input.
             if out.samefile(path):
                 raise failure(out, "it is also an input", "write to another file")
     with redirect_stdout(io.StringIO()) as printed:

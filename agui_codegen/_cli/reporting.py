@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._config import SDK_PROJECT, find_config, requirements
-from .._generate import Package
+from .._generate import BuiltPackage
 from .._output.folder import Changes
 from .._output.writing import is_outside, path_of, project_folder
 from .._problems import Problem, quote
@@ -27,7 +27,9 @@ With pip: pip install -e {argument}"""
 _OUT_OF_DATE = "{} is out of date. Run this command without --check."
 
 
-def report_drift(packages: Sequence[Package], bundles: Mapping[Path, Changes]) -> None:
+def report_drift(
+    packages: Sequence[BuiltPackage], bundles: Mapping[Path, Changes]
+) -> None:
     for package in packages:
         changes, folder = package.changes, package.folder
         if not changes:
@@ -56,7 +58,7 @@ def _print_changes(changes: Changes) -> None:
     print_result(changes.diff + "\n".join(lines))
 
 
-def report_writing(packages: Sequence[Package], config: Path | None) -> None:
+def report_writing(packages: Sequence[BuiltPackage], config: Path | None) -> None:
     for package in packages:
         written = [*package.changes.changed, *package.changes.missing]
         _report_files("Wrote {} to {}.", "Wrote {}.", written, package.folder)
@@ -75,7 +77,7 @@ def _report_files(several: str, one: str, names: Sequence[str], folder: Path) ->
         print_status(one.format(path_of(folder, name)))
 
 
-def _how_to_install(package: Package, config: Path | None) -> str:
+def _how_to_install(package: BuiltPackage, config: Path | None) -> str:
     if package.options.project is None:
         needed = shlex.join(requirements(package.options))
         return f"The package needs: pip install {needed}" if needed else ""
@@ -89,7 +91,9 @@ def _how_to_install(package: Package, config: Path | None) -> str:
     )
 
 
-def warn_if_uv_has_the_sdk(packages: Sequence[Package], config: Path | None) -> None:
+def warn_if_uv_has_the_sdk(
+    packages: Sequence[BuiltPackage], config: Path | None
+) -> None:
     for package in (each for each in packages if each.options.drop_in):
         lock = _host_project(config).with_name("uv.lock")
         if _has_the_sdk(lock):
@@ -107,7 +111,7 @@ def _has_the_sdk(lock: Path) -> bool:
         return False
 
 
-def _as_argument(package: Package) -> str:
+def _as_argument(package: BuiltPackage) -> str:
     """Without the dot, pip and uv would look for a project of that name on PyPI."""
     return shlex.quote(os.path.join(os.curdir, project_folder(package.folder)))
 

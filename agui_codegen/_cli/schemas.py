@@ -88,7 +88,7 @@ def diff(
     anyone.
     """
     from .._diff import report
-    from .._diff.changes import accepting, idle_acceptances
+    from .._diff.changes import accepting, needless_accepts
     from .._diff.schemas import compare_schemas
 
     try:
@@ -106,6 +106,6 @@ def diff(
             print_result(report.as_markdown(changes))
         elif changes or out or not is_quiet():
             print_result(report.as_text(changes))
-    for problem in idle_acceptances(changes, accept):
+    for problem in needless_accepts(changes, accept):
         print_message(f"warning: {problem}")
     return FINDINGS if any(change.fails for change in changes) else 0

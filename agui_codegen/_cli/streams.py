@@ -280,10 +280,10 @@ def run(
     if form == "json":
         # Someone who chats must still see the answers.
         with redirect_stdout(sys.stderr if prompt is None else io.StringIO()):
-            chat.hold(prompt, thread, record)
+            chat.talk(prompt, thread, record)
         print_json(chat.as_json())
     else:
-        chat.hold(prompt, thread, record)
+        chat.talk(prompt, thread, record)
     if chat.was_unserved:
         return FAILURE
     return FINDINGS if chat.has_faults else 0

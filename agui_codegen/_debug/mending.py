@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _IDS = re.compile(r"type|stepName|.*Id")
 
 
-def guess_event(package: Package, text: str) -> agui.Event | None:
+def mended_event(package: Package, text: str) -> agui.Event | None:
     """Return an event with its faulty fields emptied. Its type and ids must be sound."""
     try:
         members = json.loads(text, parse_constant=str)

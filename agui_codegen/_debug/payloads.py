@@ -1,4 +1,4 @@
-"""Holds what events carry to the project's payloads, and a call's arguments to JSON."""
+"""Checks what events carry against the project's payloads, and that arguments are JSON."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ BAD_PAYLOAD = "invalid-payload"
 BAD_ARGUMENTS = "invalid-arguments"
 
 
-class Breach(NamedTuple):
+class PayloadFault(NamedTuple):
     code: str
     message: str
     path: str = ""
@@ -45,22 +45,22 @@ class PayloadCheck:
         self._knows_state = knows_state
         self._first_state = deepcopy(thread.state) if self._payloads else None
         self._known_calls = set(_call_ids(thread.messages))
-        self._spoilt_calls: set[str] = set()
+        self._faulty_calls: set[str] = set()
 
-    def miss(self, event: Any) -> None:
-        """Take a faulty event. What it has left incomplete is no second fault."""
+    def skip(self, event: Any) -> None:
+        """Note a faulty event, so that what it leaves incomplete is not reported too."""
         if event.type.startswith("STATE_"):
             self._knows_state = False
         elif event.type.startswith("TOOL_CALL_"):
-            self._spoilt_calls.add(event.tool_call_id)
+            self._faulty_calls.add(event.tool_call_id)
 
-    def after_all(self, events: Sequence[agui.Event]) -> Iterator[Breach]:
-        """Judge the events that one has expanded to. A call that it cuts off is spared."""
+    def after_all(self, events: Sequence[agui.Event]) -> Iterator[PayloadFault]:
+        """Judge the events that one event expands to, unless it cuts a call short."""
         if events and not _breaks_off(events[-1]):
             for event in events:
                 yield from self.after(event)
 
-    def after(self, event: Any) -> Iterator[Breach]:
+    def after(self, event: Any) -> Iterator[PayloadFault]:
         """Judge an event that has been applied. It is never a chunk."""
         if event.type == "TOOL_CALL_START":
             self._known_calls.add(event.tool_call_id)
@@ -78,7 +78,7 @@ class PayloadCheck:
             self._thread.state_drifted or not self._knows_state
         ):
             return  # What we hold is not what the producer has.
-        if event.type == "TOOL_CALL_END" and event.tool_call_id in self._spoilt_calls:
+        if event.type == "TOOL_CALL_END" and event.tool_call_id in self._faulty_calls:
             return
         if self._payloads and (
             carried := self._payloads.carried_by(event, self._thread)
@@ -87,7 +87,7 @@ class PayloadCheck:
         elif event.type == "TOOL_CALL_END":
             yield from self._of_arguments(event.tool_call_id)
 
-    def _in_snapshot(self, messages: list[agui.Message]) -> Iterator[Breach]:
+    def _in_snapshot(self, messages: list[agui.Message]) -> Iterator[PayloadFault]:
         """Judge its activities and new calls as if each had had an event."""
         for message in messages:
             if message.role == "activity":
@@ -99,14 +99,14 @@ class PayloadCheck:
                 event = SimpleNamespace(type="TOOL_CALL_END", tool_call_id=call_id)
                 yield from self.after(event)
 
-    def _of_payload(self, carried: Carried) -> Iterator[Breach]:
+    def _of_payload(self, carried: Carried) -> Iterator[PayloadFault]:
         held = self._first_state if carried.kind == "state" else None
         try:
             carried.payload.check(carried.data(), held)
         except self._package.DecodeError as error:
-            yield from _breaches(carried.kind, error)
+            yield from _faults(carried.kind, error)
 
-    def _of_answers(self, request: agui.RunAgentInput | None) -> Iterator[Breach]:
+    def _of_answers(self, request: agui.RunAgentInput | None) -> Iterator[PayloadFault]:
         if self._payloads is None:
             return
         for entry in getattr(request, "resume", None) or ():
@@ -117,9 +117,9 @@ class PayloadCheck:
                 if payload := self._payloads.by_kind_and_name.get(("answer", reason)):
                     payload.check(entry.payload, None)
             except self._package.DecodeError as error:
-                yield from _breaches("answer", error)
+                yield from _faults("answer", error)
 
-    def _of_arguments(self, call_id: str) -> Iterator[Breach]:
+    def _of_arguments(self, call_id: str) -> Iterator[PayloadFault]:
         call = self._thread.find_tool_call(call_id)
         if call is None or not call.function.arguments:
             return
@@ -127,13 +127,15 @@ class PayloadCheck:
             self._package.load_json(call.function.arguments, self._package.limits)
         except self._package.DecodeError as error:
             name = quote(call.function.name[:80])
-            yield Breach(BAD_ARGUMENTS, f"the arguments of {name}: {error.message}")
+            yield PayloadFault(
+                BAD_ARGUMENTS, f"the arguments of {name}: {error.message}"
+            )
 
 
-def _breaches(kind: str, error: agui.DecodeError) -> Iterator[Breach]:
+def _faults(kind: str, error: agui.DecodeError) -> Iterator[PayloadFault]:
     label = "" if kind == "state" else f"{kind} "
     for each in (error, *error.others):
-        yield Breach(BAD_PAYLOAD, label + each.message, each.path)
+        yield PayloadFault(BAD_PAYLOAD, label + each.message, each.path)
 
 
 def _reasons_of(interrupts: Iterable[agui.Interrupt]) -> dict[str, str | None]:

@@ -17,7 +17,10 @@ def project_options(
     first, *others = packages = load_options(config).selected(
         out=package, schema=schema, field_numbers=field_numbers
     )
-    if any(_contract(other) != _contract(first) for other in others):
+    if any(
+        _what_streams_depend_on(other) != _what_streams_depend_on(first)
+        for other in others
+    ):
         folders = ", ".join(str(each.out) for each in packages)
         raise failure(
             "tool.agui-codegen.packages",
@@ -27,7 +30,7 @@ def project_options(
     return first
 
 
-def _contract(options: Options) -> Options:
+def _what_streams_depend_on(options: Options) -> Options:
     return Options(
         options.schema,
         payloads=options.payloads,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .captures.recording import Recording
 from .findings import Finding
 from .package import Package, start_of
-from .payloads import Breach, PayloadCheck
+from .payloads import PayloadCheck, PayloadFault
 from .turns import Turn, turns_of, with_activities
 from .validation import CUT_SHORT
 
@@ -60,7 +60,7 @@ def _replay_turn(package: Package, turn: Turn, replay: Replay) -> None:
     line, is_cut = turn.first_line, False
     warnings: dict[str, Finding] = {}
 
-    def note(warning: agui.ProtocolWarning | Breach) -> None:
+    def note(warning: agui.ProtocolWarning | PayloadFault) -> None:
         if len(warnings) < _SHOWN_WARNINGS:
             finding = Finding(
                 turn.name, line, warning.code, warning.message, warning.path, False
@@ -85,8 +85,8 @@ def _replay_turn(package: Package, turn: Turn, replay: Replay) -> None:
             line, is_cut = frame.line, frame.is_cut
             previous = consumer.run
             events: Sequence[Any] = consumer.push(frame.data)
-            for breach in payloads.after_all(events):
-                note(breach)
+            for fault in payloads.after_all(events):
+                note(fault)
             for event in events:
                 if event.type == "CUSTOM":
                     position = len(consumer.messages)

@@ -13,7 +13,7 @@ from .._problems import quote
 from .captures.recording import END_MARKER, Frame, Recording
 from .drift import DriftedPlaces
 from .findings import Finding
-from .mending import guess_event
+from .mending import mended_event
 from .package import Package, start_of
 from .payloads import BAD_PAYLOAD, PayloadCheck
 from .turns import Turn, turns_of, with_activities
@@ -69,12 +69,12 @@ class _Validation:
         self._line = self._run_line = turn.first_line
         self._last_frame_line = 0
         self._is_cut = False
-        self._gaps = 0
+        self._unread_events = 0
         """Unreadable events that may have opened or closed an item, in this run.
 
         Each is taken for the cause of one later fault of order.
         """
-        self._is_guess = self._has_read_one = False
+        self._is_mended = self._has_read_one = False
         self._is_out_of_order = self._was_skipped = False
         self._state_is_known = turn.request is not None
         self._drifted: defaultdict[str | None, DriftedPlaces] = defaultdict(
@@ -112,11 +112,11 @@ class _Validation:
         if frame.text.strip() == END_MARKER and self._reducer.run.status != "running":
             return
         event = self._decode(frame)
-        self._is_guess = event is None
+        self._is_mended = event is None
         if event is None and not self._is_cut:
-            event = guess_event(self._package, frame.text)
+            event = mended_event(self._package, frame.text)
             if event is None and _may_open_or_close(frame):
-                self._gaps += 1
+                self._unread_events += 1
         if event is not None:
             self._has_read_one = True
             self._run_line = (
@@ -127,10 +127,10 @@ class _Validation:
             self._reduce(event)
             self._check_payloads(explicit_events)
             if event.type in ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR"):
-                self._gaps = 0
+                self._unread_events = 0
 
     def close(self) -> None:
-        last_line, self._line, self._is_guess = self._line, self._run_line, False
+        last_line, self._line, self._is_mended = self._line, self._run_line, False
         try:
             self._verifier.close()
         except self._package.TruncatedStreamError as error:
@@ -143,7 +143,7 @@ class _Validation:
                 f.line > self._last_frame_line and f.code != "invalid-sse"
                 for f in self._turn.faults
             )
-            if not (is_explained or self._gaps or is_unread):
+            if not (is_explained or self._unread_events or is_unread):
                 self._line = last_line
                 self._report(error.code, error.message)
 
@@ -187,7 +187,7 @@ class _Validation:
             self._follow_document(None, event.delta)
         elif event.type in ("ACTIVITY_SNAPSHOT", "ACTIVITY_DELTA"):
             self._follow_document(event.message_id, getattr(event, "patch", None))
-        elif not (self._is_guess or self._is_out_of_order):
+        elif not (self._is_mended or self._is_out_of_order):
             for warning in self._warnings:
                 if _is_clash(event, warning) or event.type == _WARNS_OF_TARGET:
                     self._report(warning.code, warning.message, warning.path, False)
@@ -195,9 +195,9 @@ class _Validation:
                 self._check_role(event)
 
     def _check_payloads(self, events: Sequence[agui.Event]) -> None:
-        if self._is_guess or self._is_out_of_order or self._was_skipped:
+        if self._is_mended or self._is_out_of_order or self._was_skipped:
             for event in events:
-                self._payloads.miss(event)
+                self._payloads.skip(event)
         else:
             for code, message, path in self._payloads.after_all(events):
                 self._report(code, message, path, code == BAD_PAYLOAD)
@@ -219,7 +219,7 @@ class _Validation:
         if patch is None:
             self._drifted.pop(key, None)
         drifted = self._drifted[key]
-        if self._is_guess or self._was_skipped:
+        if self._is_mended or self._was_skipped:
             drifted.add_everything()
             return
         for warning in self._warnings:
@@ -234,15 +234,15 @@ class _Validation:
 
     def _report_order(self, error: agui.SequenceError) -> None:
         self._is_out_of_order = True
-        if self._gaps:
-            self._gaps -= 1
+        if self._unread_events:
+            self._unread_events -= 1
         # An emptied field is no evidence of a second fault.
-        elif not (self._is_guess and error.code in _DEPEND_ON_VALUES):
+        elif not (self._is_mended and error.code in _DEPEND_ON_VALUES):
             self._report(error.code, error.message)
 
     def _report_producer_warning(self, warning: agui.ProtocolWarning) -> None:
         """Report as a fault what a server only warns of."""
-        if not self._is_guess:
+        if not self._is_mended:
             self._report(warning.code, warning.message, warning.path)
         if warning.code == "missing-snapshot":
             self._was_skipped = True

@@ -67,7 +67,7 @@ PAYLOAD_BREAKS: dict[str, tuple[str, ...]] = {
 def payload_breaks(
     code: str, writers: bool | None, readers: bool | None
 ) -> tuple[str, ...]:
-    """Return whom a change breaks, where its place may know better than its code."""
+    """Return whom a payload's change breaks. A flag overrides what its code implies."""
     known = {_WRITERS: writers, _READERS: readers, _PYTHON: None}
     usual = PAYLOAD_BREAKS[code]
     return tuple(
@@ -89,7 +89,7 @@ class Change:
     message: str
     breaks: tuple[str, ...]
     is_accepted: bool = False
-    """Whether it is a break that is meant."""
+    """Whether `--accept` has named it."""
 
     @property
     def fails(self) -> bool:
@@ -104,7 +104,7 @@ def accepting(changes: list[Change], places: Collection[str]) -> list[Change]:
     ]
 
 
-def idle_acceptances(changes: list[Change], places: Iterable[str]) -> list[Problem]:
+def needless_accepts(changes: list[Change], places: Iterable[str]) -> list[Problem]:
     """Return a warning for each accepted place where nothing breaks."""
     broken = {change.place for change in changes if change.breaks}
     failing = {change.place for change in changes if change.fails}

@@ -27,7 +27,7 @@ from .._schema.model import (
 from .changes import BREAKS, Change, payload_breaks
 from .constraints import constraint_changes
 from .kinds import Kind, aligned, by_kind, describe
-from .rule_changes import Rulebook, Stated, rule_changes
+from .rule_changes import RuleMeanings, Stated, rule_changes
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Comparison:
         self, old: Model, new: Model, changed_events: Collection[str] | None
     ) -> None:
         self._old, self._new = old, new
-        self._old_rules, self._new_rules = Rulebook(old), Rulebook(new)
+        self._old_rules, self._new_rules = RuleMeanings(old), RuleMeanings(new)
         self._is_payload = changed_events is None
         self._changed_events = changed_events or ()
         self._changes: list[Change] = []
@@ -83,7 +83,7 @@ class Comparison:
         return self._changes
 
     def _other_renamings(self, kept_roots: set[str]) -> None:
-        """Report an inline class that gave way, and a name that went to another class."""
+        """Report an inline class that has lost its name, and a name that has moved."""
         kept = kept_roots | {old for old, new in self._in_one_place if old == new}
         for old, new in self._in_one_place:
             before, namesake = self._old.definitions[old], self._new.definitions.get(
@@ -164,7 +164,7 @@ class Comparison:
             self._in_progress.remove(pair)
 
     def _follow(self, old: Ref, new: Ref, site: _Site) -> bool:
-        """Leave two definitions to be compared in their own place, if they correspond."""
+        """Queue two definitions to be compared under their own names, if they correspond."""
         before, after = self._old.definitions[old.name], self._new.definitions[new.name]
         is_renamed = (
             old.name not in self._new.definitions

@@ -19,7 +19,7 @@ _LEADERS = {
 _UNORDERED = ("required", "enum", "type", "allOf", *keywords.UNIONS)
 
 
-class Rulebook:
+class RuleMeanings:
     """Restates the rules of a model, so that neither order nor names matter."""
 
     def __init__(self, model: Model) -> None:
@@ -30,7 +30,7 @@ class Rulebook:
         return self._stated(("", rule) for rule in node.rules)
 
     def around(self, node: Node) -> Stated:
-        """Return the rules of a type and its alternatives that sorting into kinds drops."""
+        """Return the rules of a type and its alternatives that `by_kind` leaves out."""
         found: list[tuple[str, str]] = []
         visited: set[int] = set()
         pending = [(node, False)]

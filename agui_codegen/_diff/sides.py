@@ -53,7 +53,7 @@ class Payload:
         """Return the model, and what the payload is called in it."""
         interpreter = Interpreter(self.documents, ())
         if any(key in self.place for key in _STATING - {"type"}):
-            interpreter.survey(self.place)
+            interpreter.count_wanted_names(self.place)
         else:
             interpreter.declare_all(self.place)
         declared = interpreter.declare(self.place, name)

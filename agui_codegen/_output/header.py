@@ -34,7 +34,7 @@ def header(name: str, schema: str, licence: str = "") -> str:
         for line in licence.strip().splitlines()
     ]
     extent = f", with its {len(lines)}-line licence header" if lines else ""
-    # 0.1.0 looks for a space after its name. Finding none, it leaves the folder alone.
+    # No space may follow the marker, or 0.1.0 would take the file for its own.
     lines.append(f"{_marker(name)}{extent}. Do not edit it.")
     if name in ("__init__.py", "models.py"):
         lines.append(f"# Generator: agui-codegen {VERSION}")

@@ -2,7 +2,8 @@
 
 All definitions are side by side in `$defs`. The root accepts an event. Its second
 alternative accepts nothing, and is an index: it tells the protocol's definitions from
-the payloads', and leads to them the tools that make types only of what a root uses.
+the payloads'. It also refers to each, since some tools make types only of what the
+root refers to.
 """
 
 import json
@@ -38,7 +39,7 @@ def bundle_root(
     events: str | None,
     in_annotations: list[str],
 ) -> dict[str, Any]:
-    """Return all but the definitions. The arguments after `version` are names of some."""
+    """Return a bundle without its `$defs`. The other arguments name definitions."""
     index = {
         "protocol": {"anyOf": [reference_to(name) for name in protocol]},
         "payloads": reference_to(table),
@@ -88,7 +89,7 @@ def payload_table(bundle: Document) -> Place:
 
 
 def _indexed(bundle: Document, pointer: str) -> Place:
-    # In a copy, so that the bundle remembers no place of content that is then replaced.
+    # Through a second `Document`: the first would cache places, and its content changes.
     place = Document(bundle.path, bundle.content).find(pointer)
     if place is None:
         where = f"{display_name(bundle.path)}#{pointer}"

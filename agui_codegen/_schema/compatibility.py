@@ -11,14 +11,14 @@ from .model import Anything, Array, Map, Model, Node, Ref, Scalar, Values
 from .names import attribute_name
 from .needed_fields import (
     ANSWER_FIELDS,
-    CARRIERS,
     DEFAULTS,
     DISPENSABLE,
     EVENTS,
     FIELDS,
+    PAYLOAD_EVENTS,
 )
 from .protocol import Protocol
-from .unfinished_forks import half_made_problems
+from .unfinished_forks import unfinished_problems
 
 _REMEDY = "restore it"
 
@@ -30,13 +30,15 @@ def check_compatibility(protocol: Protocol, features: Collection[Feature]) -> No
             feature.name: _problems(protocol, with_those_brought([feature.name]))
             for feature in features
         }
-        raise CodegenError(*(_with_way_out(problem, by_part) for problem in problems))
+        raise CodegenError(
+            *(_with_parts_to_leave_out(problem, by_part) for problem in problems)
+        )
 
 
 def check_payload_events(protocol: Protocol, kinds: Collection[str]) -> None:
-    """Refuse a kind of payload that the schema cannot carry."""
+    """Refuse a kind of payload whose event or fields the schema lacks."""
     problems = []
-    for kind, event in CARRIERS.items():
+    for kind, event in PAYLOAD_EVENTS.items():
         if kind in kinds and event not in protocol.events:
             place = protocol.model.definitions["Event"].place
             message = f"{kind} payloads are sent as {event}, which is gone"
@@ -53,7 +55,9 @@ def check_payload_events(protocol: Protocol, kinds: Collection[str]) -> None:
         raise CodegenError(*problems)
 
 
-def _with_way_out(problem: Problem, by_part: dict[str, list[Problem]]) -> Problem:
+def _with_parts_to_leave_out(
+    problem: Problem, by_part: dict[str, list[Problem]]
+) -> Problem:
     """Name the parts that have a problem, unless no package can be without it."""
     needing = [name for name, problems in by_part.items() if problem in problems]
     if not needing or "models" in needing:
@@ -85,16 +89,18 @@ def _problems(protocol: Protocol, features: Collection[Feature]) -> list[Problem
     dropped = _dropped(protocol)
     needs, built = dict[str, str](), set[str]()
     for feature in features:
-        spared = dropped if feature.adapts else set[str]()
-        built |= set(feature.makes) - spared
+        not_needed = dropped if feature.adapts else set[str]()
+        built |= set(feature.makes) - not_needed
         for name, fields in FIELDS.items():
-            if name not in spared and any(fnmatchcase(name, p) for p in feature.uses):
+            if name not in not_needed and any(
+                fnmatchcase(name, p) for p in feature.uses
+            ):
                 needs[name] = fields
     problems = [*_event_problems(protocol, needs), *_default_problems(protocol, needs)]
     if any(name.endswith("Message") for name in needs):
         problems += _message_problems(protocol, needs)
     if PARTS["consumer"] in features:
-        problems += [*_text_problems(protocol), *half_made_problems(protocol.model)]
+        problems += [*_text_problems(protocol), *unfinished_problems(protocol.model)]
     if "ToolMessage" in needs and "ContentPart" not in protocol.model.definitions:
         problems.append(_missing(protocol, "ContentPart"))
     for feature in features:
@@ -207,10 +213,10 @@ def _record_problems(
         elif not _is_kind(model, field.node, kind):
             yield Problem(field.place, f"{relies} being of type {kind}", _REMEDY)
         elif field.attribute != attribute_name(key):
-            rivals = [
+            clashing = [
                 k for k in record.fields if attribute_name(k) == attribute_name(key)
             ]
-            message = f"{' and '.join(map(quote, rivals))} would be one attribute"
+            message = f"{' and '.join(map(quote, clashing))} would be one attribute"
             yield Problem(
                 field.place, f"{relies}, and {message}", "rename the new field"
             )

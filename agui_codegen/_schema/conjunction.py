@@ -66,7 +66,7 @@ class Expander:
             self._expanded[place] = (*self.expand(included), place)
         parts = self._expanded[place]
         if parts is None:
-            self.problems.append(endless(str(place)))
+            self.problems.append(cycle_problem(str(place)))
         return parts or ()
 
     def count_alternatives(self, place: Place, most: int) -> int:
@@ -117,7 +117,7 @@ class Expander:
             if key is not None and key in part.get("properties", ()):
                 schemas.append(part.at("properties", key))
             elif patterns := part.named("patternProperties"):
-                # The rest is a rule. With one pattern and nothing else, it has a type.
+                # Patterns become a rule. Only a sole one that all keys match gives a type.
                 if len(patterns) == 1 and part.get("additionalProperties") is False:
                     schemas += patterns.values()
             elif "additionalProperties" in part:
@@ -150,7 +150,7 @@ class Expander:
         )
 
 
-def endless(place: str) -> Problem:
+def cycle_problem(place: str) -> Problem:
     message = "it includes itself without end"
     return Problem(place, message, "let it recur only inside an object or an array")
 
@@ -158,26 +158,26 @@ def endless(place: str) -> Problem:
 @dataclass(frozen=True)
 class Conjunction:
     parts: tuple[Place, ...]
-    settled: frozenset[Choice] = frozenset()
-    """The unions from which one branch has been taken, and is among the parts."""
+    taken: frozenset[Choice] = frozenset()
+    """The unions of which one branch has been chosen, and added to the parts."""
 
     def assertions(self, part: Place) -> set[str]:
         """Return the keywords by which a part still narrows the value."""
         if isinstance(part.schema, bool):
             return set() if part.schema else {"type"}
         stated = keywords.ASSERTIONS & part.schema.keys()
-        return {keyword for keyword in stated if (part, keyword) not in self.settled}
+        return {keyword for keyword in stated if (part, keyword) not in self.taken}
 
     @property
     def identity(self) -> tuple[frozenset[Place], frozenset[Choice]]:
-        return frozenset(filter(self.assertions, self.parts)), self.settled
+        return frozenset(filter(self.assertions, self.parts)), self.taken
 
     def has(self, *wanted: str) -> bool:
         return any(keyword in part for part in self.parts for keyword in wanted)
 
     def open_choice(self) -> Choice | None:
         choices = ((p, key) for p in self.parts for key in keywords.UNIONS if key in p)
-        return next((choice for choice in choices if choice not in self.settled), None)
+        return next((choice for choice in choices if choice not in self.taken), None)
 
     def types(self) -> list[str]:
         types = set(JSON_TYPES)
@@ -201,7 +201,9 @@ class Conjunction:
     def constraints(self, kind: str) -> Constraints:
         merged: dict[str, Any] = {}
         for keyword in keywords.CONSTRAINTS.get(kind, ()):
-            stated = [_whole(place.schema) for place in self.schemas_under(keyword)]
+            stated = [
+                _int_if_whole(place.schema) for place in self.schemas_under(keyword)
+            ]
             if not stated:
                 continue
             if keyword in keywords.UPPER_BOUNDS:
@@ -219,7 +221,7 @@ class Conjunction:
         others = _Validator({"allOf": list(map(_flat_schema, self.parts))})
         kept = {
             json.dumps(value, sort_keys=True): value
-            for value in map(_whole, listed[0])
+            for value in map(_int_if_whole, listed[0])
             if others.is_valid(value)
         }
         return Values(tuple(kept.values()), extensible=not self.has("const"))
@@ -237,7 +239,7 @@ _extend: Callable[..., Any] = validators.extend
 _Validator = _extend(Draft202012Validator, {"multipleOf": _is_multiple})
 
 
-def _whole(value: Any) -> Any:
+def _int_if_whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -161,7 +161,7 @@ def _existing(path: Path, address: str, place: Place) -> Path:
 def _ids_in(folder: Path) -> dict[str, list[Path]]:
     ids: dict[str, list[Path]] = {}
     for path in schema_files_in(folder):
-        with suppress(CodegenError):  # Nobody asked for this file.
+        with suppress(CodegenError):  # A broken file that was not named is no error.
             ids.setdefault(Scope().entering(parse_file(path)).base, []).append(path)
     return ids
 
@@ -184,7 +184,7 @@ def _is_in_schema(root: Any, pointer: str) -> bool:
 
 
 def _refers_inwards(part: Any) -> bool:
-    """Tell whether a part of a file takes itself, and not the file, for "#"."""
+    """Tell whether "#" in a part of a file means that part, rather than the file."""
     own = Document(Path(), part)
     references = (s.get("$ref") for _, s in _walk(part) if isinstance(s, dict))
     return any(

@@ -2,7 +2,8 @@
 
 Every schema is read as a conjunction: itself and all that its `$ref` and `allOf`
 include. A union inside one is multiplied out, so that each alternative stands alone.
-What has no type, or would multiply too far, is kept as a rule.
+What no Python type can express, or would give too many alternatives, is kept as a
+rule: JSON Schema that the package checks at run time.
 Whatever has a name is interpreted from a queue, which is how recursion ends.
 
 An inline class is named when it is first reached. So fields and definitions are visited
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 from .._problems import CodegenError, Problem, failure, quote
 from . import keywords
-from .conjunction import Choice, Conjunction, Expander, endless, notes_of
+from .conjunction import Choice, Conjunction, Expander, cycle_problem, notes_of
 from .documents import Documents
 from .graph import dependency_order
 from .json_types import JSON_TYPES, excluded_types
@@ -38,14 +39,14 @@ from .model import (
     Union,
     parts,
 )
-from .name_clashes import Root, names_of_rivals, schemas_in_use
+from .name_clashes import PayloadRoot, names_for_clashes, schemas_in_use
 from .names import attribute_name, class_name, distinct_names, pascal_case
-from .naming import Hint, Names, is_anonymous, is_property, name_of
+from .naming import NamePath, Names, is_anonymous, is_property, name_of
 from .places import Place
 from .rule_collector import Rules
 
 MAX_COMBINATIONS = 10_000
-_MOST_MULTIPLIED = 64
+_MOST_BRANCH_COMBINATIONS = 64
 _MOST_RESTATED = 8
 
 
@@ -96,22 +97,24 @@ class Interpreter:
         """The name of each inline class, unless a union makes several of its schema."""
         return {place: it[0] for place, it in self._inline.items() if len(it) == 1}
 
-    def survey(self, root: Place) -> None:
+    def count_wanted_names(self, root: Place) -> None:
         """Look ahead, so that no inline class takes a name that a later one needs."""
-        self._naming.survey(root)
+        self._naming.count_wanted_names(root)
 
     def declare_payloads(
-        self, roots: Mapping[tuple[str, str], Root]
+        self, roots: Mapping[tuple[str, str], PayloadRoot]
     ) -> dict[tuple[str, str], str]:
         """Declare a module's payloads, by kind and name, and return their classes."""
         for root in roots.values():
-            self.survey(root.place)
-        self._chosen |= names_of_rivals(self._expander, [*roots.values()], self._chosen)
+            self.count_wanted_names(root.place)
+        self._chosen |= names_for_clashes(
+            self._expander, [*roots.values()], self._chosen
+        )
         return {key: self.declare(it.place, it.wanted) for key, it in roots.items()}
 
     def declare_all(self, root: Place) -> None:
-        """Declare a file's definitions. A name that is already Python's is served first."""
-        self.survey(root)
+        """Declare a file's definitions, first those whose keys need no respelling."""
+        self.count_wanted_names(root)
         definitions = root.definitions
         claims = sorted(definitions, key=lambda d: (class_name(d[0]) != d[0], d[0]))
         for name, place in claims:
@@ -143,14 +146,18 @@ class Interpreter:
         return self._names[place]
 
     def finish(self) -> Model:
-        self._promise_names()
+        self._hold_names()
         definitions: dict[str, Definition] = {}
         while self._queue:
             definitions |= self._interpret_queued()
         definitions = {n: definitions[n] for n in self._written_order} | definitions
-        unguarded = {name: list(_unguarded(d.body)) for name, d in definitions.items()}
-        _, cycles = dependency_order(unguarded)
-        problems = [endless(definitions[name].place) for _, name in sorted(cycles)]
+        direct = {
+            name: list(_direct_references(d.body)) for name, d in definitions.items()
+        }
+        _, cycles = dependency_order(direct)
+        problems = [
+            cycle_problem(definitions[name].place) for _, name in sorted(cycles)
+        ]
         rule_targets = self._rules.table()
         if problems := self._expander.problems + problems:
             raise CodegenError(*problems)
@@ -160,16 +167,16 @@ class Interpreter:
         model = Model(definitions | of_protocol, rule_targets, warnings, properties)
         return model.reduced_to(definitions)
 
-    def _promise_names(self) -> None:
+    def _hold_names(self) -> None:
         roots = [queued.place for queued in self._queue]
         in_use, targets = schemas_in_use(self._expander, roots)
-        self._naming.promise(
+        self._naming.hold(
             (name for place, name in self._chosen.items() if place in in_use),
             (target for target in targets if target not in self._chosen),
         )
 
     def _interpret_queued(self) -> dict[str, Definition]:
-        """Take a mixin before those that include it, so that it names what it holds."""
+        """Interpret each mixin first, so that its inline classes are called after it."""
         queue = {queued.definition.name: queued for queued in self._queue}
         self._queue = []
         definitions = {}
@@ -192,20 +199,23 @@ class Interpreter:
         notes = replace(notes, description=notes.description or place.get("title", ""))
         definition = Definition(name, Nothing(), notes, str(place), declared=True)
         self._queue.append(
-            _Queued(definition, place, lambda: self._body(place, Hint(name)))
+            _Queued(definition, place, lambda: self._body(place, NamePath(name)))
         )
 
-    def _declare_target(self, target: Place, hint: Hint) -> str:
-        """Declare what a `$ref` points to. With no name of its own, its use names it."""
-        is_named = not (is_anonymous(target) or self._is_rival_property(target))
+    def _declare_target(self, target: Place, path: NamePath) -> str:
+        """Declare what a `$ref` points to. If it has no name, call it after its user."""
+        is_named = not (is_anonymous(target) or self._is_key_taken(target))
         if target in self._names or target in self._chosen or is_named:
             return self.declare(target, name_of(target))
-        name = self._made_up[target] = self._naming.inline(target, hint, None)
+        name = self._made_up[target] = self._naming.inline(target, path, None)
         self._declare_as(target, name)
         return name
 
-    def _is_rival_property(self, target: Place) -> bool:
-        """Tell whether another file took this property's key. zod 3 refers to those."""
+    def _is_key_taken(self, target: Place) -> bool:
+        """Tell whether another file's class has this property's name.
+
+        A property needs a name if a `$ref` points to it, as in the output of zod 3.
+        """
         first = self._first_named.get(name_of(target), target)
         return (
             is_property(target)
@@ -216,73 +226,73 @@ class Interpreter:
     def _name_inline(
         self,
         key: Hashable,
-        hint: Hint,
+        path: NamePath,
         place: Place,
-        interpret: Callable[[Hint], Node | Record],
+        interpret: Callable[[NamePath], Node | Record],
     ) -> Ref:
         if key not in self._names:
             chosen = None if place in self._names else self._chosen.get(place)
-            name = self._names[key] = self._naming.inline(place, hint, chosen)
+            name = self._names[key] = self._naming.inline(place, path, chosen)
             self._inline.setdefault(place, []).append(name)
             notes = Notes(place.get("description", ""))
             definition = Definition(name, Nothing(), notes, str(place), declared=False)
             self._queue.append(
-                _Queued(definition, place, lambda: interpret(Hint(name)))
+                _Queued(definition, place, lambda: interpret(NamePath(name)))
             )
         return Ref(self._names[key])
 
-    def _body(self, place: Place, hint: Hint) -> Node | Record:
+    def _body(self, place: Place, path: NamePath) -> Node | Record:
         whole = Conjunction(self._expander.expand([place]))
-        if reference := self._reference([place], whole, hint):
+        if reference := self._reference([place], whole, path):
             return reference
         is_plain = not (whole.open_choice() or whole.has("const", "enum"))
         if is_plain and whole.types() == ["object"] and self._has_fields(whole):
-            return self._record(whole, hint)
-        return self._merge(whole, hint)
+            return self._record(whole, path)
+        return self._merge(whole, path)
 
     def _node(
         self,
         places: Sequence[Place],
-        hint: Hint,
-        settled: frozenset[Choice] = frozenset(),
+        path: NamePath,
+        taken: frozenset[Choice] = frozenset(),
     ) -> Node:
-        whole = Conjunction(self._expander.expand(places), settled)
-        if reference := self._reference(places, whole, hint):
+        whole = Conjunction(self._expander.expand(places), taken)
+        if reference := self._reference(places, whole, path):
             return reference
         key = whole.identity
         if key in self._in_progress or key in self._names:
             return self._name_inline(
-                key, hint, whole.parts[-1], lambda name: self._merge(whole, name)
+                key, path, whole.parts[-1], lambda name: self._merge(whole, name)
             )
         self._in_progress.add(key)
-        node = self._merge(whole, hint)
+        node = self._merge(whole, path)
         self._in_progress.remove(key)
         return node
 
     def _reference(
-        self, places: Sequence[Place], whole: Conjunction, hint: Hint
+        self, places: Sequence[Place], whole: Conjunction, path: NamePath
     ) -> Ref | None:
         """Return a reference if one target's type serves for all the schemas."""
         narrowed = None
         for target in self._targets(places):
             own = Conjunction(self._expander.expand([target]))
             added = Conjunction(
-                tuple(p for p in whole.parts if p not in own.parts), whole.settled
+                tuple(p for p in whole.parts if p not in own.parts), whole.taken
             )
-            if any(part in own.parts for part, _ in whole.settled):
+            if any(part in own.parts for part, _ in whole.taken):
                 continue
             if set(own.types()) <= set(added.types()) and all(
                 added.assertions(p) <= {"type", "not"} and excluded_types(p) is not None
                 for p in added.parts
             ):
-                return Ref(self._declare_target(target, hint), format=_format(added))
+                return Ref(self._declare_target(target, path), format=_format(added))
             if narrowed is None and self._is_better_narrowed(target, added):
                 narrowed = target, added
         if narrowed is None:
             return None
         target, added = narrowed
         rules = self._rules.of_parts(added, added.parts)
-        return Ref(self._declare_target(target, hint), rules=rules)
+        return Ref(self._declare_target(target, path), rules=rules)
 
     def _is_better_narrowed(self, target: Place, added: Conjunction) -> bool:
         """Tell whether to add a rule to a union, rather than restate all its members."""
@@ -296,9 +306,9 @@ class Interpreter:
                 yield target
             yield from self._targets(place.listed("allOf"))
 
-    def _merge(self, whole: Conjunction, hint: Hint) -> Node:
+    def _merge(self, whole: Conjunction, path: NamePath) -> Node:
         if choice := whole.open_choice():
-            return self._multiply_out(whole, choice, hint)
+            return self._multiply_out(whole, choice, path)
         if whole.has("const", "enum"):
             return self._values(whole)
         types = whole.types()
@@ -308,28 +318,28 @@ class Interpreter:
             return Anything("null" in types, rules=rules, format=_format(whole))
         if "number" in types:
             types.remove("integer")
-        return _any_of([self._of_type(whole, name, hint) for name in types])
+        return _any_of([self._of_type(whole, name, path) for name in types])
 
-    def _multiply_out(self, whole: Conjunction, choice: Choice, hint: Hint) -> Node:
+    def _multiply_out(self, whole: Conjunction, choice: Choice, path: NamePath) -> Node:
         owner, keyword = choice
         branches = owner.listed(keyword)
-        width = math.prod(len(part.get(key)) for part, key in whole.settled)
-        if whole.settled and width * len(branches) > _MOST_MULTIPLIED:
-            rest = self._merge(replace(whole, settled=whole.settled | {choice}), hint)
+        width = math.prod(len(part.get(key)) for part, key in whole.taken)
+        if whole.taken and width * len(branches) > _MOST_BRANCH_COMBINATIONS:
+            rest = self._merge(replace(whole, taken=whole.taken | {choice}), path)
             return _with_rules(rest, self._rules.of_keyword(owner, keyword))
-        self._combinations += len(branches) if whole.settled else 0
+        self._combinations += len(branches) if whole.taken else 0
         if self._combinations > MAX_COMBINATIONS:
             message = f"its unions multiply to over {MAX_COMBINATIONS} alternatives"
             raise failure(owner, message, "combine fewer of them with allOf")
         if any(owner in self._expander.expand([branch]) for branch in branches):
-            self._expander.problems.append(endless(str(owner)))
+            self._expander.problems.append(cycle_problem(str(owner)))
             return Nothing()
         others = [part for part in whole.parts if whole.assertions(part)]
         members = [
             self._node(
                 [*others, branch],
-                self._naming.branch(hint, branch, branches),
-                whole.settled | {choice},
+                self._naming.branch(path, branch, branches),
+                whole.taken | {choice},
             )
             for branch in branches
         ]
@@ -347,16 +357,16 @@ class Interpreter:
             rules = self._rules.of_kind(whole, "any")
         return _with_rules(values, rules) if values.values else Nothing()
 
-    def _of_type(self, whole: Conjunction, name: str, hint: Hint) -> Node:
+    def _of_type(self, whole: Conjunction, name: str, path: NamePath) -> Node:
         if name == "array":
             length = max(
                 (len(p.get("prefixItems", ())) for p in whole.parts), default=0
             )
             prefix = [
-                self._node(whole.item_schemas(index), hint + f"Item{index + 1}")
+                self._node(whole.item_schemas(index), path + f"Item{index + 1}")
                 for index in range(length)
             ]
-            items = self._node(whole.item_schemas(None), hint + "Item")
+            items = self._node(whole.item_schemas(None), path + "Item")
             return Array(
                 items,
                 tuple(prefix),
@@ -371,10 +381,10 @@ class Interpreter:
                 rules=self._rules.of_kind(whole, name),
             )
         if not self._has_fields(whole):
-            return self._map(whole, hint)
+            return self._map(whole, path)
         return self._name_inline(
             (whole.identity, Record),
-            hint,
+            path,
             whole.parts[-1],
             lambda name: self._record(whole, name),
         )
@@ -384,11 +394,11 @@ class Interpreter:
         is_closed = any(place.schema is False for place in others)
         return is_closed or bool(_field_keys(whole))
 
-    def _map(self, whole: Conjunction, hint: Hint) -> Map:
+    def _map(self, whole: Conjunction, path: NamePath) -> Map:
         values = self._node(
-            self._expander.member_schemas(whole.parts, None), hint + "Value"
+            self._expander.member_schemas(whole.parts, None), path + "Value"
         )
-        keys = self._node(whole.schemas_under("propertyNames"), hint + "Key")
+        keys = self._node(whole.schemas_under("propertyNames"), path + "Key")
         return Map(
             values,
             STRING if keys in (Anything(), Anything(nullable=False)) else keys,
@@ -396,7 +406,7 @@ class Interpreter:
             rules=self._rules.of_kind(whole, "object"),
         )
 
-    def _record(self, whole: Conjunction, name: Hint) -> Record:
+    def _record(self, whole: Conjunction, name: NamePath) -> Record:
         required = {key for part in whole.parts for key in part.get("required", ())}
         keys = _field_keys(whole)
         attributes = distinct_names(keys, attribute_name)
@@ -450,10 +460,10 @@ def _any_of(members: list[Node]) -> Node:
     return flat[0] if flat else Nothing()
 
 
-def _unguarded(body: Node | Record) -> Iterator[str]:
-    """Yield the definitions that a value meets without a step into it."""
+def _direct_references(body: Node | Record) -> Iterator[str]:
+    """Yield the definitions that apply to the value itself, not to its members or items."""
     if isinstance(body, Ref):
         yield body.name
     elif isinstance(body, Union):
         for member in parts(body):
-            yield from _unguarded(member)
+            yield from _direct_references(member)

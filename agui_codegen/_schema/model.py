@@ -21,7 +21,7 @@ _USUAL_TAGS = ("type", "role", "op", "kind")
 @dataclass(frozen=True)
 class _Node:
     rules: tuple[str, ...] = field(default=(), kw_only=True)
-    """What else must hold, that the type cannot express: JSON text, from `rules.py`."""
+    """What else must hold, that the type cannot express: JSON text, from `rule_collector.py`."""
 
     format: str = field(default="", compare=False, kw_only=True)
     """It asserts nothing, so only `diff` looks at it."""
@@ -58,7 +58,7 @@ class Array(_Node):
 
     @property
     def is_tuple(self) -> bool:
-        """Whether its positions are all that has a type."""
+        """Whether only its fixed positions have types."""
         is_full = self.constraints.get("maxItems", math.inf) <= len(self.prefix)
         return bool(self.prefix) and (is_full or self.items in (Anything(), Nothing()))
 
@@ -167,7 +167,7 @@ class Model:
         return replace(self, definitions=kept)
 
     def has_rules(self, node: Node) -> bool:
-        """Tell whether a node has rules, or an alias that it stands for."""
+        """Tell whether a node, or an alias that it refers to, has rules."""
         while isinstance(node, Ref) and not node.rules:
             body = self.definitions[node.name].body
             if isinstance(body, Record):

@@ -1,4 +1,4 @@
-"""Names apart the definitions that several payloads have under one name.
+"""Finds distinct names for definitions that several payloads have under one name.
 
 None of them keeps the plain name and none is numbered, so a new tool can never take
 over a class that code already uses.
@@ -23,7 +23,7 @@ _NOUNS = {
 }
 
 
-class Root(NamedTuple):
+class PayloadRoot(NamedTuple):
     """A payload's schema."""
 
     place: Place
@@ -35,15 +35,15 @@ class Root(NamedTuple):
     """What the class is called after its payload, as in `SearchArguments`."""
 
 
-def root_of(kind: str, name: str, place: Place) -> Root:
+def root_of(kind: str, name: str, place: Place) -> PayloadRoot:
     fallback = pascal_case("app" if kind == "state" else name) + _NOUNS[kind]
     has_key = place.pointer and not is_anonymous(place)
     wanted = name_of(place) if has_key else title_of(place) or fallback
-    return Root(place, name, wanted, fallback)
+    return PayloadRoot(place, name, wanted, fallback)
 
 
-def names_of_rivals(
-    expander: Expander, roots: Sequence[Root], chosen: Collection[Place]
+def names_for_clashes(
+    expander: Expander, roots: Sequence[PayloadRoot], chosen: Collection[Place]
 ) -> dict[Place, str]:
     """Return a name for each schema that cannot have the one that it asks for."""
     users, targets = schemas_in_use(expander, [root.place for root in roots])
@@ -63,18 +63,18 @@ def names_of_rivals(
         for place in group
     }
     shared = [g for g in groups.values() if len({prefixes.get(p) for p in g}) > 1]
-    rivals = {p for g in shared if not _are_one(expander, g) for p in g}
-    # Two that are written alike are two classes too, if what they hold is.
-    holders = _with_users(rivals, users)
-    rivals |= {p for g in shared if not holders.isdisjoint(g) for p in g}
+    clashing = {p for g in shared if not _are_one_definition(expander, g) for p in g}
+    # Two that are written alike still need two classes if they use such a definition.
+    holders = _with_users(clashing, users)
+    clashing |= {p for g in shared if not holders.isdisjoint(g) for p in g}
 
-    short = {place: prefixes[place][0] + wanted[place] for place in rivals}
+    short = {place: prefixes[place][0] + wanted[place] for place in clashing}
     claims = Counter([*short.values(), *wanted.values()])
     names = {
         place: name if claims[name] == 1 else prefixes[place][1] + wanted[place]
         for place, name in short.items()
     }
-    return names | {r.place: r.fallback for r in reversed(roots) if r.place in rivals}
+    return names | {r.place: r.fallback for r in reversed(roots) if r.place in clashing}
 
 
 def schemas_in_use(
@@ -102,14 +102,14 @@ def _with_users(places: Iterable[Place], users: dict[Place, list[Place]]) -> set
     return found
 
 
-def _are_one(expander: Expander, group: list[Place]) -> bool:
+def _are_one_definition(expander: Expander, group: list[Place]) -> bool:
     """Tell whether these are one definition, which several documents repeat."""
     return len({place.document for place in group}) == len(group) and all(
         expander.are_alike(group[0], other) for other in group[1:]
     )
 
 
-def _prefixes(place: Place, roots: Sequence[Root]) -> tuple[str, str]:
+def _prefixes(place: Place, roots: Sequence[PayloadRoot]) -> tuple[str, str]:
     """Name the payload that a schema is written in, briefly and fully, or else its file."""
     owners = [
         root

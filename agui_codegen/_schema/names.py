@@ -103,13 +103,13 @@ def distinct_names(
     loudly rather than start to mean another.
     The result does not depend on the order given.
     """
-    rivals: dict[str, list[str]] = defaultdict(list)
+    by_name: dict[str, list[str]] = defaultdict(list)
     for original in originals:
-        rivals[convert(original)].append(original)
+        by_name[convert(original)].append(original)
     reserved = set(reserved)
-    taken = reserved | rivals.keys()
+    taken = reserved | by_name.keys()
     names = {}
-    for name, group in sorted(rivals.items()):
+    for name, group in sorted(by_name.items()):
         keepers = group if len(group) == 1 else list(filter(has_priority, group))
         if len(keepers) == 1 and name not in reserved:
             names[keepers[0]] = name
@@ -127,26 +127,26 @@ class ClassNames:
         self._reserved = frozenset(reserved)
         self._taken: set[str] = set()
         self._last_number: dict[str, int] = {}
-        self._promised: dict[str, str] = {}
+        self._held: dict[str, str] = {}
 
-    def promise(self, key: str) -> None:
-        """Keep a name for the definition with this key. The first promise holds."""
-        self._promised.setdefault(class_name(key), key)
+    def hold(self, key: str) -> None:
+        """Keep a name free for the definition with this key. The first to ask gets it."""
+        self._held.setdefault(class_name(key), key)
 
     def is_reserved(self, wanted: str) -> bool:
         return class_name(wanted) in self._reserved or class_name(wanted).endswith("_")
 
     def is_taken(self, wanted: str) -> bool:
-        return class_name(wanted) in self._taken or class_name(wanted) in self._promised
+        return class_name(wanted) in self._taken or class_name(wanted) in self._held
 
     def claim(self, wanted: str, is_key: bool = False) -> str:
-        """Return a free name. Only a definition's key can take up a promise."""
+        """Return a free name. A held one goes only to the key that it is held for."""
         name = stem = class_name(wanted)
-        if is_key and self._promised.get(name) == wanted:
-            del self._promised[name]
+        if is_key and self._held.get(name) == wanted:
+            del self._held[name]
         if name in self._reserved:
             name = stem = f"{name}_"
-        while name in self._taken or name in self._promised:
+        while name in self._taken or name in self._held:
             self._last_number[stem] = self._last_number.get(stem, 1) + 1
             name = f"{stem}{self._last_number[stem]}"
         self._taken.add(name)

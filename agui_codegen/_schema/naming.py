@@ -19,7 +19,7 @@ _POSITIONS = (*keywords.HOLD_ONE, "parameters", "inputSchema", "input_schema", "
 
 
 @dataclass(frozen=True)
-class Hint:
+class NamePath:
     """The class that an inline schema is in, and the steps from there."""
 
     owner: str
@@ -28,14 +28,14 @@ class Hint:
     def __str__(self) -> str:
         return self.owner + "".join(self.steps)
 
-    def __add__(self, step: str) -> "Hint":
-        return Hint(self.owner, (*self.steps, step))
+    def __add__(self, step: str) -> "NamePath":
+        return NamePath(self.owner, (*self.steps, step))
 
-    def branch(self, name: str) -> "Hint":
-        """Go into one alternative, whose name alone would say too little."""
+    def branch(self, name: str) -> "NamePath":
+        """Add an alternative's name to the last step, since alone it says too little."""
         if self.steps:
-            return Hint(self.owner, (*self.steps[:-1], self.steps[-1] + name))
-        return Hint(self.owner + name)
+            return NamePath(self.owner, (*self.steps[:-1], self.steps[-1] + name))
+        return NamePath(self.owner + name)
 
 
 class Names:
@@ -48,17 +48,17 @@ class Names:
     def __init__(self, expander: Expander, reserved: Iterable[str]) -> None:
         self._expander = expander
         self._classes = ClassNames(reserved)
-        self._surveyed: set[Place] = set()
+        self._counted: set[Place] = set()
         self._wanted: Counter[str] = Counter()
 
-    def survey(self, root: Place) -> None:
+    def count_wanted_names(self, root: Place) -> None:
         """Count the names that a schema and all that it refers to will ask for."""
         pending = [(root, False)]
         for place, is_target in pending:
-            if is_target and not is_anonymous(place):
+            if is_target and not is_anonymous(place):  # A key outweighs a title.
                 self._wanted[class_name(name_of(place))] += 2
-            if place not in self._surveyed:
-                self._surveyed.add(place)
+            if place not in self._counted:
+                self._counted.add(place)
                 if "properties" in place and (title := title_of(place)):
                     self._wanted[class_name(title)] += 1
                 declared = {inner for _, inner in place.definitions}
@@ -66,17 +66,17 @@ class Names:
                 if target := self._expander.own_target(place):
                     pending.append((target, True))
 
-    def promise(self, chosen: Iterable[str], targets: Iterable[Place]) -> None:
-        """Keep their names for the schemas that have one, whichever is reached first."""
+    def hold(self, chosen: Iterable[str], targets: Iterable[Place]) -> None:
+        """Keep the names of named schemas free, so that no inline class takes one first."""
         keys = {(is_property(t), name_of(t)) for t in targets if not is_anonymous(t)}
         ranked = sorted(keys, key=lambda it: (it[0], class_name(it[1]) != it[1], it[1]))
         for key in *sorted(chosen), *(key for _, key in ranked):
-            self._classes.promise(key)
+            self._classes.hold(key)
 
     def declared(self, wanted: str) -> str:
         return self._classes.claim(wanted, is_key=True)
 
-    def inline(self, place: Place, path: Hint, chosen: str | None) -> str:
+    def inline(self, place: Place, path: NamePath, chosen: str | None) -> str:
         """Name a schema that has no name of its own, or only a key such as __schema0."""
         steps = "".join(path.steps)
         title = title_of(place)
@@ -92,21 +92,21 @@ class Names:
         suffix = "Object" * self._classes.is_taken(str(path))
         return self._classes.claim(str(path)[-_LONGEST:] + suffix)
 
-    def branch(self, hint: Hint, branch: Place, branches: list[Place]) -> Hint:
+    def branch(self, path: NamePath, branch: Place, branches: list[Place]) -> NamePath:
         """Go into one alternative of a union."""
         meant = self._name_by_meaning(branch, branches)
-        return hint.branch(meant or _name_as_written(branch, branches))
+        return path.branch(meant or _name_as_written(branch, branches))
 
     def _name_by_meaning(self, branch: Place, branches: list[Place]) -> str:
         """Name an alternative by its tag, however that is stated, or by its `$ref`."""
         own = _innermost(branch)
         members = own.named("properties")
-        has_rival = _has_rival(own, branches)
+        has_others = _has_other_objects(own, branches)
         if not members and len(branches) > 1:
             for part in self._expander.expand([own]):
                 members |= part.named("properties")
-            has_rival = has_rival or bool(members)
-        if not has_rival:
+            has_others = has_others or bool(members)
+        if not has_others:
             return ""
         if tag := _constant_tag(members) or _listed_tag(members):
             return tag
@@ -153,12 +153,12 @@ def _name_as_written(branch: Place, branches: list[Place]) -> str:
     """Name an alternative by its own keywords alone."""
     own = _innermost(branch)
     members = own.named("properties")
-    if _has_rival(own, branches):
+    if _has_other_objects(own, branches):
         return _constant_tag(members) or _first_fields(own.get("required") or members)
     return _constant_tag(members) if own == branch else ""
 
 
-def _has_rival(own: Place, branches: list[Place]) -> bool:
+def _has_other_objects(own: Place, branches: list[Place]) -> bool:
     return any(
         other != own and ("properties" in other or "required" in other)
         for other in map(_innermost, branches)

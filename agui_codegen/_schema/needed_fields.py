@@ -1,6 +1,6 @@
-"""What the generated package's fixed code demands of a schema.
+"""The definitions and fields that the templates' code needs a schema to have.
 
-A part or a feature is held only to the definitions that it `uses`, and may add its own.
+A part or a feature needs only those that it lists in `uses`, and any in `relies_on`.
 """
 
 # Each field is "name:kind", or just "name" for a string; "?" marks an optional one.
@@ -86,8 +86,8 @@ DISPENSABLE = {
     "Subagent*": "SubagentStarted SubagentFinished SubagentError",
 }
 
-# The dispensable event that each kind of payload travels in.
-CARRIERS = {"custom": "CUSTOM", "activity": "ACTIVITY_SNAPSHOT"}
+# The event that each kind of payload is sent in, if a fork may drop that event.
+PAYLOAD_EVENTS = {"custom": "CUSTOM", "activity": "ACTIVITY_SNAPSHOT"}
 
 # The fields that typed answers use. They make a ResumeEntry.
 ANSWER_FIELDS = {

@@ -20,7 +20,7 @@ _LISTS = ("required", "enum", "allOf", *keywords.UNIONS)
 
 
 class _Family(NamedTuple):
-    """A union that a new definition joins by itself."""
+    """Events or messages: a union to which a new definition is added unasked."""
 
     union: str
     enum: str
@@ -69,7 +69,7 @@ def laid_over(document: Document, version: str) -> Fork:
             definitions[name] = place.schema
         else:
             _extend(definitions[name], place, _reference_to(name))
-    warnings = tuple(_enlist(new, own, definitions))
+    warnings = tuple(_join_unions(new, own, definitions))
     content = {k: v for k, v in root.schema.items() if k not in keywords.CONTAINERS}
     content |= {key: base[key] for key in ("$schema", "$ref", "$defs")}
     return Fork(content, warnings)
@@ -156,7 +156,7 @@ def _append(schema: dict[str, Any], keyword: str, items: list[Any]) -> None:
     held += [item for item in items if item not in held]
 
 
-def _enlist(
+def _join_unions(
     new: dict[str, Place], own: dict[str, Place], definitions: dict[str, Any]
 ) -> Iterator[Problem]:
     """List each new event and message in its union. Report what seems to be misspelt."""
@@ -167,14 +167,14 @@ def _enlist(
     for name, place in new.items():
         reference = _reference_to(name)
         users = {user for user in used if reference in used[user]} - {name}
-        lineage = _lineage(name, own)
+        included = _with_mixins(name, own)
         for family in _FAMILIES:
             tag = _tag(place, family.tag)
-            inherits = family.mixin in lineage
+            inherits = family.mixin in included
             is_named = name.endswith(family.union) or (tag or "").isupper()
             if tag and (inherits or family.union in users or (is_named and not users)):
                 if not inherits:
-                    _complete(place.schema, family)
+                    _add_family_mixin(place.schema, family)
                 _append(place.schema, "required", [family.tag])
                 _append(definitions[family.enum], "enum", [tag])
                 members = definitions[family.union]["oneOf"]
@@ -190,7 +190,7 @@ def _refers(schema: Any, reference: str) -> bool:
     return isinstance(schema, dict) and schema.get("$ref") == reference
 
 
-def _lineage(name: str, own: dict[str, Place]) -> list[str]:
+def _with_mixins(name: str, own: dict[str, Place]) -> list[str]:
     """Return a definition's name, and those of the definitions that it includes."""
     names = [name]
     for place in (own[known] for known in names if known in own):
@@ -209,8 +209,8 @@ def _tag(place: Place, key: str) -> str | None:
     return None
 
 
-def _complete(schema: dict[str, Any], family: _Family) -> None:
-    """Give a definition what all of its family have."""
+def _add_family_mixin(schema: dict[str, Any], family: _Family) -> None:
+    """Make a definition include its family's base, and be closed as the others are."""
     schema.setdefault("type", "object")
     schema["allOf"] = [{"$ref": _reference_to(family.mixin)}, *schema.get("allOf", ())]
     others = schema.pop("additionalProperties", False)

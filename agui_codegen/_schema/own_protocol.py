@@ -50,7 +50,7 @@ class OwnProtocol:
         raise failure(asking, message, suggest(name, self._declared, "correct it"))
 
     def in_place_of(self, target: Place) -> Place:
-        """Return the protocol's own for a place in the bundle that it was taken from."""
+        """If the protocol comes from the target's bundle, return that place in the protocol."""
         paths = {os.path.abspath(d.path) for d in (self.document, target.document)}
         is_shared = len(paths) == 1 and is_bundle(target.document)
         return (self.document.find(target.pointer) if is_shared else None) or target

@@ -110,7 +110,7 @@ def _class(inside: str) -> str:
         ["", *tokens], tokens, [*tokens[1:], ""], strict=False
     ):
         if token == "-" and (_SET.match(before) or _SET.match(after)):
-            members += r"\-"  # A set is no end of a range.
+            members += r"\-"  # A set such as \d cannot end a range.
         elif not unicode.ESCAPE.fullmatch(token) or unicode.ranges(token):
             members += _INSIDE_A_CLASS.get(token) or _escape(token)
     members = re.sub(r"\A\^", r"\\^", members)

@@ -124,13 +124,13 @@ def _events(model: Model) -> Mapping[str, str]:
         raise failure(
             model.definitions["Event"].place,
             'expected a oneOf of objects, each with its own required "type" constant'
-            + _culprits(model),
+            + _indistinct_events(model),
             "give every event a type of its own, and list that type in EventType",
         )
     return classes
 
 
-def _culprits(model: Model) -> str:
+def _indistinct_events(model: Model) -> str:
     """Name the members of the event union that cannot be told from the others."""
     seen: set[str] = set()
     culprits = []

@@ -27,13 +27,15 @@ class Rules:
         self._targets: list[Place] = []
 
     def of_kind(self, whole: Conjunction, kind: str) -> tuple[str, ...]:
-        """Return what the type that is made for one kind of value leaves unsaid."""
+        """Return what must hold of one kind of value, beyond what its Python type says."""
         return _texts(r for part in whole.parts for r in self._untyped(part, kind))
 
     def of_parts(self, whole: Conjunction, parts: Iterable[Place]) -> tuple[str, ...]:
         """Return all that some parts say themselves, apart from what they include."""
         return _texts(
-            self._plain(part, _KEPT if _sees_included(part) else whole.assertions(part))
+            self._plain(
+                part, _KEPT if _depends_on_included(part) else whole.assertions(part)
+            )
             for part in parts
         )
 
@@ -74,7 +76,7 @@ class Rules:
         if keyword == "$ref":
             target = self._expander.target(place)
             if target and target not in self._names:
-                self._expander.expand([target])  # It finds a reference without end.
+                self._expander.expand([target])  # This reports a cycle of references.
                 self._names[target] = self._class_names.claim(name_of(target))
                 self._targets.append(target)
             return target and self._names[target]
@@ -89,7 +91,7 @@ class Rules:
         return place.get(keyword)
 
 
-def _sees_included(part: Place) -> bool:
+def _depends_on_included(part: Place) -> bool:
     return any(keyword in part for keyword in _UNEVALUATED)
 
 

@@ -1,4 +1,7 @@
-"""Finds what a fork began and did not finish. The reducer would lose it."""
+"""Finds a role, an outcome or a chunk's field that a fork has added only in part.
+
+The reducer would lose such data in silence, so the schema is refused.
+"""
 
 from collections.abc import Iterator
 
@@ -7,7 +10,7 @@ from .model import Field, Model, Node, Ref, Scalar, Values
 from .needed_fields import CHUNKS, OUTCOMES
 
 
-def half_made_problems(model: Model) -> list[Problem]:
+def unfinished_problems(model: Model) -> list[Problem]:
     return [*_roles(model), *_outcomes(model), *_chunk_fields(model)]
 
 

@@ -49,7 +49,7 @@ def parse_yaml(text: str, name: str, max_size: int, max_depth: int) -> Any:
         message = f"not YAML: it has the character U+{error.character:04X}"
         raise failure(f"{name}:{line}", message, "remove that") from None
     except (AssertionError, OverflowError, ValueError) as error:
-        # So the parser meets an unknown version, or an escape that is no character.
+        # The parser raises these for an unknown version, or an escape of no character.
         raise failure(name, f"not YAML 1.2: {error}", "correct it") from None
 
 

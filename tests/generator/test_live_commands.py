@@ -15,7 +15,7 @@ from starlette.routing import Route
 from agui_codegen import CodegenError
 from agui_codegen._config import Options
 from agui_codegen._debug.findings import REMEDIES
-from agui_codegen._debug.live import answer
+from agui_codegen._debug.live import reply
 from agui_codegen._debug.live.chat import Chat
 from agui_codegen._debug.live.endpoint import parse_endpoint
 from agui_codegen._debug.live.probe import validate_endpoint
@@ -95,7 +95,7 @@ def package():
 
 def talk(package, url, prompt="hi", record=None):
     chat = Chat(package, parse_endpoint(url, ()))
-    chat.hold(prompt, None, record)
+    chat.talk(prompt, None, record)
     return chat.has_faults, chat.was_unserved
 
 
@@ -202,7 +202,7 @@ def judge(package, url, seconds=30):
     ],
 )
 def test_what_is_wrong_with_an_endpoint(package, url, monkeypatch, case, codes):
-    monkeypatch.setattr(answer, "LINGER_SECONDS", 5 if case != "open" else 0.2)
+    monkeypatch.setattr(reply, "LINGER_SECONDS", 5 if case != "open" else 0.2)
     assert judge(package, f"{url}/script/{case}") == set(codes.split())
 
 
@@ -217,7 +217,7 @@ def test_validate_shows_the_outcome(url, case, outcome, code):
 
 def test_time_and_size_are_bounded(package, url, monkeypatch):
     assert judge(package, f"{url}/script/endless", seconds=1) == {"unfinished"}
-    monkeypatch.setattr(answer, "MAX_BODY_BYTES", 200)
+    monkeypatch.setattr(reply, "MAX_BODY_BYTES", 200)
     assert judge(package, f"{url}/script/instant") == {"unfinished"}
 
 

@@ -5,35 +5,35 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from .recording import Frame, Recording
-from .wrappers import Place, parse
+from .wrappers import Hit, parse
 
 _INDEX = re.compile(r"/\d+\b")
 _ENDS = ("RUN_FINISHED", "RUN_ERROR")
 
 
-def pieces_of(places: list[Place]) -> list[list[Place]]:
+def pieces_of(hits: list[Hit]) -> list[list[Hit]]:
     """Return each body, and the events of each list for each of its requests and names."""
-    pieces: list[list[Place]] = []
-    latest: dict[object, list[Place]] = {}
-    for place in places:
-        key = place.keys, place.pointer if place.is_body else place.list_pointer
+    pieces: list[list[Hit]] = []
+    latest: dict[object, list[Hit]] = {}
+    for hit in hits:
+        key = hit.keys, hit.pointer if hit.is_body else hit.list_pointer
         piece = latest.get(key)
-        if piece is None or place.request not in (None, piece[0].request):
+        if piece is None or hit.request not in (None, piece[0].request):
             pieces.append(piece := [])
             latest[key] = piece
-        piece.append(place)
+        piece.append(hit)
     return [part for piece in pieces for part in _by_name(piece)]
 
 
-def _by_name(piece: list[Place]) -> list[list[Place]]:
-    """Part a list by the label, if any, whose every value first comes with a run's start."""
+def _by_name(piece: list[Hit]) -> list[list[Hit]]:
+    """Split interleaved streams by a label, if each of its values begins with a run's start."""
     for label in piece[0].labels:
-        parts: defaultdict[object, list[Place]] = defaultdict(list)
-        for place in piece:
-            part = parts[place.labels.get(label)]
-            if not part and place.kind != "RUN_STARTED":
+        parts: defaultdict[object, list[Hit]] = defaultdict(list)
+        for hit in piece:
+            part = parts[hit.labels.get(label)]
+            if not part and hit.kind != "RUN_STARTED":
                 break
-            part.append(place)
+            part.append(hit)
         else:
             if len(parts) > 1:
                 return list(parts.values())

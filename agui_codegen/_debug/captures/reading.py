@@ -25,7 +25,7 @@ from .recording import (
     is_sse,
     parse_recording,
 )
-from .wrappers import Place, Pointer, find_places, is_request, kind_of, parse
+from .wrappers import Hit, Pointer, find_in_frames, is_request, kind_of, parse
 
 if TYPE_CHECKING:
     from ..package import agui
@@ -172,8 +172,8 @@ class _Capture:
         is_alone = len(outer.frames) == 1
         joiner = Joiner()
         strays = Recording(outer.name, [], source="from its members")
-        for piece in pieces_of(find_places(outer.frames, self._types)):
-            first, frames = piece[0], [place.frame for place in piece]
+        for piece in pieces_of(find_in_frames(outer.frames, self._types)):
+            first, frames = piece[0], [hit.frame for hit in piece]
             if first.is_body:
                 name = f"{outer.name}#{_spelt(first.pointer[is_alone:])}"
                 for stream in self._in_body(name, first.frame.text, depth):
@@ -186,14 +186,14 @@ class _Capture:
                 joiner.add(
                     Recording(outer.name, frames, [], source, request), first.keys
                 )
-        streams = list(filter(self._is_telling, [*joiner.streams, strays]))
+        streams = list(filter(self._is_surely_a_stream, [*joiner.streams, strays]))
         streams = [s for s in streams if s is not strays] or streams
         if streams and streams[-1].name == outer.name:
             streams[-1].faults.extend(outer.faults)
         return streams
 
-    def _is_telling(self, stream: Recording) -> bool:
-        """Any JSON may have a type that is one word, such as CUSTOM."""
+    def _is_surely_a_stream(self, stream: Recording) -> bool:
+        """Unrelated JSON may have a one-word type such as CUSTOM, so that proves nothing."""
         kinds = (kind_of(parse(frame), self._types) for frame in stream.frames)
         return stream.source == _IN_A_BODY or any("_" in kind for kind in kinds)
 
@@ -204,9 +204,9 @@ class _Capture:
         return None
 
 
-def _source(place: Place, is_alone: bool) -> str:
-    outer = _spelt(place.list_pointer[is_alone:])
-    inner = _spelt(place.pointer[len(place.list_pointer) + 1 :])
+def _source(hit: Hit, is_alone: bool) -> str:
+    outer = _spelt(hit.list_pointer[is_alone:])
+    inner = _spelt(hit.pointer[len(hit.list_pointer) + 1 :])
     if inner:
         return f"at {inner} of each item" + (f" of {outer}" if outer else "")
     return f"at {outer}" if outer else "from its items"

@@ -18,7 +18,7 @@ _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\n]')
 _SSE_EVENT = re.compile(r"(?:(?:event|id):.*+\n)*+data:(.*+)\s*")
 _DEEPEST = 50
 # An event may hold a copy of itself in these.
-_ECHOES = ("rawEvent", "value")
+_MAY_HOLD_A_COPY = ("rawEvent", "value")
 # A user may have pasted a stream into these.
 _OF_A_REQUEST = ("messages", "state", "tools", "context", "forwardedProps", "resume")
 
@@ -38,8 +38,8 @@ class _Object(dict[str, Any]):
 
 
 @dataclass
-class Place:
-    """An event, or a text that may hold a whole stream."""
+class Hit:
+    """What the search has found: an event, or a text that may hold a whole stream."""
 
     pointer: Pointer
     frame: Frame
@@ -66,12 +66,12 @@ class Place:
 
 def parse(frame: Frame) -> Any:
     """Return a frame's value, or None if it is not JSON."""
-    places = _places_of_objects(frame)
+    spans = _spans_of_objects(frame)
 
     def locate(pairs: list[tuple[str, Any]]) -> _Object:
         found = _Object(pairs)
         found.source = frame.text
-        found.line, found.span = next(places)
+        found.line, found.span = next(spans)
         return found
 
     try:
@@ -80,7 +80,7 @@ def parse(frame: Frame) -> Any:
         return None
 
 
-def _places_of_objects(frame: Frame) -> Iterator[tuple[int, slice]]:
+def _spans_of_objects(frame: Frame) -> Iterator[tuple[int, slice]]:
     """Yield them as each one closes, which is the order in which the parser builds them."""
     line, opened = frame.line, []
     for token in _STRING_OR_BRACE.finditer(frame.text):
@@ -98,7 +98,7 @@ def kind_of(value: Any, types: Collection[str]) -> str:
     kind = value.get("type") if isinstance(value, dict) else None
     if not isinstance(kind, str):
         return ""
-    members = (member for key, member in value.items() if key not in _ECHOES)
+    members = (member for key, member in value.items() if key not in _MAY_HOLD_A_COPY)
     if any(isinstance(m, dict) and m.get("type") == kind for m in members):
         return ""
     name = kind.upper() if "_" in kind else kind  # The wrong case is a fault to report.
@@ -110,7 +110,7 @@ def is_request(value: Any) -> bool:
     return keys >= {"threadId", "runId", "messages"} and "type" not in keys
 
 
-def find_places(frames: list[Frame], types: Collection[str]) -> list[Place]:
+def find_in_frames(frames: list[Frame], types: Collection[str]) -> list[Hit]:
     """Return what the frames wrap, in the order of the file."""
     items = [(parse(frame), frame.line) for frame in frames]
     search = _Search(types)
@@ -119,25 +119,25 @@ def find_places(frames: list[Frame], types: Collection[str]) -> list[Place]:
     search = _Search(types, search.event_keys)
     search.visit_items(items, ())
     broken = [
-        Place((index,), frame)
+        Hit((index,), frame)
         for index, (frame, (value, _)) in enumerate(zip(frames, items, strict=True))
         if value is None and frame.text.lstrip().startswith(("{", "["))
     ]
-    return _with_broken(search.places, broken)
+    return _with_broken(search.hits, broken)
 
 
-def _with_broken(places: list[Place], broken: list[Place]) -> list[Place]:
+def _with_broken(hits: list[Hit], broken: list[Hit]) -> list[Hit]:
     """Count an item that is not JSON among the events before it, or else after it."""
-    neighbour = next((place for place in places if not place.is_body), None)
+    neighbour = next((hit for hit in hits if not hit.is_body), None)
     if neighbour is None:
-        return places
-    merged = sorted([*places, *broken], key=lambda place: place.pointer[0])
+        return hits
+    merged = sorted([*hits, *broken], key=lambda hit: hit.pointer[0])
     lost = set(map(id, broken))
-    for place in merged:
-        if id(place) in lost:
-            place.pointer, place.labels = neighbour.pointer, neighbour.labels
-        elif not place.is_body:
-            neighbour = place
+    for hit in merged:
+        if id(hit) in lost:
+            hit.pointer, hit.labels = neighbour.pointer, neighbour.labels
+        elif not hit.is_body:
+            neighbour = hit
     return merged
 
 
@@ -145,32 +145,32 @@ def _with_broken(places: list[Place], broken: list[Place]) -> list[Place]:
 class _Search:
     types: Collection[str]
     event_keys: set[Pointer] = field(default_factory=set)
-    places: list[Place] = field(default_factory=list)
+    hits: list[Hit] = field(default_factory=list)
 
     def visit_items(self, items: Iterable[tuple[Any, int]], pointer: Pointer) -> None:
         waiting = None
         has_events = bool(pointer) and _keys((*pointer, 0)) in self.event_keys
         for index, (item, line) in enumerate(items):
-            start, where = len(self.places), (*pointer, index)
+            start, where = len(self.hits), (*pointer, index)
             request = self._visit(item, where, line)
-            if has_events and not request and start == len(self.places):
+            if has_events and not request and start == len(self.hits):
                 text = item if isinstance(item, str) else json.dumps(item)
                 if text.strip() and not isinstance(item, list):
-                    self.places.append(Place(where, Frame(line, text)))
-            if start < len(self.places):
-                if not (first := self.places[start]).is_body:
+                    self.hits.append(Hit(where, Frame(line, text)))
+            if start < len(self.hits):
+                if not (first := self.hits[start]).is_body:
                     first.request = first.request or waiting
                 waiting = None
             waiting = request or waiting
 
     def _visit(self, value: Any, pointer: Pointer, line: int) -> str | None:
-        """Note the places in a value. Return a request in it that has found no events."""
+        """Note the events and bodies in a value. Return a request in it that has found no events."""
         if len(pointer) > _DEEPEST:
             return None
         if isinstance(value, _Object):
             return self._visit_object(value, pointer)
         if isinstance(value, list) and (body := _of_chunks(value)):
-            self.places.append(Place(pointer, Frame(line, body), is_body=True))
+            self.hits.append(Hit(pointer, Frame(line, body), is_body=True))
         elif isinstance(value, list):
             self.visit_items(((item, line) for item in value), pointer)
         elif isinstance(value, str) and ('"' in value or is_binary(value)):
@@ -185,34 +185,34 @@ class _Search:
             if kind := kind_of(parse(data), self.types):
                 self.event_keys.add(_keys(where))
             if _keys(where) in self.event_keys:
-                self.places.append(Place(where, data, kind))
+                self.hits.append(Hit(where, data, kind))
                 return None
-        self.places.append(Place(pointer, frame, is_body=True))
+        self.hits.append(Hit(pointer, frame, is_body=True))
         return None
 
     def _visit_object(self, value: _Object, pointer: Pointer) -> str | None:
         keys, kind = _keys(pointer), kind_of(value, self.types)
         if kind or (keys in self.event_keys and not is_request(value)):
             self.event_keys.add(keys)
-            self.places.append(Place(pointer, value.frame, kind))
+            self.hits.append(Hit(pointer, value.frame, kind))
             return None
-        start, request = len(self.places), None
+        start, request = len(self.hits), None
         skipped = _OF_A_REQUEST if is_request(value) else ()
         for key, member in value.items():
             if value.get("encoding") == "base64" and isinstance(member, str):
                 member = _from_base64(member)
             if key not in skipped:
                 request = self._visit(member, (*pointer, key), value.line) or request
-        found = self.places[start:]
+        found = self.hits[start:]
         # With events in it, it is a record of a run, whose messages may be later ones.
         if skipped and not any(p.kind or "RUN_" in p.frame.text for p in found):
-            del self.places[start:]
+            del self.hits[start:]
             return value.frame.text
         labels = {k: v for k, v in value.items() if isinstance(v, str | int)}
-        for place in found:
-            place.request = place.request or request
-            if place.list_pointer == pointer[:-1]:
-                place.labels = labels
+        for hit in found:
+            hit.request = hit.request or request
+            if hit.list_pointer == pointer[:-1]:
+                hit.labels = labels
         return None if found else request
 
 

@@ -17,7 +17,7 @@ import httpx
 from ..._problems import failure
 from ..._terminal import print_message, print_status
 from ..package import Package
-from ..payloads import Breach, PayloadCheck
+from ..payloads import PayloadCheck, PayloadFault
 from ..replay import thread_as_json
 from .display import Display, Listing, as_text, show
 from .endpoint import Endpoint
@@ -68,7 +68,7 @@ class Chat:
         """The custom events, or all of them if they are listed."""
         self._warned: set[str] = set()
 
-    def hold(self, prompt: str | None, thread: str | None, record: Path | None) -> None:
+    def talk(self, prompt: str | None, thread: str | None, record: Path | None) -> None:
         """Send the prompt. Without one, go on until the user leaves."""
         if record and self._endpoint.is_websocket:
             raise failure("--record", "a WebSocket has no body", "use an http(s) URL")
@@ -214,8 +214,8 @@ class Chat:
                     display.add(event)
                     if self._lists_events or event.type == "CUSTOM":
                         self._kept.append(event)
-                    for breach in payloads.after(event):
-                        self._warn(breach)
+                    for fault in payloads.after(event):
+                        self._warn(fault)
         except TimeoutError:
             if not has_ended:  # Otherwise only the connection was left open.
                 raise
@@ -232,7 +232,7 @@ class Chat:
         )
         print_message(f"error: {self._endpoint.name}: [{error.code}] {said}")
 
-    def _warn(self, warning: agui.ProtocolWarning | Breach) -> None:
+    def _warn(self, warning: agui.ProtocolWarning | PayloadFault) -> None:
         if warning.message not in self._warned and len(self._warned) < _SHOWN_WARNINGS:
             self._warned.add(warning.message)
             if self._display is not None:

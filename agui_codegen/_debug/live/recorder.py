@@ -20,7 +20,7 @@ from .connection import new_client
 def check_destination(path: Path, request: Path | None) -> None:
     if path == STDIN:
         raise failure("--record", "the run is shown on stdout", "name a file")
-    with suppress(OSError):  # A file that is not there yet is no other.
+    with suppress(OSError):  # A file that is not there cannot be the input.
         if request and path.samefile(request):
             raise failure(path, "it is also the --input", "record to another file")
 
@@ -29,15 +29,15 @@ def check_destination(path: Path, request: Path | None) -> None:
 async def recording_client(
     path: Path, silence: float
 ) -> AsyncIterator[httpx.AsyncClient]:
-    tape = _Tape(path)
+    file = _RecordingFile(path)
     try:
-        async with new_client(partial(_Recorder, tape), silence) as client:
+        async with new_client(partial(_Recorder, file), silence) as client:
             yield client
     finally:
-        tape.close()
+        file.close()
 
 
-class _Tape:
+class _RecordingFile:
     """The file. What it held is kept until there is something to put in its place."""
 
     def __init__(self, path: Path) -> None:
@@ -67,7 +67,7 @@ class _Tape:
             self._file.flush()
 
     def close(self) -> None:
-        with suppress(OSError):  # Only a write that was already reported is left.
+        with suppress(OSError):  # Only a failed write is left, and it was reported.
             self._file.close()
 
     @contextmanager
@@ -82,12 +82,12 @@ class _Tape:
 @dataclass
 class _CopiedBody(httpx.AsyncByteStream):
     response: httpx.Response
-    tape: _Tape
+    file: _RecordingFile
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        self.tape.start_body(self.response.request)
+        self.file.start_body(self.response.request)
         async for chunk in self.response.aiter_bytes():
-            self.tape.write(chunk)
+            self.file.write(chunk)
             yield chunk
 
     async def aclose(self) -> None:
@@ -95,9 +95,9 @@ class _CopiedBody(httpx.AsyncByteStream):
 
 
 class _Recorder(httpx.AsyncClient):
-    def __init__(self, tape: _Tape, timeout: httpx.Timeout) -> None:
+    def __init__(self, file: _RecordingFile, timeout: httpx.Timeout) -> None:
         super().__init__(timeout=timeout)
-        self._tape = tape
+        self._file = file
 
     async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
         response = await super().send(request, **options)
@@ -108,7 +108,7 @@ class _Recorder(httpx.AsyncClient):
         return httpx.Response(
             response.status_code,
             headers=headers,
-            stream=_CopiedBody(response, self._tape),
+            stream=_CopiedBody(response, self._file),
             request=request,
             extensions=response.extensions,
         )

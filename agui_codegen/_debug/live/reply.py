@@ -38,7 +38,7 @@ class Arrival:
 
 
 @dataclass
-class Answer:
+class Reply:
     status: int = 0
     headers: httpx.Headers = field(default_factory=httpx.Headers)
     body: bytearray = field(default_factory=bytearray)
@@ -74,39 +74,39 @@ class Caller:
         self._seconds = seconds
         self._sent_at = 0.0
 
-    def post(self, data: object, *, reads_body: bool = True) -> Answer:
+    def post(self, data: object, *, reads_body: bool = True) -> Reply:
         """Raises `CodegenError` if not even a status comes back."""
-        answer, package = Answer(), self._package
+        reply, package = Reply(), self._package
         name, remedy = self._endpoint.name, "check the URL and the headers"
         try:
             route = package.client.Route(self._endpoint.url, self._endpoint.headers)
             content = json.dumps(data).encode()
-            asyncio.run(self._exchange(route, content, answer, reads_body))
+            asyncio.run(self._exchange(route, content, reply, reads_body))
         except package.client.HTTPStatusError as error:
-            answer.status, answer.start = (
+            reply.status, reply.start = (
                 error.status,
                 f"a redirect to {error.location}",
             )
         except package.AguiError as error:
             raise failure(name, str(error), remedy) from None
         except TimeoutError:
-            answer.ending = "timeout"
-            if not answer.status:
+            reply.ending = "timeout"
+            if not reply.status:
                 problem = f"no answer in {self._seconds:g} s"
                 raise failure(name, problem, "raise --timeout") from None
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
-            answer.ending = "broken"
-            if not answer.status:
+            reply.ending = "broken"
+            if not reply.status:
                 cause = route.redact(str(error)) or type(error).__name__
                 raise failure(
                     name, f"cannot reach the agent: {cause}", remedy
                 ) from None
-        answer.start = answer.start or route.quote(bytes(answer.body[:_QUOTED_BYTES]))
-        answer.error = route.redact(answer.error)
-        return answer
+        reply.start = reply.start or route.quote(bytes(reply.body[:_QUOTED_BYTES]))
+        reply.error = route.redact(reply.error)
+        return reply
 
     async def _exchange(
-        self, route: Route, content: bytes, answer: Answer, reads_body: bool
+        self, route: Route, content: bytes, reply: Reply, reads_body: bool
     ) -> None:
         client = new_client(httpx.AsyncClient, None)
         async with client, asyncio.timeout(self._seconds) as limit:
@@ -124,9 +124,9 @@ class Caller:
                     status, headers = response.status_code, response.headers
                     if route.follow(status, headers.get("location")):
                         continue
-                    answer.status, answer.headers = status, headers
+                    reply.status, reply.headers = status, headers
                     if reads_body:
-                        await self._read(response, answer, limit)
+                        await self._read(response, reply, limit)
                     return
 
     async def _trace(self, step: str, _: object) -> None:
@@ -135,44 +135,44 @@ class Caller:
             self._sent_at = monotonic()
 
     async def _read(
-        self, response: httpx.Response, answer: Answer, limit: asyncio.Timeout
+        self, response: httpx.Response, reply: Reply, limit: asyncio.Timeout
     ) -> None:
         framer, clock = self._package.new_framer(), asyncio.get_running_loop().time
         deadline = limit.when() or clock()
-        most = MAX_BODY_BYTES if answer.is_success else _QUOTED_BYTES
+        most = MAX_BODY_BYTES if reply.is_success else _QUOTED_BYTES
         seconds = 0.0
         async for chunk in response.aiter_bytes():
-            seconds, had_ended = monotonic() - self._sent_at, answer.has_run_ended
-            chunk = chunk[: most + 1 - len(answer.body)]
-            answer.body += chunk
+            seconds, had_ended = monotonic() - self._sent_at, reply.has_run_ended
+            chunk = chunk[: most + 1 - len(reply.body)]
+            reply.body += chunk
             for data in framer.feed(chunk):
-                _note(answer, data, seconds)
-            if len(answer.body) > most:
-                answer.ending = "size"
+                _note(reply, data, seconds)
+            if len(reply.body) > most:
+                reply.ending = "size"
                 return
-            if answer.has_run_ended != had_ended and not limit.expired():
+            if reply.has_run_ended != had_ended and not limit.expired():
                 soon = min(clock(), deadline) + LINGER_SECONDS
-                limit.reschedule(soon if answer.has_run_ended else deadline)
+                limit.reschedule(soon if reply.has_run_ended else deadline)
         if data := framer.finish():
-            _note(answer, data, seconds)
+            _note(reply, data, seconds)
 
 
-def _note(answer: Answer, data: bytes, seconds: float) -> None:
+def _note(reply: Reply, data: bytes, seconds: float) -> None:
     try:
         event = json.loads(data)
         kind, stamp = event["type"], event.get("timestamp")
     except (ValueError, RecursionError, LookupError, TypeError):
         kind = stamp = None  # Validation says what is wrong with it.
     if kind == "RUN_STARTED":
-        answer.outcome = ""
+        reply.outcome = ""
     elif kind == "RUN_FINISHED":
         outcome = event.get("outcome")
         name = outcome.get("type") if isinstance(outcome, dict) else None
-        answer.outcome = _OUTCOMES.get(str(name), "succeeded")
+        reply.outcome = _OUTCOMES.get(str(name), "succeeded")
     elif kind == "RUN_ERROR":
-        answer.outcome = "failed"
-        answer.error = ": ".join(
+        reply.outcome = "failed"
+        reply.error = ": ".join(
             str(event[k]) for k in ("code", "message") if k in event
         )
     is_date = isinstance(stamp, int | float) and 1e11 < stamp < 1e14
-    answer.arrivals.append(Arrival(seconds, stamp / 1000 if is_date else None))
+    reply.arrivals.append(Arrival(seconds, stamp / 1000 if is_date else None))
