@@ -33,7 +33,7 @@ _Entries = dict[tuple[str, str], dict[str, Any]]
 def project_bundle(
     packages: list[Options], config: Path | None, python: str | None
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """Return the one contract that some packages share, and its schemas' warnings."""
+    """Return the bundle that some packages share, and its schemas' warnings."""
     options = packages[0]
     if any(each.contract != options.contract for each in packages):
         remedy = f"pass --package with one of {', '.join(str(p.out) for p in packages)}"
