@@ -38,7 +38,7 @@ async def _append_for_a_while(package: Any, url: str, start_at: float) -> int:
     api = feature(package, "runs.stores._store")
     store = feature(package, "runs").PostgresStore(url)
     key = api.ThreadKey("owner", uuid4().hex)
-    run = api.Run(1, uuid4().hex, lease_left=60)
+    run = api.RunRecord(1, uuid4().hex, lease_left=60)
     await store.claim(api.Claim(key, None, run, "run", "agent", b"{}", None, b"{}", {}))
     await asyncio.sleep(start_at - time.time())
     while time.time() < start_at + _WRITING_SECONDS:
