@@ -179,3 +179,11 @@ def test_citations_reach_the_client(agui, chat, name):
     chunks = recorded(SHARED / f"model-streams/chat/{name}.sse")
     citations = seen_of(agui, chat, chunks).messages[-1]["metadata"]["citations"]
     assert citations and all("https://" in json.dumps(one) for one in citations)
+
+
+@pytest.mark.parametrize("key", ["toolCalls", "tool_calls"])
+def test_a_call_gets_a_new_id_if_a_plain_message_has_used_its_own(chat, key):
+    reply = chat.Reply([{"role": "assistant", key: [{"id": "x"}]}])
+    list(reply.stream([WHOLE, ending("tool_calls")]))
+    [call] = reply.message.tool_calls
+    assert call.id != "x"
