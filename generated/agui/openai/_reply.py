@@ -214,7 +214,5 @@ class Reply:
 
 def _call_ids(messages: Iterable[object]) -> Iterator[str]:
     for message in messages:
-        for call in (
-            member(message, "tool_calls") or member(message, "toolReplyCalls") or ()
-        ):
+        for call in member(message, "tool_calls") or member(message, "toolCalls") or ():
             yield member(call, "id")
