@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 
+from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -91,6 +92,8 @@ class Feed:
 
 class FeedResponse(StreamingResponse):
     """A response that is cut at a shutdown, so that its client resumes at another worker."""
+
+    background: BackgroundTask | None
 
     def __init__(
         self, frames: AsyncIterator[bytes], headers: dict[str, str], settings: Settings

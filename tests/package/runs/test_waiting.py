@@ -41,7 +41,7 @@ def spy(store, *names):
     return calls
 
 
-async def test_runs_and_followers_that_wait_share_their_questions(
+async def test_runs_and_followers_that_wait_share_their_polls(
     agui, runs, open_store
 ):
     async def agent(request):
@@ -61,7 +61,7 @@ async def test_runs_and_followers_that_wait_share_their_questions(
 
     go, own, other = asyncio.Event(), open_store(), open_store()
     alone = "append", "find_run", "read", "thread"
-    held, waits = spy(own, "hold"), spy(other, "wait")
+    held, waits = spy(own, "keep_lease"), spy(other, "wait")
     async with AsyncExitStack() as stack:
         running = ask_all(own, "run")
         await until(lambda: len(held) >= 20)
