@@ -57,6 +57,15 @@ def test_a_question_carries_the_schema_that_judges_its_answer(app, reason, good,
             app.agui._wire.checks.check_answer(reason, wrong)
 
 
+def test_an_answers_class_may_be_called_answer(tmp_path):
+    schema = {"$defs": {"Answer": {"type": "object", "properties": {"dish": {}}}}}
+    (tmp_path / "meal.json").write_text(json.dumps(schema))
+    config = '[tool.agui-codegen.payloads]\nanswers.meal = "meal.json#/$defs/Answer"'
+    payloads = application(tmp_path, config, "", "pydantic").agui.payloads
+    entry = payloads.make_answer_meal("i", payloads.Answer(dish="soup"))
+    assert entry.payload == {"dish": "soup"}
+
+
 def test_other_questions_are_left_alone(app):
     assert writer(app).ask("other").response_schema is None
     assert writer(app).ask("seat", response_schema={}).response_schema == {}
