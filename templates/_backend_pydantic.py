@@ -193,7 +193,8 @@ else:
 def build_classes() -> None:
     """Where pydantic needs it, build every class now, and later ones as they are defined.
 
-    It waits for the first pass, which leaves a class that is built to the slower second.
+    Call it after the first pass is compiled. A class that is built earlier is read by
+    the slower second pass.
     """
     global _is_deferring
     _is_deferring = _DUMPS_UNBUILT

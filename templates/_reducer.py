@@ -19,7 +19,7 @@ from ._errors import (
 )
 from ._json import Json
 from ._limits import DEFAULT_LIMITS, Limits
-from ._messages import VERBATIM_KEY, Activities, Calls, Conversation, Texts
+from ._message_events import VERBATIM_KEY, Activities, Calls, Conversation, Texts
 from ._order import TRACKED, Tracker
 from ._patch import (
     AROUND_STATE,

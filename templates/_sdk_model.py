@@ -82,7 +82,8 @@ def _absences(cls: type[BaseModel]) -> list[tuple[str, str | None, object]]:
 def build_classes(cls: type[BaseModel] = GeneratedBaseModel) -> None:
     """Make every class ready for use, and later subclasses as they are defined.
 
-    It waits for the first pass, which leaves a class that is built to the slower second.
+    Call it after the first pass is compiled. A class that is built earlier is read by
+    the slower second pass.
     """
     cls.model_config.pop("defer_build", None)
     cls.model_rebuild()

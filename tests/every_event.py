@@ -12,7 +12,9 @@ async def pieces(*texts):
 
 
 async def agent(request):
-    package = type(request).__module__.removesuffix(".models").removesuffix("._generated")
+    package = (
+        type(request).__module__.removesuffix(".models").removesuffix("._generated")
+    )
     run = import_module(f"{package}.server").RunWriter(request)
     prompt = request.messages[-1].content if request.messages else None
     state = {"topic": "The weather in Oslo, for a walk this afternoon", "found": []}

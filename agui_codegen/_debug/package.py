@@ -30,7 +30,10 @@ MAX_BYTES = 1024 * 1024 * 1024
 
 
 class Package:
-    """`import_with_protobuf` returns the name of a package that has that binding too."""
+    """What the commands use of a package's root.
+
+    `import_with_protobuf` returns the name of a package that has that binding too.
+    """
 
     def __init__(
         self, name: str, has_payloads: bool, import_with_protobuf: Callable[[], str]
@@ -82,7 +85,7 @@ class Package:
     def read_request(
         self, text: str, on_warning: Callable[[agui.ProtocolWarning], None]
     ) -> agui.RunAgentInput:
-        """Raises `AguiError`."""
+        """Decode a request that a run can start from. Raises `AguiError`."""
         request = self.decode_input(text, on_warning=on_warning)
         self.Reducer(*start_of(request))  # It has limits of its own.
         return request
@@ -94,7 +97,7 @@ def start_of(request: agui.RunAgentInput | None) -> tuple[list[agui.Message], ob
 
 
 class Payloads:
-    """The committed package has none, so mypy reads their templates."""
+    """A package's payloads. The committed one has none, so mypy reads their templates."""
 
     def __init__(self, name: str) -> None:
         if TYPE_CHECKING:

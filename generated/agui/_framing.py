@@ -15,6 +15,7 @@ from .models import BaseEvent
 
 SSE = "text/event-stream"
 PROTOBUF = "application/vnd.ag-ui.event+proto"
+SSE_FRAME = b"data: %b\n\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ def encode_sse(
     event: BaseEvent | Mapping[str, Any], limits: Limits = DEFAULT_LIMITS
 ) -> bytes:
     """Return an event, or its wire form, as one frame of server-sent events."""
-    return b"data: %b\n\n" % encode_event(event, limits)
+    return SSE_FRAME % encode_event(event, limits)
 
 
 class EventEncoder:

@@ -29,7 +29,7 @@ _CALLERS_FAULTS = (400, 409, 413, 422)
 _TRY_LATER = (429, 503, 504)
 
 
-class UpstreamRefusal(AguiError):
+class UpstreamRefused(AguiError):
     """The agent behind a gateway refused the run."""
 
     status: int
@@ -38,8 +38,8 @@ class UpstreamRefusal(AguiError):
 
 
 def restated(error: object) -> tuple[int, str | None, dict[str, str] | None] | None:
-    """Return the status, detail and headers to pass on, if the error is a `UpstreamRefusal`."""
-    if not isinstance(error, UpstreamRefusal):
+    """Return the status, detail and headers to pass on, if the error is an `UpstreamRefused`."""
+    if not isinstance(error, UpstreamRefused):
         return None
     if error.status in _TRY_LATER:
         wait = error.retry_after

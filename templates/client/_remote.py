@@ -18,7 +18,7 @@ from .._framing import SSE, Framer
 from .._json import dump_json, load_json
 from .._limits import DEFAULT_LIMITS, Limits
 from .._versions import Translator
-from .._wire.forwarding import UpstreamRefusal, event_from, whole_request
+from .._wire.forwarding import UpstreamRefused, event_from, whole_request
 from ..models import PROTOCOL_VERSION, Event, EventType, RunAgentInput
 from . import _http, _websocket
 from ._errors import HTTPStatusError
@@ -29,7 +29,7 @@ _KNOWN_TYPES: set[str] = {kind.value for kind in EventType}
 _REFUSAL_CODE = re.compile(r"http_([45][0-9][0-9])")
 
 
-class UpstreamStatusError(HTTPStatusError, UpstreamRefusal):
+class UpstreamStatusError(HTTPStatusError, UpstreamRefused):
     """A refusal that a server restates for its own caller."""
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from .. import models
 from .._consumer import Consumer
 from .._errors import ProtocolWarning, WarningHandler, show
-from .._history import keep_results_with_calls
 from .._json import Json
+from .._message_list import keep_results_with_calls
 from .._order import calls_of, unanswered_calls
 from .._reducer import writable_of
 from .._run import Run

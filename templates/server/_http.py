@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from .._codec import encode_event
-from .._framing import PROTOBUF, SSE
+from .._framing import PROTOBUF, SSE, SSE_FRAME
 from .._media_types import WRITERS
 from ..models import Event, RunAgentInput
 from ._relay import AnyAgent, Relay, Settings
@@ -74,7 +74,7 @@ class EventStream:
     refuse the run.
     """
 
-    _frame = b"data: %b\n\n"
+    _frame = SSE_FRAME
     _comment = KEEP_ALIVE
     _own_headers: ClassVar[dict[str, str]] = {}
 

@@ -76,7 +76,10 @@ class Channel(Protocol):
     """Where a run's events go: a response, a WebSocket or a store."""
 
     async def write(self, event: Event, data: bytes) -> None:
-        """Take an event and its JSON. Keep only the JSON: the agent may change the event."""
+        """Take an event and its JSON, or its frame if the relay writes protobuf.
+
+        Keep only the bytes: the agent may change the event.
+        """
 
     async def close(self, is_shutdown: bool) -> None:
         """End the stream."""
@@ -116,6 +119,7 @@ class Relay:
         self.is_stopped = False
         """Whether it takes no more events from the agent."""
         self._encode = encode
+        self._writes_json = encode is encode_event
         self._correction = correction
         self._thread_key = thread_key
         self._agent = agent
@@ -356,7 +360,7 @@ class Relay:
         if is_start_or_end and self._thread_key and event.type != "RUN_ERROR":
             event = self._with_clients_id(event)
         data = self._encode(event, self._settings.limits)
-        if has_unknown(event) and self._encode is encode_event:
+        if has_unknown(event) and self._writes_json:
             data = dump_json(whole_event(event))
         for explicit in self._verifier.follow(as_own_event(event)):
             self._sent.note(explicit)

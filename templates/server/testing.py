@@ -18,8 +18,8 @@ from .. import models
 from .._codec import as_own_event, encode
 from .._consumer import Consumer
 from .._errors import WarningHandler
-from .._history import History
 from .._limits import DEFAULT_LIMITS, Limits
+from .._message_list import History
 from .._reducer import Effects
 from .._run import Run
 from .._second_pass import as_json, read

@@ -28,8 +28,9 @@ _CORRECTION = f"{__name__}.correction"
 
 
 def remove_repeated_answers(request: RunAgentInput, scope: Scope) -> Event | None:
-    """Remove them from a request. Return a snapshot that takes new ones from the client.
+    """Remove the tool results that only repeat an answer to an interrupt.
 
+    Return a snapshot that takes new ones from the client too, if there are any.
     The scope remembers it, as `read_input` may have come first.
     """
     if _CORRECTION not in scope:

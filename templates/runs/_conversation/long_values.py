@@ -12,7 +12,7 @@ from typing import Any, cast
 from ..._codec import encode
 from ..._json import Json, JsonObject, child_path, dump_json
 from ..._limits import Limits
-from ..._messages import VERBATIM_KEY
+from ..._message_events import VERBATIM_KEY
 from ..._second_pass import as_json
 from ..._values import member
 from ...models import Message

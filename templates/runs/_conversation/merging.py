@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from ..._errors import show
-from ..._history import keep_results_with_calls
+from ..._message_list import keep_results_with_calls
 from ..._order import unanswered_calls
 from ..._wire.conventions import REPLACE_KEY, RefusalCode
 from ...models import Interrupt, Message, RunAgentInput, ToolMessage

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ... import models
-from ..._messages import VERBATIM_KEY
+from ..._message_events import VERBATIM_KEY
 from ...models import Event, Message
 
 _CLEARING_KEY = "agui-codegen/clearing"

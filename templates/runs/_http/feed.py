@@ -106,7 +106,8 @@ class FeedResponse(StreamingResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # From ASGI 2.4 on, Starlette would not listen for a reader that leaves.
         listening = {**scope, "asgi": {"version": "3.0", "spec_version": "2.3"}}
-        background, self.background = self.background, None  # It follows the wait.
+        # Starlette would run the background tasks before `wait_for_run`.
+        background, self.background = self.background, None
         with cut_at_shutdown(scope, self._shutdown_timeout):
             await super().__call__(listening, receive, send)
         if self.wait_for_run:

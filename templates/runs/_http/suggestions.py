@@ -42,7 +42,10 @@ class Suggestions:
     limits: RunLimits
 
     async def respond(self, current: CurrentRun, sent: RunAgentInput) -> Response:
-        """Raises `RunRefused`, or the `HTTPException` of `before_run`."""
+        """Return the response that runs the agent for one suggestion.
+
+        Raises `RunRefused`, or the `HTTPException` of `before_run`.
+        """
         # Without a stored thread, the call that it would approve may be forged.
         if member(sent, "resume"):
             raise DecodeError("/resume: a suggestion answers nothing", path="/resume")

@@ -17,8 +17,8 @@ from .._current import EndedRun, ended, refused_run, running
 from .._limits import RunLimits, past_limit, time_limit
 from ..stores._deadline import Deadline
 from ..stores._store import Phase, StoreError, logger
+from .prepared_run import PreparedRun
 from .recorder import LeaseLost, Recorder
-from .start import PreparedRun
 
 _ADDING = ("TEXT_", "TOOL_", "REASONING_", "ACTIVITY_", "STATE_DELTA")
 """The events that can make a thread's snapshots longer than any event so far."""

@@ -21,9 +21,9 @@ from .._threads import ThreadBusy, Threads
 from ..stores._store import Outage, Phase, RunRecord, StoreError, digest
 from .admission import Admission
 from .execution import Execution
-from .start import PreparedRun
+from .prepared_run import PreparedRun
 
-logger = logging.getLogger(__name__.rsplit(".", 2)[0])  # That of `runs`.
+logger = logging.getLogger(__name__.rsplit(".", 2)[0])  # Such as "agui.runs".
 
 _T = TypeVar("_T")
 

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from ..._extras import naming_extra
 from ._redis_script import SCRIPT
-from ._sharing import Append
+from ._shared_writes import Append
 from ._store import (
     FORMAT_VERSION,
     Batch,

@@ -8,7 +8,7 @@ from itertools import chain
 from types import CoroutineType
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from ._sharing import Append
+from ._shared_writes import Append
 from ._store import (
     BATCHES_A_PAGE,
     BYTES_A_PAGE,

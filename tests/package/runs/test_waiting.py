@@ -41,9 +41,7 @@ def spy(store, *names):
     return calls
 
 
-async def test_runs_and_followers_that_wait_share_their_polls(
-    agui, runs, open_store
-):
+async def test_runs_and_followers_that_wait_share_their_polls(agui, runs, open_store):
     async def agent(request):
         ids = {"thread_id": request.thread_id, "run_id": request.run_id}
         yield agui.RunStartedEvent(**ids)

@@ -4,6 +4,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 
+from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -93,6 +94,8 @@ class Feed:
 class FeedResponse(StreamingResponse):
     """A response that is cut at a shutdown, so that its client resumes at another worker."""
 
+    background: BackgroundTask | None
+
     def __init__(
         self, frames: AsyncIterator[bytes], headers: dict[str, str], settings: Settings
     ) -> None:
@@ -104,7 +107,8 @@ class FeedResponse(StreamingResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # From ASGI 2.4 on, Starlette would not listen for a reader that leaves.
         listening = {**scope, "asgi": {"version": "3.0", "spec_version": "2.3"}}
-        background, self.background = self.background, None  # It follows the wait.
+        # Starlette would run the background tasks before `wait_for_run`.
+        background, self.background = self.background, None
         with cut_at_shutdown(scope, self._shutdown_timeout):
             await super().__call__(listening, receive, send)
         if self.wait_for_run:

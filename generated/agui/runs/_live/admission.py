@@ -14,7 +14,7 @@ from .._current import CurrentRun, running
 from .._threads import LoadedThread
 from ..stores._thread_handle import ThreadHandle
 from .old_approvals import find_old_approvals
-from .start import PreparedRun, prepare
+from .prepared_run import PreparedRun, prepare
 
 BeforeRunHook = Callable[[RunAgentInput], object]
 
@@ -35,7 +35,10 @@ class Admission:
         handle: ThreadHandle,
         loaded: LoadedThread,
     ) -> PreparedRun:
-        """Raises `RunRefused`, or the `HTTPException` of `before_run`."""
+        """Merge a request into its thread, and return the run if it may start.
+
+        Raises `RunRefused`, or the `HTTPException` of `before_run`.
+        """
         if loaded.thread and not loaded.in_memory.has_verdicts:
             latest, in_memory = loaded.thread.run, loaded.in_memory
             in_memory.verdicts = await find_old_approvals(handle, latest, in_memory)

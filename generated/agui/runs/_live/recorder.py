@@ -11,8 +11,8 @@ from .._limits import RunLimits
 from ..stores._deadline import Deadline
 from ..stores._forgetting import forget_old_runs
 from ..stores._store import Batch, Phase, StoreError, logger
+from .prepared_run import PreparedRun
 from .recent_events import RecentEvents
-from .start import PreparedRun
 
 _MOST_UNSTORED_BYTES = 256 * 1024
 _LEAST_BYTES_A_CHECKPOINT = 64 * 1024

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from ..._extras import naming_extra
 from ._postgres_pool import Connection, Pool
-from ._sharing import Append
+from ._shared_writes import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import FORMAT_VERSION, Outage, Phase, RunRecord, StoreError, newer_format
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from ._health import StoreHealth
-from ._sharing import Append
+from ._shared_writes import Append
 from ._sql import TABLES, Session, SqlStore
 from ._store import (
     FORMAT_VERSION,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ._deadline import Deadline
 from ._health import StoreHealth
-from ._sharing import SharedWrites
+from ._shared_writes import SharedWrites
 from ._store import Batch, RunRecord, StoreError, ThreadKey, logger
 
 _HOLDER_PAUSE_SECONDS = 0.25  # How soon a stop from another worker is seen.

@@ -23,9 +23,9 @@ from ._errors import (
     name_type,
     show,
 )
-from ._history import History, reconcile
 from ._json import JsonObject, is_cut_json
 from ._limits import Limits
+from ._message_list import History, reconcile
 from ._order import Tracker, calls_of
 from ._patch import (
     AROUND_CALL_FIELD,
