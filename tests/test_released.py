@@ -68,6 +68,8 @@ def test_every_documented_name_and_signature_stays(releases, backend):
     # The docs give these by keyword only.
     for parameter in old["agui.decode_event"][1:]:
         parameter[1] = "KEYWORD_ONLY"
+    # Any value for it was an error already.
+    assert old["agui.server.middleware.redact"].pop()[0] == "max_length"
     # The schema gives a model its parameters, and its library shows them in its own way.
     models = {n for n in old if f"agui.models.{n.rpartition('.')[2]}" in old}
     models |= {n for n in old if re.fullmatch(r"agui\.payloads\.[A-Z]\w*", n)}
