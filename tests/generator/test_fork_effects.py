@@ -12,6 +12,7 @@ from tests.helpers import (
     call,
     cli,
     event,
+    needs_node,
     python,
     quick_cli,
     run,
@@ -220,7 +221,10 @@ assert reducer.state == {"percent": 5}
 """
 
 
-@pytest.mark.parametrize("tool", [(), ("-m", "mypy", "--strict"), ("-m", "pyright")])
+@pytest.mark.parametrize(
+    "tool",
+    [(), ("-m", "mypy", "--strict"), pytest.param(("-m", "pyright"), marks=needs_node)],
+)
 def test_the_manuals_samples_run_and_are_typed(tmp_path, tool):
     page = (ROOT / "docs/schemas.md").read_text("utf-8")
     schema = tmp_path / "fork.json"
