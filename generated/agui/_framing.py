@@ -55,7 +55,7 @@ class EventEncoder:
 
     def get_content_type(self) -> str:
         """Return the media type of what `encode` writes."""
-        return "text/event-stream"
+        return SSE
 
     def encode(self, event: BaseEvent) -> str:
         """Return an event as one frame of server-sent events."""

@@ -130,13 +130,13 @@ class History:
 
 
 # A producer need not know of these, so a snapshot without any leaves them be.
-_ASIDES = ("activity", "reasoning")
+ASIDES = ("activity", "reasoning")
 
 
 def reconcile(held: Sequence[Message], snapshot: Sequence[Message]) -> list[Message]:
     """Replace held messages by id in their positions, and append the new ones."""
     by_id = {message.id: message for message in snapshot}
-    surviving_roles = set(_ASIDES) - {message.role for message in snapshot}
+    surviving_roles = set(ASIDES) - {message.role for message in snapshot}
     merged = [
         by_id.get(message.id, message)
         for message in held
@@ -163,7 +163,7 @@ def keep_results_with_calls(messages: list[Message]) -> list[Message]:
     for index, message in enumerate(messages):
         if index in moved:
             continue
-        if message.role != "tool" and message.role not in _ASIDES:
+        if message.role != "tool" and message.role not in ASIDES:
             _insert_results(ordered, due)
             due = [messages[result] for result in sorted(owed.get(index, ()))]
         ordered.append(message)
@@ -177,7 +177,7 @@ def _insert_results(ordered: list[Message], results: list[Message]) -> None:
         return
     position = len(ordered)
     for index in reversed(range(len(ordered))):
-        if ordered[index].role not in _ASIDES:
+        if ordered[index].role not in ASIDES:
             break
         if ordered[index].role == "reasoning":
             position = index
@@ -201,7 +201,7 @@ def _stray_results(messages: list[Message]) -> dict[int, list[int]]:
                 unanswered[call_id] -= 1
             elif unanswered[call_id]:
                 late[call_id].append(index)
-        elif message.role not in _ASIDES:
+        elif message.role not in ASIDES:
             just_made = {}
             for made in calls_of(message):
                 call = _Call(index)

@@ -25,6 +25,11 @@ def latest_call(messages: Iterable[Message], call_id: str | None) -> ToolCall | 
     return found[-1] if found else None
 
 
+def start_of_last_turn(messages: Iterable[Message]) -> int:
+    """Return the position of the latest prompt, or 0 if there is none."""
+    return max((i for i, m in enumerate(messages) if m.role == "user"), default=0)
+
+
 def meaning_of(call: ToolCall) -> tuple[str, object]:
     """An agent's snapshot may spell the same arguments in another way."""
     try:

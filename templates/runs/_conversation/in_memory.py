@@ -18,7 +18,7 @@ from ..._codec import encode
 from ..._consumer import EventReader
 from ..._json import too_large
 from ..._limits import Limits
-from ..._order import OpenItem, unanswered_calls
+from ..._order import OpenItem, calls_of, unanswered_calls
 from ..._reducer import Effects, Reducer, writable_of
 from ..._values import member
 from ...models import Event, Message, MessagesSnapshotEvent
@@ -351,7 +351,7 @@ def _leave_out_arguments(messages: list[Any], reopening: Sequence[Any]) -> None:
     """Blank the arguments that follow as a delta: some clients append it to them."""
     ids = {e.tool_call_id for e in reopening if getattr(e, "delta", None) is not None}
     for index, message in enumerate(messages if ids else ()):
-        if any(call.id in ids for call in member(message, "tool_calls") or ()):
+        if any(call.id in ids for call in calls_of(message)):
             messages[index] = message = copy.deepcopy(message)
             for call in message.tool_calls:
                 if call.id in ids:

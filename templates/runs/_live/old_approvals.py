@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 from ..._values import member
 from ...models import Interrupt
-from .._conversation.calls import NEVER_RAN, Verdict, calls_in
+from .._conversation.calls import NEVER_RAN, Verdict, calls_in, start_of_last_turn
 from .._conversation.in_memory import ThreadInMemory
 from ..stores._store import RunRecord
 from ..stores._thread_handle import ThreadHandle
@@ -25,8 +25,7 @@ async def find_old_approvals(
     if not closed:
         return {}
     # A prompt that passed a question left its call without a result of the agent's.
-    prompt = max((i for i, m in enumerate(messages) if m.role == "user"), default=0)
-    answered = set(calls_in(messages[prompt:]))
+    answered = set(calls_in(messages[start_of_last_turn(messages) :]))
     answered.update(
         m.tool_call_id for m in messages if m.role == "tool" and m.content != NEVER_RAN
     )

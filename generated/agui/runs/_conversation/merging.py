@@ -17,7 +17,7 @@ from ..._order import unanswered_calls
 from ..._wire.conventions import REPLACE_KEY, RefusalCode
 from ...models import Interrupt, Message, RunAgentInput, ToolMessage
 from ...server._refusals import RunRefused
-from .calls import Verdict, calls_in, missing_result
+from .calls import Verdict, calls_in, missing_result, start_of_last_turn
 from .in_memory import ThreadInMemory
 from .questions import (
     Answered,
@@ -253,8 +253,7 @@ def _for_agent(
     """Return the conversation, in which trusted instructions stand for any stored ones."""
     shown: list[Message] = [m for m in messages if m.role != "activity"]
     if not view.answers:  # A prompt may have passed a call whose question is open.
-        prompt = max((i for i, m in enumerate(shown) if m.role == "user"), default=0)
-        earlier = unanswered_calls(shown[:prompt])
+        earlier = unanswered_calls(shown[: start_of_last_turn(shown)])
         passed = [call for call in unanswered_calls(shown) if call in earlier]
         shown = _with_missing_results(shown, passed, verdicts)
     if trust.instructions and (own := list(filter(is_instruction, view.opening))):

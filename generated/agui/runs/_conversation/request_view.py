@@ -9,6 +9,7 @@ import copy
 from itertools import takewhile
 from typing import Any
 
+from ..._message_list import ASIDES
 from ..._order import unanswered_calls
 from ..._values import member
 from ..._wire.conventions import REPLACE_KEY
@@ -17,8 +18,6 @@ from ...server._repeated_answers import find_repeated_answers
 from .calls import calls_in, latest_call, meaning_of
 from .in_memory import ThreadInMemory
 from .trust import Trust, is_instruction, may_write, written_message
-
-_ASIDES = ("activity", "reasoning")
 
 
 class RequestView:
@@ -67,7 +66,7 @@ class RequestView:
         last_known = self._last_known(end)
         if last_known is None:  # A client may send nothing but its new message.
             return any(message.id in self._thread.removed_ids for message in self.sent)
-        missed = [m for m in self.stored[last_known + 1 : end] if m.role not in _ASIDES]
+        missed = [m for m in self.stored[last_known + 1 : end] if m.role not in ASIDES]
         if any(message.role == "user" for message in missed):
             return True
         return bool(missed) and not any(_shows(m, missed[-1]) for m in self.sent)

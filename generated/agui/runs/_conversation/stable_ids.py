@@ -15,6 +15,7 @@ from ..._json import dump_json, load_json
 from ..._limits import Limits
 from ..._values import member
 from ...models import Event, Message, MessagesSnapshotEvent
+from .calls import start_of_last_turn
 from .in_memory import ThreadInMemory
 from .trust import is_instruction
 
@@ -62,8 +63,7 @@ def _pairs(
     A client keeps known messages in their places and appends the rest, so to go on past
     a new one would change the order. An agent that uses the thread's id may rely on it.
     """
-    prompts = (i for i, message in enumerate(thread) if message.role == "user")
-    earlier = thread[: max(prompts, default=0)]
+    earlier = thread[: start_of_last_turn(thread)]
     known = {message.id for message in thread}
     given = {message.id for message in snapshot}
     rest = (message for message in earlier if message.id not in given)
